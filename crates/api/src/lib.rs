@@ -1,0 +1,1 @@
+//! The azbind.dev custom resources.

@@ -1,0 +1,1 @@
+//! Credentials, calls and pacing for Azure Resource Manager.

@@ -1,0 +1,1 @@
+//! The azbind command line.

@@ -1,0 +1,1 @@
+//! Names, policy and planning for azbind, as pure functions.

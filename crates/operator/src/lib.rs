@@ -1,0 +1,1 @@
+//! The azbind Kubernetes operator.

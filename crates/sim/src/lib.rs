@@ -1,0 +1,1 @@
+//! A simulator of Entra ID and Azure Resource Manager.
