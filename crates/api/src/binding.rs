@@ -1,0 +1,295 @@
+//! `WorkloadIdentityBinding`: what a workload asks for.
+
+mod status;
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::status::*;
+use crate::{keys, schema};
+
+/// An Azure identity with its roles, and the ServiceAccounts that may use it.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "azbind.dev",
+    version = "v1alpha1",
+    kind = "WorkloadIdentityBinding",
+    doc = "An Azure identity with its roles, and the ServiceAccounts that may use it.",
+    namespaced,
+    shortname = "wib",
+    category = "azbind",
+    status = "BindingStatus",
+    derive = "PartialEq",
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Client ID","type":"string","jsonPath":".status.clientId"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("default" = {}))]
+pub struct BindingSpec {
+    /// The AzureProfile that says where the identity lives.
+    #[serde(default = "crate::profile::default_name")]
+    #[schemars(transform = schema::object_name)]
+    pub profile: String,
+
+    /// The identity. When omitted, azbind creates one with a derived name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<IdentitySpec>,
+
+    /// The accounts that may use the identity. When omitted, one that is named like the binding.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 20), extend("x-kubernetes-validations" = [{
+        "rule": "self.all(a, self.exists_one(b, a.name == b.name && \
+                 (has(a.__namespace__) ? a.__namespace__ : '') == (has(b.__namespace__) ? b.__namespace__ : '')))",
+        "message": "lists the same account twice",
+    }]))]
+    pub service_accounts: Vec<AccountSpec>,
+
+    /// The roles of the identity. A role that leaves this list is revoked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub role_assignments: Vec<RoleAssignmentSpec>,
+
+    /// Also publish the identity's ids in a ConfigMap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_map: Option<ConfigMapSpec>,
+
+    /// What happens to pods that do not carry the published identity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart: Option<RestartSpec>,
+
+    /// What happens in Azure when the binding is deleted or its identity is replaced:
+    /// Delete (when omitted), RetainIdentity or Orphan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_policy: Option<DeletionPolicy>,
+
+    /// Change nothing until this is cleared.
+    #[serde(default)]
+    pub suspend: bool,
+}
+
+impl Default for BindingSpec {
+    fn default() -> Self {
+        Self {
+            profile: crate::profile::default_name(),
+            identity: None,
+            service_accounts: Vec::new(),
+            role_assignments: Vec::new(),
+            config_map: None,
+            restart: None,
+            deletion_policy: None,
+            suspend: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.existing) || !(has(self.name) || has(self.tags))",
+    "message": "existing excludes name and tags: azbind never changes somebody else's identity",
+}]))]
+pub struct IdentitySpec {
+    /// The stem of the identity's name, to which a hash of the owner is appended.
+    /// Changing it replaces the identity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = schema::identity_stem)]
+    pub name: Option<String>,
+
+    /// Extra Azure tags. The profile's tags win over these.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(transform = schema::tags)]
+    pub tags: BTreeMap<String, String>,
+
+    /// Use somebody else's identity, which azbind never changes or deletes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub existing: Option<ExistingIdentity>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ExistingIdentity {
+    /// The identity's ARM id. It is waited for if it does not exist yet.
+    #[schemars(transform = schema::identity_id)]
+    pub id: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AccountSpec {
+    /// The ServiceAccount's name.
+    #[schemars(transform = schema::object_name)]
+    pub name: String,
+
+    /// The binding's namespace when omitted. Another one needs FederateOnly, and a policy
+    /// that allows the account.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = schema::namespace_name)]
+    pub namespace: Option<String>,
+
+    /// Manage annotates the account and creates it if it is absent. Annotate waits for it.
+    /// FederateOnly trusts it and leaves it alone.
+    #[serde(default)]
+    pub mode: AccountMode,
+
+    /// Replace a different client id that somebody else put on the account.
+    #[serde(default)]
+    pub take_over: bool,
+
+    /// The lifetime of the token that the webhook projects. When omitted, the webhook's default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 3600, max = 86400))]
+    pub token_expiration_seconds: Option<i32>,
+
+    /// Leave out the tenant-id annotation.
+    #[serde(default)]
+    pub omit_tenant_id: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum AccountMode {
+    #[default]
+    Manage,
+    Annotate,
+    FederateOnly,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RoleAssignmentSpec {
+    /// A built-in or custom role: its name, GUID or full definition id.
+    #[schemars(transform = schema::role)]
+    pub role: String,
+
+    /// A full ARM id, or resourceGroups/... within the profile's subscription.
+    /// May use $(NAMESPACE) and the profile's variables.
+    #[schemars(transform = schema::scope)]
+    pub scope: String,
+
+    /// An Azure ABAC condition that narrows the role.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 8192))]
+    pub condition: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigMapSpec {
+    /// The ConfigMap's name. azbind creates it, and never overwrites somebody else's.
+    #[schemars(transform = schema::object_name)]
+    pub name: String,
+
+    /// Add the key azure.json, for external-dns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub azure_json: Option<AzureJsonSpec>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AzureJsonSpec {
+    /// Whether to add the key.
+    #[serde(default)]
+    pub enabled: bool,
+
+    /// When omitted, the subscription of the binding's DNS zones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = schema::guid)]
+    pub subscription_id: Option<String>,
+
+    /// When omitted, the group of the binding's DNS zones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = schema::group_name)]
+    pub resource_group: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RestartSpec {
+    /// Rolling (when omitted) rolls the workload, Evict evicts one pod at a time,
+    /// and Never only reports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<RestartPolicy>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RestartPolicy {
+    #[default]
+    Rolling,
+    Evict,
+    Never,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Delete,
+    RetainIdentity,
+    Orphan,
+}
+
+impl WorkloadIdentityBinding {
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// The listed accounts, or the one that is implied.
+    pub fn accounts(&self) -> Cow<'_, [AccountSpec]> {
+        if self.spec.service_accounts.is_empty() {
+            let implied = AccountSpec {
+                name: self.name().into(),
+                ..AccountSpec::default()
+            };
+            vec![implied].into()
+        } else {
+            self.spec.service_accounts.as_slice().into()
+        }
+    }
+
+    /// Whether the binding wants its client id on this account of its own namespace.
+    pub fn annotates(&self, account: &str) -> bool {
+        self.accounts()
+            .iter()
+            .any(|spec| spec.name == account && spec.mode != AccountMode::FederateOnly)
+    }
+
+    pub fn restart_policy(&self) -> RestartPolicy {
+        self.spec
+            .restart
+            .as_ref()
+            .and_then(|restart| restart.policy)
+            .unwrap_or_default()
+    }
+
+    pub fn deletion_policy(&self) -> DeletionPolicy {
+        self.spec.deletion_policy.unwrap_or_default()
+    }
+
+    /// The value of the reconcile annotation, until status acknowledges it.
+    pub fn requested_reconcile(&self) -> Option<&str> {
+        let requested = self.metadata.annotations.as_ref()?.get(keys::RECONCILE)?;
+        let handled = self
+            .status
+            .as_ref()
+            .and_then(|s| s.last_handled_reconcile.as_ref());
+        (handled != Some(requested)).then_some(requested)
+    }
+
+    /// The identities that status says the binding has written to.
+    pub fn inventory(&self) -> &[IdentityRecord] {
+        self.status.as_ref().map_or(&[], |status| &status.inventory)
+    }
+
+    /// Whether the binding needs this profile, now or to retire an identity.
+    pub fn uses_profile(&self, profile: &str) -> bool {
+        self.spec.profile == profile || self.inventory().iter().any(|r| r.profile == profile)
+    }
+}

@@ -1,0 +1,222 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{conditions::Condition, schema};
+
+/// What azbind last saw and did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BindingStatus {
+    /// The generation that this status describes, or -1 before the first look.
+    #[serde(default = "schema::unobserved")]
+    pub observed_generation: i64,
+
+    /// Ready sums up Authorized, IdentityReady, FederationReady, RolesAssigned and
+    /// ServiceAccountReady. Synced and WorkloadsCurrent stand apart.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = schema::conditions)]
+    pub conditions: Vec<Condition>,
+
+    /// The last value of the azbind.dev/reconcile annotation that was acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handled_reconcile: Option<String>,
+
+    /// The client id of the published identity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_id: Option<String>,
+
+    /// The principal (object) id of the published identity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub principal_id: Option<String>,
+
+    /// The tenant of the published identity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant_id: Option<String>,
+
+    /// The ARM id of the published identity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity_id: Option<String>,
+
+    /// Client ids that were published before, oldest first. The guard refuses pods that carry one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 10), inner(length(max = 64)))]
+    pub previous_client_ids: Vec<String>,
+
+    /// One entry for each role assignment.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub role_assignments: Vec<RoleAssignmentStatus>,
+
+    /// One entry for each account that the binding annotates.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub service_accounts: Vec<OutputStatus>,
+
+    /// The binding's ConfigMap, and a renamed one until it is removed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub config_maps: Vec<OutputStatus>,
+
+    /// Credentials that this binding holds for the issuers of other clusters with the same name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_credentials: Vec<OtherCredential>,
+
+    /// Where azbind has written in Azure. These are hints for clean-up: nothing is deleted
+    /// unless the marks in Azure confirm them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inventory: Vec<IdentityRecord>,
+
+    /// Workloads with pods that do not carry the published identity.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outdated_workloads: Vec<OutdatedWorkload>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RoleAssignmentStatus {
+    /// The role as the spec names it, or its GUID once it has left the spec.
+    pub role: String,
+
+    /// The full scope.
+    pub scope: String,
+
+    /// External means that somebody else's assignment satisfies it. Dropped means that it has
+    /// left the spec, but is still in Azure.
+    pub state: RoleState,
+
+    /// The ARM id of the assignment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+
+    /// Why it is in this state, where that needs saying.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RoleState {
+    Pending,
+    Assigned,
+    External,
+    Denied,
+    Conflict,
+    Failed,
+    Dropped,
+}
+
+/// A ServiceAccount or ConfigMap in the binding's namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OutputStatus {
+    /// The object's name.
+    pub name: String,
+
+    /// Published means that the object shows status.clientId.
+    pub state: OutputState,
+
+    /// For a ConfigMap, a digest of the published data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+
+    /// For a ConfigMap, when the published data last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed_at: Option<MicroTime>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OutputState {
+    Pending,
+    Published,
+    Missing,
+    Conflict,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OtherCredential {
+    /// The federated credential's name.
+    pub name: String,
+
+    /// List this in the profile's retiredIssuers once its cluster is gone.
+    pub issuer: String,
+
+    /// The account that it trusts.
+    pub subject: String,
+}
+
+/// An identity that the binding uses, is building or is retiring.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct IdentityRecord {
+    /// The AzureProfile through which it is reached.
+    pub profile: String,
+
+    /// The identity's ARM id.
+    pub id: String,
+
+    /// It was named in identity.existing, so it is never deleted.
+    #[serde(default, skip_serializing_if = "schema::is_false")]
+    pub existing: bool,
+
+    /// Its client id, once it has been seen in Azure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_id: Option<String>,
+
+    /// Its principal id, once it has been seen in Azure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub principal_id: Option<String>,
+
+    /// Principals that it had before it was deleted in Azure, until their roles are removed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_principal_ids: Vec<String>,
+
+    /// The accounts that it may trust, as namespace/name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub accounts: Vec<String>,
+
+    /// The roles that it may hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<GrantRecord>,
+
+    /// The keys of the extra tags that azbind put on it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tag_keys: Vec<String>,
+
+    /// When its last credential or role fell into place. The propagation delay counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub complete_since: Option<MicroTime>,
+
+    /// When another identity replaced it. retireAfter counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retiring_since: Option<MicroTime>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GrantRecord {
+    /// The full scope.
+    pub scope: String,
+
+    /// The role's GUID.
+    pub role_id: String,
+
+    /// The assignment has been seen in Azure, and not only attempted.
+    #[serde(default, skip_serializing_if = "schema::is_false")]
+    pub confirmed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OutdatedWorkload {
+    /// The workload's kind, or Pod for a pod without an owner.
+    pub kind: String,
+
+    /// The workload's name.
+    pub name: String,
+
+    /// How many of its pods are out of date.
+    pub pods: i32,
+
+    /// In one word, what azbind is doing about it, or why it does nothing.
+    pub reason: String,
+
+    /// The cause and the remedy.
+    pub message: String,
+}

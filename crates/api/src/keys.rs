@@ -1,0 +1,37 @@
+//! The labels, annotations and finalizers that azbind reads or writes.
+
+/// Holds a binding until Azure is cleaned up, and a profile while bindings use it.
+pub const FINALIZER: &str = "azbind.dev/finalizer";
+
+/// On a binding: a new value forces a full check against Azure.
+pub const RECONCILE: &str = "azbind.dev/reconcile";
+
+/// On a pod or a namespace: `"true"` refuses labelled pods that have no client id.
+pub const GUARD: &str = "azbind.dev/guard";
+
+/// On a ServiceAccount or ConfigMap that azbind created, and so may delete.
+pub const CREATED: &str = "azbind.dev/created";
+
+/// On a ServiceAccount or ConfigMap that a binding publishes to.
+pub const BOUND: &str = "azbind.dev/bound";
+
+/// On a ServiceAccount: the client id for which `takeOver` has been used up.
+pub const TOOK_OVER: &str = "azbind.dev/took-over";
+
+/// On a ConfigMap: a digest of the data that azbind published.
+pub const DIGEST: &str = "azbind.dev/digest";
+
+/// On a ConfigMap: when the published data last changed.
+pub const CHANGED_AT: &str = "azbind.dev/changed-at";
+
+/// The label by which azbind watches its own ConfigMaps and no others.
+pub const OUTPUT: &str = "azbind.dev/output";
+
+/// The keys of the azure-workload-identity webhook.
+pub mod azwi {
+    pub const USE: &str = "azure.workload.identity/use";
+    pub const CLIENT_ID: &str = "azure.workload.identity/client-id";
+    pub const TENANT_ID: &str = "azure.workload.identity/tenant-id";
+    pub const TOKEN_EXPIRATION: &str = "azure.workload.identity/service-account-token-expiration";
+    pub const SKIP_CONTAINERS: &str = "azure.workload.identity/skip-containers";
+}
