@@ -1,1 +1,7 @@
-//! Names, policy and planning for azbind, as pure functions.
+//! What azbind decides, as pure functions: no I/O and no clock.
+
+pub mod arm;
+pub mod azure;
+pub mod marks;
+pub mod profile;
+pub mod usage;

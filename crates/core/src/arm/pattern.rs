@@ -1,0 +1,63 @@
+use super::{Context, ParseError, Scope, SubscriptionId, path};
+
+/// A policy's scope: it covers itself and what lies below, and `*` matches within one segment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScopePattern {
+    /// In lower case.
+    segments: Vec<String>,
+}
+
+impl ScopePattern {
+    pub fn resolve(text: &str, context: &Context<'_>) -> Result<Self, ParseError> {
+        let absolute = context.absolute(text)?.to_ascii_lowercase();
+        let segments = path::segments(&absolute, "*")?;
+        // A pattern that stopped at `subscriptions` or `resourceGroups` would cover them all,
+        // which nobody should get by leaving something out.
+        match segments.as_slice() {
+            ["subscriptions", _, "resourcegroups"] => Err(ParseError::Shape),
+            ["subscriptions", _, ..] | ["providers", _, _, _] => Ok(Self {
+                segments: segments.into_iter().map(Into::into).collect(),
+            }),
+            _ => Err(ParseError::Shape),
+        }
+    }
+
+    pub fn covers(&self, scope: &Scope) -> bool {
+        let mut theirs = scope.segments();
+        self.segments.iter().all(|glob| {
+            theirs
+                .next()
+                .is_some_and(|s| matches(glob, &s.to_ascii_lowercase()))
+        })
+    }
+
+    /// Whether the pattern spells out this very scope.
+    pub fn names(&self, scope: &Scope) -> bool {
+        scope
+            .segments()
+            .map(str::to_ascii_lowercase)
+            .eq(self.segments.iter().cloned())
+    }
+
+    /// The subscription, where the pattern names one.
+    pub fn subscription(&self) -> Option<SubscriptionId> {
+        self.segments.get(1)?.parse().ok()
+    }
+}
+
+fn matches(glob: &str, text: &str) -> bool {
+    let Some((head, tail)) = glob.split_once('*') else {
+        return glob == text;
+    };
+    let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
+    let between = text
+        .strip_prefix(head)
+        .and_then(|rest| rest.strip_suffix(last));
+    between
+        .and_then(|rest| {
+            middle
+                .split('*')
+                .try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))
+        })
+        .is_some()
+}
