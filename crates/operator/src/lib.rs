@@ -1,1 +1,4 @@
-//! The azbind Kubernetes operator.
+//! The azbind operator: watch, observe, carry out the plan, report.
+
+mod cache;
+mod events;
