@@ -1,0 +1,151 @@
+//! Azure Resource Manager: the gateway that every call passes, and the providers behind it.
+
+mod access;
+mod assignments;
+mod call;
+mod credentials;
+mod definitions;
+mod dns;
+mod identities;
+mod latency;
+mod limits;
+mod locks;
+mod refusal;
+mod resources;
+mod route;
+mod subscriptions;
+mod validation;
+
+use std::time::Duration;
+
+use self::{
+    call::Call,
+    route::{Kind, Route, Verb},
+};
+pub use self::{limits::Limits, refusal::Refusal};
+use crate::{
+    clock::unix_now,
+    entra::Claims,
+    journal::ArmEntry,
+    settings::Switch,
+    simulator::Simulator,
+    wire::{Reply, Request},
+    world::{World, new_guid},
+};
+
+type Outcome = Result<Reply, Refusal>;
+
+pub async fn handle(simulator: &Simulator, request: &Request, segments: &[&str]) -> Reply {
+    let started_at = unix_now();
+    let caller = access::bearer(simulator, request);
+    let mut passage = Passage::default();
+    let reply = pass(simulator, request, segments, caller.as_ref(), &mut passage)
+        .await
+        .unwrap_or_else(Reply::from);
+    simulator.arm_log.record(ArmEntry {
+        method: request.method.to_string(),
+        path: request.uri.path().into(),
+        query: request.raw_query().into(),
+        status: reply.status,
+        client_id: caller.map(|caller| caller.appid).unwrap_or_default(),
+        error_code: reply.error_code.clone(),
+        started_at,
+        ended_at: unix_now() + passage.way_back.as_secs_f64(),
+    });
+    latency::wait(passage.way_back).await;
+    if let Some(identity) = &passage.writing_under {
+        simulator.limits.lock().end_credential_write(identity);
+    }
+    let reply = passage
+        .budget_headers
+        .into_iter()
+        .fold(reply, |reply, (name, left)| reply.header(name, left));
+    reply
+        .header("x-ms-request-id", new_guid())
+        .header("x-ms-correlation-request-id", new_guid())
+}
+
+/// What a call picks up on its way in that matters on its way out, whatever the outcome.
+#[derive(Default)]
+struct Passage {
+    budget_headers: Vec<(String, u64)>,
+    /// The identity whose credentials nobody else may write meanwhile.
+    writing_under: Option<String>,
+    way_back: Duration,
+}
+
+async fn pass(
+    simulator: &Simulator,
+    request: &Request,
+    segments: &[&str],
+    caller: Option<&Claims>,
+    passage: &mut Passage,
+) -> Outcome {
+    let settings = simulator.settings();
+    let caller = access::authenticate(&settings, request, caller)?;
+    let route = Route::parse(request, segments)?;
+    let mut call = Call {
+        request,
+        route: &route,
+        caller,
+        settings: &settings,
+        moment: simulator.moment(),
+    };
+
+    access::check_tenant(&simulator.world.lock(), &call)?;
+    if settings.throttling {
+        let headers = simulator
+            .limits
+            .lock()
+            .charge_gateway(&call, &simulator.clock)?;
+        passage.budget_headers =
+            settings.either(Switch::RateLimitHeadersOmitted, headers, Vec::new());
+    }
+    {
+        let world = simulator.world.lock();
+        call.moment = simulator.moment();
+        access::authorize(&world, &call)?;
+        locks::enforce(&world, &call)?;
+    }
+    if settings.throttling {
+        simulator
+            .limits
+            .lock()
+            .charge_provider(&call, &simulator.clock)?;
+    }
+    if route.kind == Kind::Credential && route.verb.is_change() {
+        simulator
+            .limits
+            .lock()
+            .begin_credential_write(&route.scope)?;
+        passage.writing_under = Some(route.scope.key.clone());
+    }
+
+    // The call takes effect halfway, so a caller that gives up cannot tell whether it did.
+    passage.way_back = latency::of(&call, &simulator.clock) / 2;
+    latency::wait(passage.way_back).await;
+    let mut world = simulator.world.lock();
+    call.moment = simulator.moment();
+    execute(&mut world, &call)
+}
+
+fn execute(world: &mut World, call: &Call) -> Outcome {
+    resources::require_group(world, call)?;
+    match (call.route.kind, call.route.verb) {
+        (
+            Kind::Subscription | Kind::Provider | Kind::ManagementGroup | Kind::Operation,
+            Verb::Get | Verb::List,
+        ) => subscriptions::read(world, call),
+        (Kind::Subscription | Kind::Provider | Kind::ManagementGroup | Kind::Operation, _) => {
+            Err(call.unsupported())
+        }
+        (Kind::Group, _) => resources::handle_group(world, call),
+        (Kind::Resource, _) => resources::handle(world, call),
+        (Kind::Identity, _) => identities::handle(world, call),
+        (Kind::Credential, _) => credentials::handle(world, call),
+        (Kind::Assignment, _) => assignments::handle(world, call),
+        (Kind::Definition, _) => definitions::handle(world, call),
+        (Kind::Lock, _) => locks::handle(world, call),
+        (Kind::RecordSet(zone), _) => dns::handle(world, call, zone),
+    }
+}

@@ -1,0 +1,121 @@
+//! Who is calling, and whether they may.
+
+use super::{Call, Kind, Refusal};
+use crate::{
+    clock::unix_now,
+    entra::Claims,
+    settings::{Replica, Settings},
+    simulator::Simulator,
+    wire::Request,
+    world::World,
+};
+
+/// The claims of the request's token, if the simulator signed it.
+pub fn bearer(simulator: &Simulator, request: &Request) -> Option<Claims> {
+    let (scheme, token) = request.header("authorization")?.split_once(' ')?;
+    simulator
+        .signer
+        .read(token)
+        .filter(|_| scheme.eq_ignore_ascii_case("bearer"))
+}
+
+fn unauthenticated(code: &str, message: impl Into<String>) -> Refusal {
+    Refusal::new(401, code, message)
+        .with_header("www-authenticate", r#"Bearer error="invalid_token""#)
+}
+
+pub fn authenticate<'a>(
+    settings: &Settings,
+    request: &Request,
+    claims: Option<&'a Claims>,
+) -> Result<&'a Claims, Refusal> {
+    if request.header("authorization").is_none() {
+        return Err(unauthenticated(
+            "AuthenticationFailed",
+            "Authentication failed. The 'Authorization' header is missing.",
+        ));
+    }
+    let claims = claims.ok_or_else(|| {
+        unauthenticated("InvalidAuthenticationToken", "The access token is invalid.")
+    })?;
+    if claims.exp as f64 <= unix_now() {
+        return Err(unauthenticated(
+            "ExpiredAuthenticationToken",
+            "The access token has expired.",
+        ));
+    }
+    // As in Azure, the endpoint's own URL is an audience too.
+    let audience = claims.aud.trim_end_matches('/');
+    if !settings.cloud.arm_audiences().contains(&audience) && audience != request.origin() {
+        let message = format!(
+            "The access token has been obtained for wrong audience or resource '{}'.",
+            claims.aud
+        );
+        return Err(unauthenticated(
+            "InvalidAuthenticationTokenAudience",
+            message,
+        ));
+    }
+    Ok(claims)
+}
+
+pub fn check_tenant(world: &World, call: &Call) -> Result<(), Refusal> {
+    let target = &call.route.target;
+    let Some(subscription) = &target.subscription else {
+        return Ok(());
+    };
+    match world.tenant_of(target) {
+        Some(tenant) if tenant == call.caller.tid => Ok(()),
+        Some(tenant) => {
+            let message = format!(
+                "The access token is from the wrong issuer 'https://sts.windows.net/{}/'. It must match the tenant 'https://sts.windows.net/{tenant}/' associated with this subscription.",
+                call.caller.tid,
+            );
+            Err(unauthenticated("InvalidAuthenticationTokenTenant", message))
+        }
+        None => Err(Refusal::new(
+            404,
+            "SubscriptionNotFound",
+            format!("The subscription '{subscription}' could not be found."),
+        )),
+    }
+}
+
+pub fn authorize(world: &World, call: &Call) -> Result<(), Refusal> {
+    let route = call.route;
+    let open_to_all = match route.kind {
+        Kind::Operation => true,
+        Kind::Subscription | Kind::Definition => {
+            route.scope.id.is_empty() && !route.verb.is_change()
+        }
+        _ => false,
+    };
+    let action = route.action();
+    let view = call.replica(Replica::Role);
+    let allowed = open_to_all
+        || world
+            .assignments_of(&call.caller.oid, view)
+            .any(|(_, assignment)| {
+                world.contains(&assignment.scope, &route.target)
+                    && world
+                        .definitions
+                        .seen(&assignment.role, view)
+                        .is_some_and(|role| role.allows(&action))
+            });
+    if allowed {
+        Ok(())
+    } else {
+        Err(forbidden(call))
+    }
+}
+
+pub fn forbidden(call: &Call) -> Refusal {
+    let message = format!(
+        "The client '{}' with object id '{}' does not have authorization to perform action '{}' over scope '{}' or the scope is invalid. If access was recently granted, please refresh your credentials.",
+        call.caller.appid,
+        call.caller.oid,
+        call.route.action(),
+        call.route.target.display(),
+    );
+    Refusal::new(403, "AuthorizationFailed", message).by_gateway()
+}

@@ -1,0 +1,300 @@
+//! The API under `/_sim`, through which tests arrange and inspect the simulator.
+
+use anyhow::{Context, bail, ensure};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
+
+use crate::{
+    arm::Refusal,
+    simulator::Simulator,
+    wire::{Reply, Request},
+    world::{Moment, Placement, Render, Resource, Scope, Table, View, World, is_guid, new_guid},
+};
+
+pub fn handle(simulator: &Simulator, request: &Request, path: &[&str]) -> Reply {
+    route(simulator, request, path)
+        .unwrap_or_else(|error| Refusal::invalid("BadControlRequest", format!("{error:#}")).into())
+}
+
+fn route(simulator: &Simulator, request: &Request, path: &[&str]) -> anyhow::Result<Reply> {
+    let world = || simulator.world.lock();
+    Ok(match (request.method.as_str(), path) {
+        ("GET", ["settings"]) => Reply::json(200, &simulator.settings()),
+        ("PATCH", ["settings"]) => Reply::json(200, &simulator.patch_settings(body(request)?)?),
+        ("GET", ["requests"]) => Reply::json(200, &simulator.arm_log.since(since(request)?)),
+        ("GET", ["tokens"]) => Reply::json(200, &simulator.token_log.since(since(request)?)),
+        ("GET", ["state"]) => Reply::json_text(200, dump(&world())),
+        ("POST", ["tenants"]) => add_tenant(&mut world(), body(request)?)?,
+        ("POST", ["managementGroups"]) => add_management_group(&mut world(), body(request)?)?,
+        ("POST", ["subscriptions"]) => add_subscription(&mut world(), body(request)?)?,
+        ("POST", ["servicePrincipals"]) => add_service_principal(&mut world(), body(request)?)?,
+        ("POST", ["servicePrincipals", client_id, "secrets"]) => {
+            rotate_secret(&mut world(), client_id, body(request)?)?
+        }
+        ("POST", ["resources"]) => add_resource(&mut world(), body(request)?)?,
+        ("PUT", ["nodeIdentities"]) => set_node_identities(&mut world(), body(request)?)?,
+        (method, _) => {
+            let message = format!(
+                "there is no {method} /_sim/{}; docs/simulator.md lists the control API",
+                path.join("/")
+            );
+            Refusal::new(404, "UnknownControlRequest", message).into()
+        }
+    })
+}
+
+/// No body stands for an empty object.
+fn body<T: DeserializeOwned>(request: &Request) -> anyhow::Result<T> {
+    Ok(serde_json::from_slice(if request.body.is_empty() {
+        b"{}"
+    } else {
+        &request.body
+    })?)
+}
+
+fn since(request: &Request) -> anyhow::Result<usize> {
+    request.query("since").map_or(Ok(0), |seq| {
+        seq.parse().context("since must be a sequence number")
+    })
+}
+
+/// Joined from the stored JSON, which keeps the world locked only briefly.
+fn dump(world: &World) -> String {
+    fn array<'a>(items: impl Iterator<Item = &'a str>) -> String {
+        format!("[{}]", items.collect::<Vec<_>>().join(","))
+    }
+    fn table<T: Render>(table: &Table<T>) -> String {
+        array(table.all(View::Latest).map(|(_, row)| row.json.as_str()))
+    }
+    let identities: Vec<String> = world
+        .identities
+        .all(View::Latest)
+        .map(|(key, identity)| {
+            let credentials = array(
+                world
+                    .credentials
+                    .below(key, View::Latest)
+                    .map(|(_, row)| row.json.as_str()),
+            );
+            let members = identity.json.strip_prefix('{').unwrap_or_default();
+            format!(r#"{{"credentials":{credentials},{members}"#)
+        })
+        .collect();
+    let custom_roles = world
+        .definitions
+        .all(View::Latest)
+        .filter(|(_, role)| role.tenant_id.is_some());
+    let members = [
+        ("groups", table(&world.groups)),
+        ("identities", array(identities.iter().map(String::as_str))),
+        ("assignments", table(world.assignments())),
+        (
+            "customRoles",
+            array(custom_roles.map(|(_, role)| role.json.as_str())),
+        ),
+        ("locks", table(&world.locks)),
+        ("resources", table(&world.resources)),
+        ("recordSets", table(&world.record_sets)),
+    ];
+    format!(
+        "{{{}}}",
+        members
+            .map(|(name, json)| format!(r#""{name}":{json}"#))
+            .join(",")
+    )
+}
+
+fn guid_or_new(field: &str, given: Option<String>) -> anyhow::Result<String> {
+    let guid = given.map_or_else(new_guid, |guid| guid.to_lowercase());
+    ensure!(is_guid(&guid), "{field} must be a GUID");
+    Ok(guid)
+}
+
+fn tenant_or_first(world: &World, given: Option<String>) -> anyhow::Result<String> {
+    let tenant = given.map_or_else(
+        || world.first_tenant.clone(),
+        |tenant| tenant.to_lowercase(),
+    );
+    ensure!(
+        world.tenants.contains_key(&tenant),
+        "tenant {tenant} does not exist; add it with POST /_sim/tenants"
+    );
+    Ok(tenant)
+}
+
+fn management_group_or_root(
+    world: &World,
+    tenant: &str,
+    given: Option<String>,
+) -> anyhow::Result<String> {
+    let name = given.map_or_else(|| tenant.to_owned(), |name| name.to_lowercase());
+    ensure!(
+        world
+            .management_groups
+            .get(&name)
+            .is_some_and(|group| group.tenant == tenant),
+        "tenant {tenant} has no management group {name}; add it with POST /_sim/managementGroups"
+    );
+    Ok(name)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct InTenant {
+    tenant_id: Option<String>,
+}
+
+fn add_tenant(world: &mut World, new: InTenant) -> anyhow::Result<Reply> {
+    let tenant = guid_or_new("tenantId", new.tenant_id)?;
+    ensure!(
+        !world.management_groups.contains_key(&tenant),
+        "tenant {tenant} exists already"
+    );
+    Ok(Reply::json(
+        201,
+        &json!({"tenantId": tenant, "owner": world.add_tenant(&tenant)}),
+    ))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct NewManagementGroup {
+    name: String,
+    tenant_id: Option<String>,
+    parent: Option<String>,
+}
+
+fn add_management_group(world: &mut World, new: NewManagementGroup) -> anyhow::Result<Reply> {
+    let tenant = tenant_or_first(world, new.tenant_id)?;
+    let parent = management_group_or_root(world, &tenant, new.parent)?;
+    let name = new.name.to_lowercase();
+    ensure!(
+        !name.is_empty() && !name.contains('/'),
+        "name must be one path segment"
+    );
+    ensure!(
+        !world.management_groups.contains_key(&name),
+        "management group {name} exists already"
+    );
+    world.management_groups.insert(
+        name,
+        Placement {
+            tenant,
+            parent: Some(parent),
+        },
+    );
+    Ok(Reply::json(
+        201,
+        &json!({"id": format!("/providers/Microsoft.Management/managementGroups/{}", new.name)}),
+    ))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct NewSubscription {
+    subscription_id: Option<String>,
+    tenant_id: Option<String>,
+    management_group: Option<String>,
+}
+
+fn add_subscription(world: &mut World, new: NewSubscription) -> anyhow::Result<Reply> {
+    let id = guid_or_new("subscriptionId", new.subscription_id)?;
+    let tenant = tenant_or_first(world, new.tenant_id)?;
+    let parent = management_group_or_root(world, &tenant, new.management_group)?;
+    ensure!(
+        world
+            .subscriptions
+            .get(&id)
+            .is_none_or(|old| old.tenant == tenant),
+        "subscription {id} belongs to another tenant"
+    );
+    world.add_subscription(&id, &tenant, &parent);
+    Ok(Reply::json(
+        201,
+        &json!({"subscriptionId": id, "tenantId": tenant}),
+    ))
+}
+
+fn add_service_principal(world: &mut World, new: InTenant) -> anyhow::Result<Reply> {
+    let tenant = tenant_or_first(world, new.tenant_id)?;
+    Ok(Reply::json(
+        201,
+        &world
+            .add_application(&tenant, None, Moment::ORIGIN)
+            .add_secret(),
+    ))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Rotation {
+    #[serde(default)]
+    keep_old: bool,
+}
+
+fn rotate_secret(world: &mut World, client_id: &str, rotation: Rotation) -> anyhow::Result<Reply> {
+    let application = world
+        .applications
+        .get_mut(&client_id.to_lowercase())
+        .filter(|found| found.identity.is_none());
+    let application = application
+        .with_context(|| format!("no service principal has the client id {client_id}"))?;
+    if !rotation.keep_old {
+        application.secrets.clear();
+    }
+    Ok(Reply::json(201, &application.add_secret()))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NewResource {
+    id: String,
+    #[serde(default)]
+    properties: Map<String, Value>,
+}
+
+fn add_resource(
+    world: &mut World,
+    NewResource { id, properties }: NewResource,
+) -> anyhow::Result<Reply> {
+    let Some(scope) = Scope::parse(&id).filter(|scope| !scope.resource.is_empty()) else {
+        bail!("{id} is not the id of a resource");
+    };
+    let resource_type = scope.resource_type();
+    ensure!(
+        !resource_type
+            .to_lowercase()
+            .starts_with("microsoft.managedidentity/"),
+        "create identities through ARM"
+    );
+    let group = scope.group_key().and_then(|key| world.groups.get(&key));
+    let location = group
+        .with_context(|| format!("the group of {id} does not exist; create it through ARM"))?
+        .location
+        .clone();
+    let resource = Resource {
+        id: scope.id,
+        resource_type,
+        location,
+        tags: [].into(),
+        properties,
+    };
+    Ok(Reply::json_text(
+        201,
+        &world
+            .resources
+            .put(&scope.key, resource, Moment::ORIGIN)
+            .json,
+    ))
+}
+
+fn set_node_identities(world: &mut World, client_ids: Vec<String>) -> anyhow::Result<Reply> {
+    if let Some(unknown) = client_ids
+        .iter()
+        .find(|id| !world.applications.contains_key(*id))
+    {
+        bail!("no identity has the client id {unknown}");
+    }
+    world.node_identities = client_ids;
+    Ok(Reply::json(200, &world.node_identities))
+}

@@ -1,0 +1,317 @@
+//! Entra ID: the token endpoint, and the documents that lead clients to it.
+
+mod assertion;
+mod denial;
+mod issuers;
+mod signer;
+
+use http::Method;
+use serde_json::json;
+
+use self::denial::Denial;
+pub use self::{
+    issuers::Issuers,
+    signer::{Claims, Signer},
+};
+use crate::{
+    clock::unix_now,
+    journal::TokenEntry,
+    settings::{Cloud, Settings, Switch},
+    simulator::Simulator,
+    wire::{Reply, Request},
+    world::Application,
+};
+
+#[derive(Clone, Copy)]
+pub enum Endpoint<'a> {
+    Token {
+        tenant: &'a str,
+    },
+    OpenIdConfiguration {
+        tenant: &'a str,
+    },
+    /// The App Service form of the managed-identity protocol.
+    ManagedIdentity,
+    /// The cloud's description. ARM serves it in Azure, but without a token and only for signing in.
+    Metadata,
+}
+
+impl<'a> Endpoint<'a> {
+    pub fn at(segments: &[&'a str]) -> Option<Self> {
+        match *segments {
+            [tenant, "oauth2", "v2.0", "token"] => Some(Self::Token { tenant }),
+            [tenant, "v2.0", ".well-known", "openid-configuration"] => {
+                Some(Self::OpenIdConfiguration { tenant })
+            }
+            ["msi", "token"] => Some(Self::ManagedIdentity),
+            ["metadata", "endpoints"] => Some(Self::Metadata),
+            _ => None,
+        }
+    }
+}
+
+pub async fn handle(simulator: &Simulator, request: &Request, endpoint: Endpoint<'_>) -> Reply {
+    let reply = match endpoint {
+        Endpoint::Token { tenant } => token(simulator, request, &tenant.to_lowercase()).await,
+        Endpoint::OpenIdConfiguration { tenant } => {
+            openid_configuration(simulator, request, &tenant.to_lowercase())
+        }
+        Endpoint::ManagedIdentity => Ok(managed_identity_token(simulator, request)),
+        Endpoint::Metadata => Ok(metadata(&simulator.settings(), request)),
+    };
+    let reply = reply.unwrap_or_else(Reply::from);
+    record(simulator, request, endpoint, &reply);
+    reply
+}
+
+fn record(simulator: &Simulator, request: &Request, endpoint: Endpoint<'_>, reply: &Reply) {
+    let (tenant, credential, client_id, scope) = match endpoint {
+        Endpoint::Token { tenant } => {
+            let credential = if request.form("client_assertion").is_some() {
+                "assertion"
+            } else {
+                "secret"
+            };
+            (
+                tenant,
+                credential,
+                request.form("client_id"),
+                request.form("scope"),
+            )
+        }
+        Endpoint::ManagedIdentity => (
+            "",
+            "managedIdentity",
+            request.query("client_id"),
+            request.query("resource"),
+        ),
+        Endpoint::OpenIdConfiguration { .. } | Endpoint::Metadata => return,
+    };
+    simulator.token_log.record(TokenEntry {
+        tenant_id: tenant.into(),
+        client_id: client_id.unwrap_or_default(),
+        credential,
+        scope: scope.unwrap_or_default(),
+        status: reply.status,
+        error_code: reply.error_code.clone(),
+        at: unix_now(),
+    });
+}
+
+async fn token(simulator: &Simulator, request: &Request, tenant: &str) -> Result<Reply, Denial> {
+    if request.method != Method::POST {
+        return Err(Denial::request(
+            900_561,
+            "The endpoint only accepts POST requests.",
+        ));
+    }
+    require_tenant(simulator, tenant)?;
+    let settings = simulator.settings();
+    if required(request, "grant_type")? != "client_credentials" {
+        return Err(Denial::new(
+            400,
+            "unsupported_grant_type",
+            70_003,
+            "The app requested an unsupported grant type.",
+        ));
+    }
+    let client_id = required(request, "client_id")?.to_lowercase();
+    let scope = required(request, "scope")?;
+    let application = simulator.world.lock().applications.get(&client_id).cloned();
+    let application = application.filter(|application| application.tenant_id == tenant).ok_or_else(|| {
+        let status = settings.either(Switch::OtherErrorStatuses, 400, 401);
+        let message = format!("Application with identifier '{client_id}' was not found in the directory '{tenant}'.");
+        Denial::new(status, "unauthorized_client", 700_016, message)
+    })?;
+
+    match (
+        request.form("client_assertion"),
+        request.form("client_secret"),
+    ) {
+        (Some(assertion), _) => {
+            if required(request, "client_assertion_type")? != assertion::TYPE {
+                return Err(Denial::request(
+                    90_023,
+                    "The client_assertion_type is not supported.",
+                ));
+            }
+            assertion::verify(simulator, &application, &assertion).await?;
+        }
+        (None, Some(secret)) if application.secrets.contains(&secret) => {}
+        (None, Some(_)) => {
+            return Err(Denial::client(
+                7_000_215,
+                format!("Invalid client secret provided for app '{client_id}'."),
+            ));
+        }
+        (None, None) => {
+            let message = "The request body must contain the following parameter: 'client_assertion' or 'client_secret'.";
+            return Err(Denial::client(7_000_218, message));
+        }
+    }
+
+    let resource = resource_of(&scope)?;
+    require_resource(&settings, resource)?;
+    let lifetime = lifetime(&settings, &application);
+    let body = json!({
+        "token_type": "Bearer",
+        "expires_in": lifetime,
+        "ext_expires_in": lifetime,
+        "access_token": simulator.signer.issue(&application, resource, lifetime)?,
+    });
+    Ok(Reply::json(200, &body))
+}
+
+fn required(request: &Request, name: &str) -> Result<String, Denial> {
+    request
+        .form(name)
+        .filter(|value| !value.is_empty())
+        .ok_or_else(|| {
+            Denial::request(
+                900_144,
+                format!("The request body must contain the following parameter: '{name}'."),
+            )
+        })
+}
+
+fn require_tenant(simulator: &Simulator, tenant: &str) -> Result<(), Denial> {
+    if simulator.world.lock().tenants.contains_key(tenant) {
+        Ok(())
+    } else {
+        Err(Denial::request(
+            90_002,
+            format!("Tenant '{tenant}' not found."),
+        ))
+    }
+}
+
+/// The one resource that a scope names. MSAL adds the OpenID scopes, which mean nothing here.
+fn resource_of(scope: &str) -> Result<&str, Denial> {
+    let mut scopes = scope
+        .split_whitespace()
+        .filter(|scope| !["openid", "offline_access", "profile"].contains(scope));
+    match (
+        scopes
+            .next()
+            .and_then(|scope| scope.strip_suffix("/.default")),
+        scopes.next(),
+    ) {
+        (Some(resource), None) if !resource.is_empty() => Ok(resource),
+        _ => {
+            let message = format!(
+                "The provided value for the input parameter 'scope' is not valid: '{scope}'."
+            );
+            Err(Denial::new(400, "invalid_scope", 70_011, message))
+        }
+    }
+}
+
+/// One cloud's Entra does not know another cloud's ARM.
+fn require_resource(settings: &Settings, resource: &str) -> Result<(), Denial> {
+    let mut others = Cloud::ALL
+        .into_iter()
+        .filter(|cloud| *cloud != settings.cloud);
+    if others.any(|cloud| {
+        cloud
+            .arm_audiences()
+            .contains(&resource.trim_end_matches('/'))
+    }) {
+        let message =
+            format!("The resource principal named {resource} was not found in the tenant.");
+        return Err(Denial::new(400, "invalid_resource", 500_011, message));
+    }
+    Ok(())
+}
+
+fn lifetime(settings: &Settings, application: &Application) -> u32 {
+    settings
+        .token_lifetime_seconds
+        .unwrap_or(if application.identity.is_some() {
+            86_399
+        } else {
+            3_599
+        })
+}
+
+fn managed_identity_token(simulator: &Simulator, request: &Request) -> Reply {
+    let refuse = |status: u16, message: &str| {
+        Reply::json(status, &json!({"statusCode": status, "message": message}))
+    };
+    if request.header("x-identity-header") != Some(&simulator.identity_header) {
+        return refuse(401, "The X-IDENTITY-HEADER header is missing or wrong.");
+    }
+    let (Some(resource), Some(_)) = (request.query("resource"), request.query("api-version"))
+    else {
+        return refuse(400, "The parameters resource and api-version are required.");
+    };
+    let wanted = [
+        "client_id",
+        "object_id",
+        "principal_id",
+        "mi_res_id",
+        "msi_res_id",
+    ]
+    .iter()
+    .find_map(|name| request.query(name))
+    .map(|id| id.to_lowercase());
+    let Some(application) = simulator
+        .world
+        .lock()
+        .node_identity(wanted.as_deref())
+        .cloned()
+    else {
+        return refuse(400, "Unable to load the proper Managed Identity.");
+    };
+    let settings = simulator.settings();
+    let lifetime = lifetime(&settings, &application);
+    match require_resource(&settings, &resource)
+        .and_then(|()| simulator.signer.issue(&application, &resource, lifetime))
+    {
+        Ok(token) => {
+            let body = json!({
+                "access_token": token,
+                "expires_on": (unix_now() as u64 + u64::from(lifetime)).to_string(),
+                "resource": resource,
+                "token_type": "Bearer",
+                "client_id": application.client_id,
+            });
+            Reply::json(200, &body)
+        }
+        Err(denial) => denial.into(),
+    }
+}
+
+fn openid_configuration(
+    simulator: &Simulator,
+    request: &Request,
+    tenant: &str,
+) -> Result<Reply, Denial> {
+    require_tenant(simulator, tenant)?;
+    let base = format!("{}/{tenant}", request.origin());
+    let body = json!({
+        "issuer": format!("{base}/v2.0"),
+        "authorization_endpoint": format!("{base}/oauth2/v2.0/authorize"),
+        "token_endpoint": format!("{base}/oauth2/v2.0/token"),
+        "token_endpoint_auth_methods_supported": ["client_secret_post", "private_key_jwt"],
+    });
+    Ok(Reply::json(200, &body))
+}
+
+fn metadata(settings: &Settings, request: &Request) -> Reply {
+    let origin = request.origin();
+    let body = json!({
+        "name": settings.cloud,
+        "resourceManager": format!("{origin}/"),
+        "microsoftGraphResourceId": format!("{origin}/"),
+        "graph": format!("{origin}/"),
+        "graphAudience": format!("{origin}/"),
+        "suffixes": {"keyVaultDns": "vault.invalid", "storage": "storage.invalid"},
+        "authentication": {
+            "loginEndpoint": origin,
+            "audiences": settings.cloud.arm_audiences().map(|audience| format!("{audience}/")),
+            "tenant": "common",
+            "identityProvider": "AAD",
+        },
+    });
+    Reply::json(200, &body)
+}

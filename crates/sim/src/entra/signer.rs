@@ -1,0 +1,86 @@
+//! Access tokens.
+
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use serde::{Deserialize, Serialize};
+
+use super::Denial;
+use crate::{
+    clock::unix_now,
+    world::{Application, new_guid},
+};
+
+#[derive(Serialize, Deserialize)]
+pub struct Claims {
+    pub aud: String,
+    pub appid: String,
+    pub oid: String,
+    pub tid: String,
+    pub exp: u64,
+    iat: u64,
+    iss: String,
+    sub: String,
+    uti: String,
+}
+
+/// Only the simulator reads its tokens, so a key that lives and dies with the process will do.
+pub struct Signer {
+    encoding: EncodingKey,
+    decoding: DecodingKey,
+    signature_only: Validation,
+}
+
+/// Checks the signature and leaves the claims to the caller, who answers each with its own code.
+pub(super) fn signature_only(algorithm: Algorithm) -> Validation {
+    let mut validation = Validation::new(algorithm);
+    validation.required_spec_claims.clear();
+    validation.validate_exp = false;
+    validation.validate_aud = false;
+    validation
+}
+
+impl Signer {
+    pub fn new() -> Self {
+        let secret = new_guid();
+        Self {
+            encoding: EncodingKey::from_secret(secret.as_bytes()),
+            decoding: DecodingKey::from_secret(secret.as_bytes()),
+            signature_only: signature_only(Algorithm::HS256),
+        }
+    }
+
+    pub(super) fn issue(
+        &self,
+        application: &Application,
+        resource: &str,
+        lifetime: u32,
+    ) -> Result<String, Denial> {
+        let now = unix_now();
+        let claims = Claims {
+            aud: resource.into(),
+            appid: application.client_id.clone(),
+            oid: application.principal_id.clone(),
+            tid: application.tenant_id.clone(),
+            // Rounded up, so that the token lasts as long as `expires_in` says.
+            exp: now.ceil() as u64 + u64::from(lifetime),
+            iat: now as u64,
+            iss: format!("https://sts.windows.net/{}/", application.tenant_id),
+            sub: application.principal_id.clone(),
+            uti: new_guid(),
+        };
+        jsonwebtoken::encode(&Header::default(), &claims, &self.encoding).map_err(|error| {
+            Denial::new(
+                500,
+                "server_error",
+                50_000,
+                format!("There was an error issuing a token: {error}."),
+            )
+        })
+    }
+
+    /// The claims of a token that this simulator issued, expired or not.
+    pub fn read(&self, token: &str) -> Option<Claims> {
+        jsonwebtoken::decode(token, &self.decoding, &self.signature_only)
+            .ok()
+            .map(|token| token.claims)
+    }
+}

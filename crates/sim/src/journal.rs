@@ -1,0 +1,59 @@
+//! Logs of the calls made so far.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ArmEntry {
+    pub method: String,
+    pub path: String,
+    pub query: String,
+    /// 0 when the caller got no status line.
+    pub status: u16,
+    /// Empty when the call had no valid token.
+    pub client_id: String,
+    pub error_code: Option<String>,
+    pub started_at: f64,
+    pub ended_at: f64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TokenEntry {
+    pub tenant_id: String,
+    pub client_id: String,
+    pub credential: &'static str,
+    pub scope: String,
+    pub status: u16,
+    pub error_code: Option<String>,
+    pub at: f64,
+}
+
+#[derive(Serialize)]
+struct Numbered<T> {
+    seq: usize,
+    #[serde(flatten)]
+    entry: T,
+}
+
+pub struct Journal<T>(Mutex<Vec<Arc<Numbered<T>>>>);
+
+impl<T: Serialize> Journal<T> {
+    pub fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    pub fn record(&self, entry: T) {
+        let mut entries = self.0.lock();
+        let seq = entries.len() + 1;
+        entries.push(Arc::new(Numbered { seq, entry }));
+    }
+
+    /// The entries numbered above `seq`.
+    pub fn since(&self, seq: usize) -> impl Serialize {
+        self.0.lock().get(seq..).unwrap_or_default().to_vec()
+    }
+}

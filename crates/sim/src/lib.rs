@@ -1,1 +1,0 @@
-//! A simulator of Entra ID and Azure Resource Manager.

@@ -1,0 +1,62 @@
+//! The state that all requests share.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::{
+    arm::Limits,
+    clock::Clock,
+    entra::{Issuers, Signer},
+    journal::{ArmEntry, Journal, TokenEntry},
+    settings::Settings,
+    world::{Moment, World, new_guid},
+};
+
+pub struct Simulator {
+    settings: Mutex<Arc<Settings>>,
+    pub clock: Clock,
+    pub world: Mutex<World>,
+    pub limits: Mutex<Limits>,
+    pub issuers: Issuers,
+    pub signer: Signer,
+    /// The secret that the managed-identity endpoint asks for.
+    pub identity_header: String,
+    pub arm_log: Journal<ArmEntry>,
+    pub token_log: Journal<TokenEntry>,
+}
+
+impl Simulator {
+    pub fn new(settings: Settings, issuers: Issuers) -> anyhow::Result<Self> {
+        Ok(Self {
+            clock: Clock::new(settings.clock_speed),
+            settings: Mutex::new(Arc::new(settings)),
+            world: Mutex::new(World::new()?),
+            limits: Mutex::default(),
+            issuers,
+            signer: Signer::new(),
+            identity_header: new_guid(),
+            arm_log: Journal::new(),
+            token_log: Journal::new(),
+        })
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.lock().clone()
+    }
+
+    pub fn patch_settings(&self, patch: Value) -> anyhow::Result<Arc<Settings>> {
+        let mut settings = self.settings.lock();
+        *settings = Arc::new(settings.patched(patch)?);
+        self.clock.set_speed(settings.clock_speed);
+        Ok(settings.clone())
+    }
+
+    pub fn moment(&self) -> Moment {
+        Moment {
+            now: self.clock.now(),
+            lag: self.settings().lag,
+        }
+    }
+}
