@@ -1,0 +1,80 @@
+"""What a platform team sets up before the first binding, in Azure and in the cluster."""
+
+import json
+import re
+from typing import Any
+
+from bed.config import OPERATOR_ACCOUNT, OPERATOR_NAMESPACE, OPERATOR_USER
+from bed.handle import Bed
+from bed.util import REPO, Json
+
+API_VERSION = "azbind.dev/v1alpha1"
+CHART = REPO / "config/charts/azbind"
+#: Holds the operator's own identity, so that `identities` starts empty.
+OPERATOR_GROUP = "azbind-system"
+
+# The operator runs beside the cluster here, and the bed has a profile of its own.
+_NOT_INSTALLED = re.compile(
+    r"^kind: (Deployment|Service|PodDisruptionBudget|AzureProfile)$", re.MULTILINE
+)
+
+
+def seed_azure(bed: Bed) -> None:
+    arm = bed.azure.owner
+    if not bed.config.options.azure_of:
+        for group in (OPERATOR_GROUP, "identities", "dns"):
+            arm.create_group(group)
+        arm.create_zone("dns", "example.com")
+    identity = arm.create_identity(OPERATOR_GROUP, f"operator-{bed.config.api_port}")
+    arm.federate(identity["id"], "operator", bed.issuer, OPERATOR_USER)
+    principal = identity["properties"]["principalId"]
+    arm.assign(principal, "Managed Identity Contributor", "resourceGroups/identities")
+    arm.assign(principal, "Role Based Access Control Administrator")
+    (bed.state / "operator-identity.json").write_text(json.dumps(identity))
+
+
+def install(bed: Bed) -> None:
+    """Apply the CRDs, the chart's RBAC and admission policies, and the profile `default`."""
+    namespace = {"name": OPERATOR_NAMESPACE}
+    bed.kube.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": namespace}, manager="bed")
+    apply = ("kubectl", "apply", "--server-side", "--force-conflicts", "--validate=false")
+    bed.run(*apply, "-f", REPO / "crds")
+    if CHART.exists():
+        rendered = bed.run("helm", "template", "azbind", CHART, "-n", OPERATOR_NAMESPACE).stdout
+        documents = [d for d in rendered.split("\n---\n") if not _NOT_INSTALLED.search(d)]
+        bed.run(*apply, "-n", OPERATOR_NAMESPACE, "-f", "-", stdin="\n---\n".join(documents))
+    else:
+        account = {"name": OPERATOR_ACCOUNT, "namespace": OPERATOR_NAMESPACE}
+        bed.kube.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
+        subjects = [{"kind": "ServiceAccount", **account}]
+        role = {"kind": "ClusterRole", "name": "cluster-admin"}
+        bed.kube.apply(
+            {
+                "apiVersion": "rbac.authorization.k8s.io/v1",
+                "kind": "ClusterRoleBinding",
+                "metadata": {"name": "bed-operator"},
+                "subjects": subjects,
+                "roleRef": role,
+            }
+        )
+    bed.kube.apply(profile(bed, "default"), manager="bed", force=True)
+
+
+def profile(bed: Bed, name: str, **spec: Any) -> Json:
+    """A profile that points at the simulator and waits only briefly. `spec` overrides fields."""
+    defaults = {
+        "clusterName": bed.config.options.cluster_name,
+        "subscriptionId": bed.azure.subscription_id,
+        "resourceGroup": "identities",
+        "endpoints": {"authorityHost": bed.azure.url, "resourceManager": bed.azure.url},
+        "propagationDelay": "1s",
+        "replacementDelay": "1s",
+        "retireAfter": "2s",
+        "resyncInterval": "5s",
+    }
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "AzureProfile",
+        "metadata": {"name": name},
+        "spec": defaults | spec,
+    }
