@@ -1,0 +1,80 @@
+{{- if .Values.confinement.enabled }}
+{{- $ours := "k.startsWith('azbind.dev/')" }}
+{{- $byServer := "'name', 'namespace', 'uid', 'creationTimestamp', 'resourceVersion', 'generation', 'managedFields'" }}
+{{- include "azbind.confine" (list . "azbind-confinement-workloads") }}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, replicasets, statefulsets, daemonsets]
+        operations: [UPDATE]
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs]
+        operations: [UPDATE]
+      - apiGroups: [argoproj.io]
+        apiVersions: ["*"]
+        resources: [rollouts]
+        operations: [UPDATE]
+  validations:
+    # The API server itself counts up a DaemonSet's template generation, in an annotation.
+    - expression: >-
+        {{ include "azbind.unchanged" (list ".?metadata" (printf "k in ['annotations', %s]" $byServer)) }} &&
+        {{ include "azbind.unchanged" (list ".?metadata.?annotations" (print $ours " || k == 'deprecated.daemonset.template.generation'")) }} &&
+        {{ include "azbind.unchanged" (list ".?spec" "k in ['template', 'restartAt']") }} &&
+        {{ include "azbind.unchanged" (list ".?spec.?template" "k == 'metadata'") }} &&
+        {{ include "azbind.unchanged" (list ".?spec.?template.?metadata" "k == 'annotations'") }} &&
+        {{ include "azbind.unchanged" (list ".?spec.?template.?metadata.?annotations" $ours) }}
+      reason: Forbidden
+      message: on a workload, azbind may change only azbind.dev/ annotations and spec.restartAt
+---
+{{ include "azbind.confine" (list . "azbind-confinement-pods") }}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+  validations:
+    - expression: request.?dryRun.orValue(false)
+      reason: Forbidden
+      message: azbind may create pods only as dry runs
+---
+{{- $published := print $ours " || k.startsWith('azure.workload.identity/')" }}
+{{ include "azbind.confine" (list . "azbind-confinement-outputs") }}
+    - name: marked
+      expression: "[variables.old, variables.new].map(o, 'azbind.dev/created' in o.?metadata.?annotations.orValue({}))"
+    # The mark counts only from birth, or it would be a way to claim anything.
+    - name: created
+      expression: "variables.marked[request.operation == 'CREATE' ? 1 : 0]"
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [serviceaccounts, configmaps]
+        operations: [CREATE, UPDATE, DELETE]
+  validations:
+    - expression: variables.created || (request.operation == 'UPDATE' && !variables.marked[1])
+      reason: Forbidden
+      message: azbind must mark what it creates with azbind.dev/created, may mark nothing else so, and may delete only what is marked
+    - expression: >-
+        variables.created || request.operation != 'UPDATE' ||
+        {{ include "azbind.unchanged" (list ".?metadata" (printf "k in ['annotations', 'labels', %s]" $byServer)) }} &&
+        {{ include "azbind.unchanged" (list ".?metadata.?annotations" $published) }} &&
+        {{ include "azbind.unchanged" (list ".?metadata.?labels" $published) }} &&
+        [variables.new, variables.old].all(side, side.all(k, k == 'metadata' || variables.new[?k] == variables.old[?k]))
+      reason: Forbidden
+      message: on what it did not create, azbind may change only azbind.dev/ and azure.workload.identity/ annotations and labels
+---
+{{ include "azbind.confine" (list . "azbind-confinement-specs") }}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [azbind.dev]
+        apiVersions: ["*"]
+        resources: [workloadidentitybindings, azureprofiles]
+        operations: [UPDATE]
+  validations:
+    - expression: variables.new.?spec == variables.old.?spec
+      reason: Forbidden
+      message: azbind may not change the spec of a binding or a profile
+{{- end }}

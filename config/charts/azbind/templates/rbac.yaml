@@ -1,0 +1,115 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "azbind.metadata" . | nindent 2 }}
+---
+# RBAC cannot name fields, so the azbind-confinement policies narrow the writes further.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: azbind
+  labels:
+    {{- include "azbind.labels" . | nindent 4 }}
+rules:
+  # What is asked for, where it goes, and who may have it.
+  - apiGroups: [azbind.dev]
+    resources: [workloadidentitybindings, azureprofiles, workloadidentitypolicies]
+    verbs: [get, list, watch]
+  # Finalizers and status.
+  - apiGroups: [azbind.dev]
+    resources:
+      - workloadidentitybindings
+      - workloadidentitybindings/status
+      - azureprofiles
+      - azureprofiles/status
+    verbs: [patch]
+  # The check at start that its own definitions are installed and current.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - workloadidentitybindings.azbind.dev
+      - azureprofiles.azbind.dev
+      - workloadidentitypolicies.azbind.dev
+    verbs: [get]
+  # Policies select namespaces by their labels.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  # Client ids are published in accounts and ConfigMaps, and withdrawn from them.
+  - apiGroups: [""]
+    resources: [serviceaccounts, configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  # Live pods show which identity they carry. A dry run shows which one a new pod would get.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create]
+  # restart.policy: Evict.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # An annotation restarts a workload, or wakes one whose pods were refused.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [get, list, patch]
+  # An annotation wakes a Job whose pods were refused.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, patch]
+  # An Argo Rollout restarts through spec.restartAt.
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [get, list, patch]
+  # Events say what was done; a repeated one is counted up.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # Federated credentials name the cluster's issuer.
+  - nonResourceURLs: [/.well-known/openid-configuration]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: azbind
+  labels:
+    {{- include "azbind.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: azbind
+subjects:
+  - kind: ServiceAccount
+    name: azbind
+    namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "azbind.metadata" . | nindent 2 }}
+rules:
+  # Leader election.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [azbind]
+    verbs: [get, list, watch, update]
+  # The first leader creates the lease, and RBAC cannot limit that by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  # The client secrets that profiles name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "azbind.metadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: azbind
+subjects:
+  - kind: ServiceAccount
+    name: azbind
+    namespace: {{ .Release.Namespace | quote }}
