@@ -24,8 +24,9 @@ use self::{
 };
 pub use self::{limits::Limits, refusal::Refusal};
 use crate::{
-    clock::unix_now,
+    clock::{Seconds, unix_now},
     entra::Claims,
+    faults::Service,
     journal::ArmEntry,
     settings::Switch,
     simulator::Simulator,
@@ -38,17 +39,29 @@ type Outcome = Result<Reply, Refusal>;
 pub async fn handle(simulator: &Simulator, request: &Request, segments: &[&str]) -> Reply {
     let started_at = unix_now();
     let caller = access::bearer(simulator, request);
+    let client_id = caller.as_ref().map_or("", |caller| &caller.appid);
+    let fault = simulator.faults.draw(Service::Arm, request, client_id);
     let mut passage = Passage::default();
-    let reply = pass(simulator, request, segments, caller.as_ref(), &mut passage)
-        .await
-        .unwrap_or_else(Reply::from);
+    let call = pass(
+        simulator,
+        request,
+        segments,
+        caller.as_ref(),
+        fault.staleness(),
+        &mut passage,
+    );
+    let (reply, real_status) = fault
+        .strike(async { call.await.unwrap_or_else(Reply::from) })
+        .await;
     simulator.arm_log.record(ArmEntry {
         method: request.method.to_string(),
         path: request.uri.path().into(),
         query: request.raw_query().into(),
         status: reply.status,
-        client_id: caller.map(|caller| caller.appid).unwrap_or_default(),
+        client_id: client_id.into(),
         error_code: reply.error_code.clone(),
+        real_status,
+        fault: fault.rule_id(),
         started_at,
         ended_at: unix_now() + passage.way_back.as_secs_f64(),
     });
@@ -56,6 +69,7 @@ pub async fn handle(simulator: &Simulator, request: &Request, segments: &[&str])
     if let Some(identity) = &passage.writing_under {
         simulator.limits.lock().end_credential_write(identity);
     }
+    fault.stall(real_status).await;
     let reply = passage
         .budget_headers
         .into_iter()
@@ -79,6 +93,7 @@ async fn pass(
     request: &Request,
     segments: &[&str],
     caller: Option<&Claims>,
+    staleness: Option<Seconds>,
     passage: &mut Passage,
 ) -> Outcome {
     let settings = simulator.settings();
@@ -90,6 +105,7 @@ async fn pass(
         caller,
         settings: &settings,
         moment: simulator.moment(),
+        staleness,
     };
 
     access::check_tenant(&simulator.world.lock(), &call)?;

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     arm::Refusal,
+    faults::Rule,
     simulator::Simulator,
     wire::{Reply, Request},
     world::{Moment, Placement, Render, Resource, Scope, Table, View, World, is_guid, new_guid},
@@ -33,6 +34,13 @@ fn route(simulator: &Simulator, request: &Request, path: &[&str]) -> anyhow::Res
         }
         ("POST", ["resources"]) => add_resource(&mut world(), body(request)?)?,
         ("PUT", ["nodeIdentities"]) => set_node_identities(&mut world(), body(request)?)?,
+        ("POST", ["faults"]) => {
+            Reply::json(201, &simulator.faults.install(Rule::parse(body(request)?)?))
+        }
+        ("GET", ["faults"]) => Reply::json(200, &simulator.faults.rules()),
+        ("DELETE", ["faults", id @ ..]) => remove(id, |id| simulator.faults.remove(id))?,
+        ("GET", ["holds"]) => Reply::json(200, &simulator.faults.parked()),
+        ("DELETE", ["holds", id @ ..]) => remove(id, |id| simulator.faults.release(id))?,
         (method, _) => {
             let message = format!(
                 "there is no {method} /_sim/{}; docs/simulator.md lists the control API",
@@ -56,6 +64,17 @@ fn since(request: &Request) -> anyhow::Result<usize> {
     request.query("since").map_or(Ok(0), |seq| {
         seq.parse().context("since must be a sequence number")
     })
+}
+
+/// Removes the one thing that the rest of the path numbers, or all of them.
+fn remove(path: &[&str], remove: impl FnOnce(Option<u64>) -> bool) -> anyhow::Result<Reply> {
+    let id = path.join("/");
+    let number = (!id.is_empty())
+        .then(|| id.parse())
+        .transpose()
+        .context("the id must be a number")?;
+    ensure!(remove(number), "nothing has the id {id}");
+    Ok(Reply::empty(204))
 }
 
 /// Joined from the stored JSON, which keeps the world locked only briefly.

@@ -8,13 +8,14 @@ mod signer;
 use http::Method;
 use serde_json::json;
 
-use self::denial::Denial;
 pub use self::{
+    denial::Denial,
     issuers::Issuers,
     signer::{Claims, Signer},
 };
 use crate::{
     clock::unix_now,
+    faults::Service,
     journal::TokenEntry,
     settings::{Cloud, Settings, Switch},
     simulator::Simulator,
@@ -51,6 +52,18 @@ impl<'a> Endpoint<'a> {
 }
 
 pub async fn handle(simulator: &Simulator, request: &Request, endpoint: Endpoint<'_>) -> Reply {
+    let client_id = request
+        .form("client_id")
+        .or_else(|| request.query("client_id"))
+        .unwrap_or_default();
+    let fault = simulator.faults.draw(Service::Entra, request, &client_id);
+    let (reply, real_status) = fault.strike(answer(simulator, request, endpoint)).await;
+    record(simulator, request, endpoint, &reply);
+    fault.stall(real_status).await;
+    reply
+}
+
+async fn answer(simulator: &Simulator, request: &Request, endpoint: Endpoint<'_>) -> Reply {
     let reply = match endpoint {
         Endpoint::Token { tenant } => token(simulator, request, &tenant.to_lowercase()).await,
         Endpoint::OpenIdConfiguration { tenant } => {
@@ -59,9 +72,7 @@ pub async fn handle(simulator: &Simulator, request: &Request, endpoint: Endpoint
         Endpoint::ManagedIdentity => Ok(managed_identity_token(simulator, request)),
         Endpoint::Metadata => Ok(metadata(&simulator.settings(), request)),
     };
-    let reply = reply.unwrap_or_else(Reply::from);
-    record(simulator, request, endpoint, &reply);
-    reply
+    reply.unwrap_or_else(Reply::from)
 }
 
 fn record(simulator: &Simulator, request: &Request, endpoint: Endpoint<'_>, reply: &Reply) {

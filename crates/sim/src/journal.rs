@@ -16,6 +16,10 @@ pub struct ArmEntry {
     /// Empty when the call had no valid token.
     pub client_id: String,
     pub error_code: Option<String>,
+    /// What ARM made of the call, before any fault. `None` if a fault kept it from arriving.
+    pub real_status: Option<u16>,
+    /// The rule that struck it.
+    pub fault: Option<u64>,
     pub started_at: f64,
     pub ended_at: f64,
 }

@@ -9,6 +9,7 @@ mod arm;
 mod clock;
 mod control;
 mod entra;
+mod faults;
 mod journal;
 mod server;
 mod settings;

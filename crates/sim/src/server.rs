@@ -2,17 +2,22 @@
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::bail;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpStream};
+use parking_lot::Mutex;
+use tokio::{
+    io::AsyncWriteExt,
+    net::{TcpListener, TcpStream},
+};
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
     arm, control, entra,
     simulator::Simulator,
-    wire::{Reply, Request},
+    wire::{Delivery, Reply, Request},
 };
 
 /// ARM's own limit on a request.
@@ -43,31 +48,57 @@ async fn converse(
     simulator: Arc<Simulator>,
 ) -> anyhow::Result<()> {
     socket.set_nodelay(true)?;
-    let stream = acceptor.accept(socket).await?;
-    let service = service_fn(|request| respond(simulator.clone(), request));
-    Ok(http1::Builder::new()
-        .serve_connection(TokioIo::new(stream), service)
-        .await?)
+    let mut stream = acceptor.accept(socket).await?;
+    // Hyper sends only well-formed replies, so for a broken one it must give the stream back.
+    let broken = Mutex::new(None);
+    let service = service_fn(|request| async {
+        let reply = respond(simulator.clone(), request).await?;
+        if reply.delivery == Delivery::Whole {
+            return response(reply);
+        }
+        *broken.lock() = Some(reply);
+        bail!("a fault broke the reply")
+    });
+    let served = http1::Builder::new()
+        .serve_connection(TokioIo::new(&mut stream), service)
+        .await;
+    match broken.into_inner() {
+        None => served?,
+        Some(reply) if reply.delivery == Delivery::Reset => stream.get_ref().0.set_zero_linger()?,
+        Some(Reply { status, body, .. }) => {
+            // One byte more than the body, so that an empty one falls short too.
+            let length = body.len() + 1;
+            let head = format!(
+                "HTTP/1.1 {status} \r\ncontent-type: application/json\r\ncontent-length: {length}\r\n\r\n"
+            );
+            stream
+                .write_all(&[head.as_bytes(), &body.as_bytes()[..body.len() / 2]].concat())
+                .await?;
+            stream.shutdown().await?;
+        }
+    }
+    Ok(())
 }
 
 async fn respond(
     simulator: Arc<Simulator>,
     request: http::Request<Incoming>,
-) -> anyhow::Result<http::Response<Full<Bytes>>> {
+) -> anyhow::Result<Reply> {
     let (head, body) = request.into_parts();
-    let reply = match Limited::new(body, MAX_BODY_BYTES).collect().await {
-        Ok(body) => {
-            let request = Request {
-                method: head.method,
-                uri: head.uri,
-                headers: head.headers,
-                body: body.to_bytes(),
-            };
-            // In a task of its own, because Azure finishes a write whose caller has gone.
-            tokio::spawn(dispatch(simulator, request)).await?
-        }
-        Err(_) => Reply::empty(413),
+    let Ok(body) = Limited::new(body, MAX_BODY_BYTES).collect().await else {
+        return Ok(Reply::empty(413));
     };
+    let request = Request {
+        method: head.method,
+        uri: head.uri,
+        headers: head.headers,
+        body: body.to_bytes(),
+    };
+    // In a task of its own, because Azure finishes a write whose caller has gone.
+    Ok(tokio::spawn(dispatch(simulator, request)).await?)
+}
+
+fn response(reply: Reply) -> anyhow::Result<http::Response<Full<Bytes>>> {
     let mut response = http::Response::builder().status(reply.status);
     for (name, value) in reply.headers {
         response = response.header(name, value);

@@ -9,6 +9,7 @@ use crate::{
     arm::Limits,
     clock::Clock,
     entra::{Issuers, Signer},
+    faults::Faults,
     journal::{ArmEntry, Journal, TokenEntry},
     settings::Settings,
     world::{Moment, World, new_guid},
@@ -19,6 +20,7 @@ pub struct Simulator {
     pub clock: Clock,
     pub world: Mutex<World>,
     pub limits: Mutex<Limits>,
+    pub faults: Faults,
     pub issuers: Issuers,
     pub signer: Signer,
     /// The secret that the managed-identity endpoint asks for.
@@ -34,6 +36,7 @@ impl Simulator {
             settings: Mutex::new(Arc::new(settings)),
             world: Mutex::new(World::new()?),
             limits: Mutex::default(),
+            faults: Faults::default(),
             issuers,
             signer: Signer::new(),
             identity_header: new_guid(),

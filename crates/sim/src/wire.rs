@@ -69,6 +69,16 @@ pub struct Reply {
     pub body: String,
     /// The ARM or AADSTS code in the body, for the log.
     pub error_code: Option<String>,
+    pub delivery: Delivery,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Delivery {
+    Whole,
+    /// The connection closes halfway through the body.
+    CutShort,
+    /// The connection is reset instead.
+    Reset,
 }
 
 impl Reply {
@@ -78,6 +88,7 @@ impl Reply {
             headers: Vec::new(),
             body: String::new(),
             error_code: None,
+            delivery: Delivery::Whole,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Everything that exists in the simulated Azure.
 
+mod condition;
 mod directory;
 mod model;
 mod roles;
@@ -9,6 +10,7 @@ mod table;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub use self::{
+    condition::{Attempt, Condition},
     directory::Application,
     model::{Assignment, Credential, Identity, Lock, LockLevel, RecordSet, Resource, Tags},
     roles::{Permission, RoleDefinition},

@@ -1,13 +1,15 @@
 //! Who is calling, and whether they may.
 
-use super::{Call, Kind, Refusal};
+use jiff::Timestamp;
+
+use super::{Call, Kind, Refusal, assignments};
 use crate::{
-    clock::unix_now,
+    clock::{azure_time, unix_now},
     entra::Claims,
-    settings::{Replica, Settings},
+    settings::{Replica, Settings, Switch},
     simulator::Simulator,
     wire::Request,
-    world::World,
+    world::{Attempt, Condition, World},
 };
 
 /// The claims of the request's token, if the simulator signed it.
@@ -101,12 +103,32 @@ pub fn authorize(world: &World, call: &Call) -> Result<(), Refusal> {
                         .definitions
                         .seen(&assignment.role, view)
                         .is_some_and(|role| role.allows(&action))
+                    && assignment
+                        .condition
+                        .as_ref()
+                        .is_none_or(|condition| meets(world, call, condition))
             });
     if allowed {
         Ok(())
     } else {
         Err(forbidden(call))
     }
+}
+
+fn meets(world: &World, call: &Call, condition: &Condition) -> bool {
+    let attributes = match call.route.kind {
+        Kind::Assignment => assignments::attributes(world, call),
+        _ => Some(Vec::new()),
+    };
+    if attributes.is_none() && !call.settings.is_on(Switch::AbsentDeleteFailsCondition) {
+        return true;
+    }
+    let mut attributes = attributes.unwrap_or_default();
+    attributes.push(("@Environment[UtcNow]".into(), azure_time(Timestamp::now())));
+    condition.allows(&Attempt {
+        action: &call.route.action(),
+        attributes,
+    })
 }
 
 pub fn forbidden(call: &Call) -> Refusal {

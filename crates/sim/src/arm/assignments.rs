@@ -11,7 +11,7 @@ use crate::{
     clock::azure_time,
     settings::{Replica, Switch},
     wire::Reply,
-    world::{Assignment, Render, Row, Scope, View, World, is_guid},
+    world::{Assignment, Condition, Render, Row, Scope, View, World, is_guid},
 };
 
 #[derive(Deserialize)]
@@ -65,6 +65,43 @@ fn named<'a>(world: &'a World, call: &Call) -> Option<&'a Row<Assignment>> {
         .assignments()
         .seen(&call.route.name.to_lowercase(), call.view())?;
     (assignment.scope.key == call.route.scope.key).then_some(assignment)
+}
+
+/// The attributes that a condition on the caller can test: what a PUT asks for, or what a DELETE
+/// would remove. `None` when there is nothing to remove.
+pub fn attributes(world: &World, call: &Call) -> Option<Vec<(String, String)>> {
+    let (source, values) = match call.route.verb {
+        Verb::Delete => {
+            let Assignment {
+                role,
+                principal_id,
+                principal_type,
+                ..
+            } = &**named(world, call)?;
+            (
+                "Resource",
+                [role, principal_id, principal_type].map(|value| Some(value.clone())),
+            )
+        }
+        _ => {
+            let values = call.body::<Body>().map(|Body { properties }| {
+                [
+                    role_guid(&properties.role_definition_id).ok(),
+                    Some(properties.principal_id),
+                    properties.principal_type,
+                ]
+            });
+            ("Request", values.unwrap_or_default())
+        }
+    };
+    let names = ["RoleDefinitionId", "PrincipalId", "PrincipalType"];
+    let named = |(name, value): (_, Option<_>)| {
+        Some((
+            format!("@{source}[Microsoft.Authorization/roleAssignments:{name}]"),
+            value?,
+        ))
+    };
+    Some(names.into_iter().zip(values).filter_map(named).collect())
 }
 
 struct Filter {
@@ -199,7 +236,10 @@ fn parse(call: &Call, properties: Properties) -> Result<Assignment, Refusal> {
     })
 }
 
-fn parse_condition(text: Option<String>, version: Option<&str>) -> Result<Option<String>, Refusal> {
+fn parse_condition(
+    text: Option<String>,
+    version: Option<&str>,
+) -> Result<Option<Condition>, Refusal> {
     let invalid = |why: &str| {
         Refusal::invalid(
             "InvalidCreateOrUpdateRoleAssignmentRequest",
@@ -213,7 +253,9 @@ fn parse_condition(text: Option<String>, version: Option<&str>) -> Result<Option
         (None, "") => Ok(None),
         (None, _) => Err(invalid("a conditionVersion needs a condition")),
         (Some(text), _) if text.len() > 8192 => Err(invalid("it is longer than 8 KB")),
-        (Some(text), "" | "2.0") => Ok(Some(text)),
+        (Some(text), "" | "2.0") => Condition::parse(text)
+            .map(Some)
+            .map_err(|why| invalid(&why)),
         (Some(_), _) => Err(invalid("the only supported conditionVersion is '2.0'")),
     }
 }

@@ -11,6 +11,7 @@ use super::{
     route::{self, Kind, Route, Verb},
 };
 use crate::{
+    clock::Seconds,
     entra::Claims,
     settings::{Replica, Settings, Switch},
     wire::{Reply, Request},
@@ -23,6 +24,8 @@ pub struct Call<'a> {
     pub caller: &'a Claims,
     pub settings: &'a Settings,
     pub moment: Moment,
+    /// Set by a fault: how old a state a read sees.
+    pub staleness: Option<Seconds>,
 }
 
 impl Call<'_> {
@@ -37,6 +40,9 @@ impl Call<'_> {
 
     /// What this call sees of the objects that it names.
     pub fn view(&self) -> View {
+        if let Some(age) = self.staleness {
+            return View::At(self.moment.now - age);
+        }
         match self.route.verb {
             Verb::Get => self.replica(Replica::Read),
             Verb::List => self.replica(Replica::List),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Render, Scope, roles::definition_id};
+use super::{Condition, Render, Scope, roles::definition_id};
 use crate::clock::azure_time;
 
 pub type Tags = BTreeMap<String, String>;
@@ -91,7 +91,7 @@ pub struct Assignment {
     pub principal_id: String,
     pub principal_type: String,
     pub description: Option<String>,
-    pub condition: Option<String>,
+    pub condition: Option<Condition>,
     pub delegated_identity: Option<String>,
     /// When, and by which principal.
     pub created: (Timestamp, String),
@@ -110,7 +110,7 @@ impl Assignment {
                 "principalId": self.principal_id,
                 "principalType": self.principal_type,
                 "scope": self.scope.display(),
-                "condition": self.condition,
+                "condition": self.condition.as_ref().map(|condition| &condition.text),
                 "conditionVersion": self.condition.as_ref().map(|_| "2.0"),
                 "createdOn": azure_time(self.created.0),
                 "updatedOn": azure_time(self.updated.0),

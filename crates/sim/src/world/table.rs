@@ -35,12 +35,15 @@ impl Moment {
 pub enum View {
     Latest,
     Replica(Replica, Moment),
+    /// The state at a past time.
+    At(Seconds),
 }
 
 impl View {
     fn shows(self, written: Moment) -> bool {
         match self {
             Self::Latest => true,
+            Self::At(time) => written.now <= time,
             // The lesser lag, so that raising it hides nothing old and lowering it acts at once.
             Self::Replica(replica, moment) => {
                 written.now + written.lag.of(replica).min(moment.lag.of(replica)) <= moment.now
