@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from bed.config import OPERATOR_ACCOUNT, OPERATOR_NAMESPACE, OPERATOR_USER
+from bed.config import OPERATOR_NAMESPACE, OPERATOR_USER
 from bed.handle import Bed
 from bed.util import REPO, Json
 
@@ -37,27 +37,15 @@ def install(bed: Bed) -> None:
     """Apply the CRDs, the chart's RBAC and admission policies, and the profile `default`."""
     namespace = {"name": OPERATOR_NAMESPACE}
     bed.kube.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": namespace}, manager="bed")
-    apply = ("kubectl", "apply", "--server-side", "--force-conflicts", "--validate=false")
-    bed.run(*apply, "-f", REPO / "crds")
-    if CHART.exists():
-        rendered = bed.run("helm", "template", "azbind", CHART, "-n", OPERATOR_NAMESPACE).stdout
-        documents = [d for d in rendered.split("\n---\n") if not _NOT_INSTALLED.search(d)]
-        bed.run(*apply, "-n", OPERATOR_NAMESPACE, "-f", "-", stdin="\n---\n".join(documents))
-    else:
-        account = {"name": OPERATOR_ACCOUNT, "namespace": OPERATOR_NAMESPACE}
-        bed.kube.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
-        subjects = [{"kind": "ServiceAccount", **account}]
-        role = {"kind": "ClusterRole", "name": "cluster-admin"}
-        bed.kube.apply(
-            {
-                "apiVersion": "rbac.authorization.k8s.io/v1",
-                "kind": "ClusterRoleBinding",
-                "metadata": {"name": "bed-operator"},
-                "subjects": subjects,
-                "roleRef": role,
-            }
-        )
+    _apply(bed, [path.read_text() for path in sorted(REPO.glob("crds/*.yaml"))])
+    rendered = bed.run("helm", "template", "azbind", CHART, "-n", OPERATOR_NAMESPACE).stdout
+    _apply(bed, [part for part in rendered.split("\n---\n") if not _NOT_INSTALLED.search(part)])
     bed.kube.apply(profile(bed, "default"), manager="bed", force=True)
+
+
+def _apply(bed: Bed, documents: list[str]) -> None:
+    flags = ("--server-side", "--force-conflicts", "--validate=false", "-n", OPERATOR_NAMESPACE)
+    bed.run("kubectl", "apply", *flags, "-f", "-", stdin="\n---\n".join(documents))
 
 
 def profile(bed: Bed, name: str, **spec: Any) -> Json:

@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from bed.util import REPO, wait_for, write_atomically
+from bed.util import REPO, BedError, wait_for, write_atomically
 
 TICK = 0.05
 #: A service that lived for less than this waits out the rest before its restart.
@@ -69,10 +69,14 @@ class Supervisor:
 
     def shut_down(self) -> None:
         # While the lock is held the group exists, so its id cannot have gone to a stranger.
+        # Asked first, the supervisor also reaps its children.
+        for send, how, patience in ((os.kill, signal.SIGTERM, 5), (os.killpg, signal.SIGKILL, 60)):
+            if self.is_running():
+                with suppress(ProcessLookupError, BedError):
+                    send(self.pid, how)
+                    wait_for("the bed to stop", lambda: not self.is_running(), patience)
         if self.is_running():
-            with suppress(ProcessLookupError):
-                os.killpg(self.pid, signal.SIGKILL)
-            wait_for("the bed's processes to end", lambda: not self.is_running())
+            raise BedError(f"some process still holds {self._state / 'supervisor.lock'}")
         for pid_file in self._state.glob("*.pid"):
             pid_file.unlink()
 
@@ -147,21 +151,25 @@ def _tend(name: str, children: dict[str, _Child], lock: int) -> None:
 
 def _supervise(lock: int, owner_pid: int) -> None:
     children: dict[str, _Child] = {}
-    # Either check raises once the owner, or the state folder, is gone.
-    while True:
-        if owner_pid:
-            os.kill(owner_pid, 0)
-        files = os.listdir("services")
-        for name in {file.rpartition(".")[0] for file in files if not file.startswith(".")}:
-            _tend(name, children, lock)
-        time.sleep(TICK)
+    try:
+        # This ends by an exception: on SIGTERM, or once the owner or the state folder is gone.
+        while True:
+            if owner_pid:
+                os.kill(owner_pid, 0)
+            files = os.listdir("services")
+            for name in {file.rpartition(".")[0] for file in files if not file.startswith(".")}:
+                _tend(name, children, lock)
+            time.sleep(TICK)
+    except BaseException as reason:
+        print(f"stopping the bed: {reason!r}")
+        for child in children.values():
+            child.process.kill()
+        for child in children.values():
+            child.process.wait()
+    finally:
+        os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        _supervise(*map(int, sys.argv[1:]))
-    except BaseException as reason:
-        print(f"stopping the bed: {reason!r}")
-    finally:
-        os.killpg(0, signal.SIGKILL)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("asked to"))
+    _supervise(*map(int, sys.argv[1:]))

@@ -69,7 +69,7 @@ class SharedBed:
             with self._lock("turnstile", fcntl.LOCK_EX):
                 fcntl.flock(use, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
             if exclusive:
-                with _restored_afterwards(self.bed):
+                with restored_afterwards(self.bed):
                     yield self.bed
             else:
                 yield self.bed
@@ -82,7 +82,7 @@ class SharedBed:
 
 
 @contextmanager
-def _restored_afterwards(bed: Bed) -> Iterator[None]:
+def restored_afterwards(bed: Bed) -> Iterator[None]:
     settings = bed.azure.settings()
     services = bed.supervisor.services()
     api_server = bed.state / "services/kube-apiserver.json"

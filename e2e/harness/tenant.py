@@ -137,6 +137,16 @@ class Tenant:
         """What the operator does from now on that names this tenant."""
         return Activity(self.bed, self.name)
 
+    def fault(self, fault: str, **rule: Any) -> ExitStack:
+        """Make the operator's ARM calls that name this tenant fail; see docs/simulator.md.
+
+        It lasts until the result is closed, its `with` block ends, or the test does.
+        """
+        only_mine = {"path": self.name, "clientId": self.bed.operator.client_id}
+        in_force = self.cleanup.enter_context(ExitStack())
+        in_force.enter_context(self.azure.fault(fault=fault, **only_mine | rule))
+        return in_force
+
     def azwi(self, mode: Literal["v1.6", "v1.5", "down", "absent"]) -> None:
         """Change how the azwi stand-in treats this namespace."""
         self.kube.annotate("Namespace", self.name, {AZWI_MODE: mode})
