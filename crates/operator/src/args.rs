@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use clap::{ArgAction, Parser, ValueEnum, builder::NonEmptyStringValueParser};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 
-use crate::context::Tuning;
+use crate::{context::Tuning, sessions::AzureArgs};
 
 /// Gives Kubernetes workloads their Azure identities.
 #[derive(Debug, Parser)]
@@ -30,6 +30,9 @@ pub(crate) struct Args {
     /// How to write the log, which goes to stderr
     #[arg(long, env = "AZBIND_LOG_FORMAT", default_value = "json")]
     pub log_format: LogFormat,
+
+    #[command(flatten)]
+    pub azure: AzureArgs,
 
     #[command(flatten)]
     pub tuning: Tuning,

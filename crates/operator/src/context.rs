@@ -6,7 +6,7 @@ use azbind_api::Duration as DurationFlag;
 use clap::builder::{RangedU64ValueParser, TypedValueParser};
 use kube::Client;
 
-use crate::{cache::Cache, events::Events, metrics::Metrics};
+use crate::{cache::Cache, events::Events, metrics::Metrics, sessions::Sessions};
 
 pub(crate) struct Context {
     /// Calls have deadlines, are not retried, and may write only while this replica leads.
@@ -14,6 +14,7 @@ pub(crate) struct Context {
     pub cache: Cache,
     pub events: Events,
     pub metrics: Metrics,
+    pub sessions: Sessions,
     pub tuning: Tuning,
     /// The operator's own.
     pub namespace: String,

@@ -11,6 +11,7 @@ mod events;
 mod http;
 mod leader;
 mod metrics;
+mod sessions;
 
 use std::{io, process::ExitCode, sync::Arc};
 
@@ -31,6 +32,7 @@ use crate::{
     events::Events,
     leader::{Elector, Leadership},
     metrics::Metrics,
+    sessions::Sessions,
 };
 
 /// The work is nearly all waiting, and each thread costs memory.
@@ -119,9 +121,23 @@ async fn operate(
     let client = client::fenced(client, leadership.clone());
     let (cache, watches) = Cache::new(&client);
     background.spawn("the watches", watches);
+    let metrics = Metrics::default();
+    let sessions = Sessions::new(
+        args.azure,
+        args.tuning.pace,
+        kube::Api::namespaced(client.clone(), &namespace),
+        cache.profiles.clone(),
+        metrics.clone(),
+        leadership.clone(),
+    )?;
+    background.spawn(
+        "the issuer reader",
+        sessions.issuer.clone().follow(client.clone()),
+    );
     let cx = Arc::new(Context {
         events: Events::new(client.clone()),
-        metrics: Metrics::default(),
+        metrics,
+        sessions,
         tuning: args.tuning,
         client,
         cache,
@@ -130,6 +146,7 @@ async fn operate(
 
     let work = async {
         cx.cache.loaded().await;
+        cx.sessions.issuer.loaded().await;
         loaded.set((cx.clone(), leadership)).ok();
         info!("caches loaded");
         lead(&cx, elector).await

@@ -1,0 +1,113 @@
+//! HTTPS with deadlines and a bound on replies. No redirect is ever followed.
+
+use std::{error::Error, iter, time::Duration};
+
+use azbind_core::azure::{Failure, FailureKind};
+use bytes::Bytes;
+use reqwest::{Certificate, Client, RequestBuilder, header::HeaderMap, redirect};
+
+use crate::{Options, SetupError};
+
+/// Resource Manager gives up on a provider after 60 s, and says so.
+const DEADLINE: Duration = Duration::from_secs(70);
+const LEAST_DEADLINE: Duration = Duration::from_secs(10);
+/// Twice what Resource Manager passes on.
+const MAX_BODY_BYTES: usize = 16 << 20;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Http {
+    /// Honours `HTTPS_PROXY` and `NO_PROXY`.
+    pub proxied: Client,
+    /// For the node's own token endpoint: through a proxy, it would be the proxy's.
+    pub direct: Client,
+}
+
+impl Http {
+    pub fn new(options: &Options) -> Result<Self, SetupError> {
+        // This fails only when a provider is installed already.
+        #[expect(deprecated, reason = "ring lacks only post-quantum key exchange")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let roots = match &options.ca_bundle {
+            None => Vec::new(),
+            Some(pem) => Certificate::from_pem_bundle(pem)
+                .ok()
+                .filter(|roots| !roots.is_empty())
+                .ok_or(SetupError::CaBundle)?,
+        };
+        let builder = || {
+            Client::builder()
+                .user_agent(concat!("azbind/", env!("CARGO_PKG_VERSION")))
+                .redirect(redirect::Policy::none())
+                .tls_certs_merge(roots.clone())
+                .connect_timeout(LEAST_DEADLINE)
+                .timeout(
+                    DEADLINE
+                        .div_f64(options.pace)
+                        .clamp(LEAST_DEADLINE, DEADLINE),
+                )
+                .pool_max_idle_per_host(16)
+        };
+        let failed = |error| SetupError::Https(root_cause(&error));
+        Ok(Self {
+            proxied: builder().https_only(true).build().map_err(failed)?,
+            direct: builder().no_proxy().build().map_err(failed)?,
+        })
+    }
+}
+
+/// A whole response.
+pub(crate) struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Answer {
+    pub async fn to(request: RequestBuilder) -> Result<Self, Failure> {
+        let mut response = request.send().await.map_err(broken)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(broken)? {
+            if body.len() + chunk.len() > MAX_BODY_BYTES {
+                return Err(senseless("it is larger than 16 MiB"));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Self {
+            status: response.status().as_u16(),
+            headers: std::mem::take(response.headers_mut()),
+            body: body.into(),
+        })
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        let seconds = self.header("retry-after")?.trim().parse().ok()?;
+        Some(Duration::from_secs(seconds).min(MAX_RETRY_AFTER))
+    }
+}
+
+pub(crate) fn senseless(why: &str) -> Failure {
+    let detail = format!("Azure's reply makes no sense: {why}");
+    Failure::new(FailureKind::Unavailable, detail)
+}
+
+fn broken(error: reqwest::Error) -> Failure {
+    let host = error.url().and_then(|url| url.host_str());
+    let host = host.unwrap_or("Azure");
+    let detail = if error.is_timeout() {
+        format!("{host} did not answer in time")
+    } else if error.is_connect() {
+        format!("cannot connect to {host}: {}", root_cause(&error))
+    } else {
+        format!("the request to {host} broke off: {}", root_cause(&error))
+    };
+    Failure::new(FailureKind::Unavailable, crate::scrub::scrub(&detail))
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let causes = iter::successors(Some(error), |&error| error.source());
+    causes.last().unwrap_or(error).to_string()
+}

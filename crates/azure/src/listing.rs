@@ -1,0 +1,289 @@
+//! Lists that many bindings share: fetched once, indexed, and kept true to our own writes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    hash::{BuildHasher, Hash, RandomState},
+    sync::Arc,
+    time::Duration,
+};
+
+use azbind_core::{
+    arm::{AssignmentId, IdentityId, PrincipalId, Scope},
+    azure::{Assignment, Concern, Failure, FailureKind, Freshness, Identity},
+    marks::Owner,
+};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+/// A listing that nobody has asked for in this long is dropped.
+const IDLE: Duration = Duration::from_secs(3600);
+
+pub(crate) trait Entry: Clone {
+    type Id: Ord + Clone;
+
+    fn id(&self) -> &Self::Id;
+    fn principal(&self) -> PrincipalId;
+    fn owners(&self) -> Vec<Owner>;
+    fn is_listed_at(id: &Self::Id, scope: &Scope) -> bool;
+}
+
+impl Entry for Identity {
+    type Id = IdentityId;
+
+    fn id(&self) -> &IdentityId {
+        &self.id
+    }
+
+    fn principal(&self) -> PrincipalId {
+        self.principal_id
+    }
+
+    fn owners(&self) -> Vec<Owner> {
+        Vec::from_iter(Owner::from_tags(&self.tags))
+    }
+
+    fn is_listed_at(id: &IdentityId, scope: &Scope) -> bool {
+        scope.contains(id.scope())
+    }
+}
+
+impl Entry for Assignment {
+    type Id = AssignmentId;
+
+    fn id(&self) -> &AssignmentId {
+        &self.id
+    }
+
+    fn principal(&self) -> PrincipalId {
+        self.principal
+    }
+
+    fn owners(&self) -> Vec<Owner> {
+        self.claims
+            .iter()
+            .map(|claim| claim.owner.clone())
+            .collect()
+    }
+
+    fn is_listed_at(id: &AssignmentId, scope: &Scope) -> bool {
+        // No id tells what lies below a management group, so anything may.
+        let pair = [scope, &id.scope];
+        pair.iter().any(|scope| scope.subscription().is_none())
+            || scope.contains(&id.scope)
+            || id.scope.contains(scope)
+    }
+}
+
+/// Whether an answer to a request sent at `sent` will do for a call made at `called`.
+pub(crate) fn is_fresh(sent: Instant, called: Instant, freshness: Freshness) -> bool {
+    sent > called || called - sent < freshness.0
+}
+
+pub(crate) struct Listings<T: Entry>(Mutex<HashMap<Scope, Slot<T>>>);
+
+struct Slot<T: Entry> {
+    flight: Arc<tokio::sync::Mutex<()>>,
+    wanted: Instant,
+    latest: Option<Snapshot<T>>,
+    /// A passing failure answers only those who were waiting when it came.
+    failed: Option<(Failure, Instant)>,
+    /// Our writes since the fetch under way began, which its reply may lack.
+    overtaken: BTreeMap<T::Id, Option<T>>,
+    /// When a write last ended without telling whether it took effect.
+    doubted: Option<Instant>,
+}
+
+struct Snapshot<T: Entry> {
+    sent: Instant,
+    index: Result<Index<T>, Failure>,
+}
+
+impl<T: Entry> Default for Listings<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Entry> Listings<T> {
+    pub async fn get(
+        &self,
+        scope: &Scope,
+        concern: &Concern,
+        freshness: Freshness,
+        fetch: impl Future<Output = Result<Vec<T>, Failure>>,
+    ) -> Result<Vec<T>, Failure> {
+        let called = Instant::now();
+        let known = |slot: &mut Slot<T>| slot.answer(concern, called, freshness);
+        if let Some(answer) = self.with(scope, known) {
+            return answer;
+        }
+        let flight = self.with(scope, |slot| slot.flight.clone());
+        let _flight = flight.lock().await;
+        if let Some(answer) = self.with(scope, known) {
+            return answer;
+        }
+        self.with(scope, |slot| slot.overtaken.clear());
+        let sent = Instant::now();
+        let index = match fetch.await {
+            Err(failure) if failure.kind != FailureKind::Forbidden => {
+                self.with(scope, |slot| {
+                    slot.failed = Some((failure.clone(), Instant::now()))
+                });
+                return Err(failure);
+            }
+            fetched => fetched.map(Index::new),
+        };
+        self.with(scope, |slot| {
+            let snapshot = slot.latest.insert(Snapshot { sent, index });
+            for (id, entry) in std::mem::take(&mut slot.overtaken) {
+                snapshot.set(&id, entry);
+            }
+            snapshot.select(concern)
+        })
+    }
+
+    /// Records that we wrote the entry, or deleted it.
+    pub fn wrote(&self, id: &T::Id, entry: Option<&T>) {
+        self.each_listing(id, |slot| {
+            if slot.flight.try_lock().is_err() {
+                slot.overtaken.insert(id.clone(), entry.cloned());
+            }
+            if let Some(snapshot) = &mut slot.latest {
+                snapshot.set(id, entry.cloned());
+            }
+        });
+    }
+
+    /// Records that a write may or may not have happened, so that Azure is asked again.
+    pub fn doubt(&self, id: &T::Id) {
+        self.each_listing(id, |slot| slot.doubted = Some(Instant::now()));
+    }
+
+    fn each_listing(&self, id: &T::Id, mut change: impl FnMut(&mut Slot<T>)) {
+        for (scope, slot) in self.0.lock().iter_mut() {
+            if T::is_listed_at(id, scope) {
+                change(slot);
+            }
+        }
+    }
+
+    fn with<R>(&self, scope: &Scope, act: impl FnOnce(&mut Slot<T>) -> R) -> R {
+        let now = Instant::now();
+        let mut slots = self.0.lock();
+        if !slots.contains_key(scope) {
+            slots.retain(|_, slot| now - slot.wanted < IDLE);
+        }
+        let slot = slots.entry(scope.clone()).or_insert_with(|| Slot {
+            flight: Arc::default(),
+            wanted: now,
+            latest: None,
+            failed: None,
+            overtaken: BTreeMap::new(),
+            doubted: None,
+        });
+        slot.wanted = now;
+        act(slot)
+    }
+}
+
+impl<T: Entry> Slot<T> {
+    fn answer(
+        &self,
+        concern: &Concern,
+        called: Instant,
+        freshness: Freshness,
+    ) -> Option<Result<Vec<T>, Failure>> {
+        match (&self.latest, &self.failed) {
+            (Some(latest), _)
+                if is_fresh(latest.sent, called, freshness) && self.doubted < Some(latest.sent) =>
+            {
+                Some(latest.select(concern))
+            }
+            (_, Some((failure, at))) if *at > called => Some(Err(failure.clone())),
+            _ => None,
+        }
+    }
+}
+
+impl<T: Entry> Snapshot<T> {
+    fn select(&self, concern: &Concern) -> Result<Vec<T>, Failure> {
+        Ok(self.index.as_ref().map_err(Failure::clone)?.select(concern))
+    }
+
+    fn set(&mut self, id: &T::Id, entry: Option<T>) {
+        if let Ok(index) = &mut self.index {
+            index.remove(id);
+            entry.into_iter().for_each(|entry| index.insert(entry));
+        }
+    }
+}
+
+struct Index<T: Entry> {
+    entries: BTreeMap<T::Id, T>,
+    /// By the hash of a principal or an owner, which is smaller than either.
+    related: HashMap<u64, Vec<T::Id>>,
+    hasher: RandomState,
+}
+
+impl<T: Entry> Index<T> {
+    fn new(entries: Vec<T>) -> Self {
+        let mut index = Self {
+            entries: BTreeMap::new(),
+            related: HashMap::new(),
+            hasher: RandomState::new(),
+        };
+        entries.into_iter().for_each(|entry| index.insert(entry));
+        index
+    }
+
+    fn insert(&mut self, entry: T) {
+        for key in self.keys(&entry.owners(), &[entry.principal()]) {
+            self.related
+                .entry(key)
+                .or_default()
+                .push(entry.id().clone());
+        }
+        self.entries.insert(entry.id().clone(), entry);
+    }
+
+    fn remove(&mut self, id: &T::Id) {
+        let Some(entry) = self.entries.remove(id) else {
+            return;
+        };
+        for key in self.keys(&entry.owners(), &[entry.principal()]) {
+            self.related
+                .entry(key)
+                .or_default()
+                .retain(|other| other != id);
+        }
+    }
+
+    fn select(&self, concern: &Concern) -> Vec<T> {
+        let Concern::Binding { owner, principals } = concern else {
+            return self.entries.values().cloned().collect();
+        };
+        let keys = self.keys(std::slice::from_ref(owner), principals);
+        let ids: BTreeSet<_> = keys
+            .iter()
+            .filter_map(|key| self.related.get(key))
+            .flatten()
+            .collect();
+        (ids.into_iter().filter_map(|id| self.entries.get(id)))
+            .filter(|entry| {
+                principals.contains(&entry.principal()) || entry.owners().contains(owner)
+            })
+            .cloned()
+            .collect()
+    }
+
+    fn keys(&self, owners: &[Owner], principals: &[PrincipalId]) -> Vec<u64> {
+        let owners = owners.iter().map(|owner| self.key(owner));
+        owners
+            .chain(principals.iter().map(|id| self.key(id)))
+            .collect()
+    }
+
+    fn key(&self, of: impl Hash) -> u64 {
+        self.hasher.hash_one(of)
+    }
+}

@@ -1,0 +1,108 @@
+//! Azure's documented rate limits, and which of them a request counts against.
+
+use azbind_core::arm::{IdentityId, SubscriptionId, TenantId};
+
+/// Requests that a provider counts together. Credentials count as their identity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Class {
+    IdentityGet,
+    IdentityList,
+    IdentityWrite,
+    IdentityDelete,
+    Read,
+    Write,
+    Delete,
+}
+
+impl Class {
+    /// How Resource Manager's gateway counts it.
+    fn at_gateway(self) -> Self {
+        match self {
+            Self::IdentityGet | Self::IdentityList | Self::Read => Self::Read,
+            Self::IdentityWrite | Self::Write => Self::Write,
+            Self::IdentityDelete | Self::Delete => Self::Delete,
+        }
+    }
+
+    pub fn changes_azure(self) -> bool {
+        self.at_gateway() != Self::Read
+    }
+}
+
+/// Requests that wait for the same limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Lane {
+    pub tenant: TenantId,
+    /// `None` at a management group.
+    pub subscription: Option<SubscriptionId>,
+    pub class: Class,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Cost {
+    pub lane: Lane,
+    pub identity: Option<IdentityId>,
+}
+
+/// Something of which Azure counts the requests.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Account {
+    Gateway(Lane),
+    Tenant(TenantId, Class),
+    Provider(Lane),
+    Identity(IdentityId, Class),
+}
+
+impl Lane {
+    pub fn gateway(self) -> Account {
+        let class = self.class.at_gateway();
+        Account::Gateway(Self { class, ..self })
+    }
+
+    pub(super) fn accounts(self) -> impl Iterator<Item = Account> {
+        let tenant = Account::Tenant(self.tenant, self.class);
+        [self.gateway(), tenant, Account::Provider(self)].into_iter()
+    }
+}
+
+impl Cost {
+    pub fn identity_account(&self) -> Option<Account> {
+        Some(Account::Identity(self.identity.clone()?, self.lane.class))
+    }
+
+    pub(super) fn accounts(&self) -> impl Iterator<Item = Account> + use<> {
+        self.lane.accounts().chain(self.identity_account())
+    }
+}
+
+impl Account {
+    /// Pairs of so many requests in so many seconds.
+    ///
+    /// Azure publishes rates, but not the windows over which it measures them. A short window
+    /// keeps to the rate over any longer one, and frees a place for a newcomer soon.
+    pub(super) fn limits(&self) -> &'static [(usize, u64)] {
+        use Class::*;
+        match self {
+            Self::Gateway(lane) if lane.class == Read => &[(100, 4)],
+            Self::Gateway(_) => &[(40, 4)],
+            Self::Tenant(_, class) => match class {
+                IdentityGet => &[(60, 2)],
+                IdentityList => &[(30, 2)],
+                IdentityWrite | IdentityDelete => &[(20, 2)],
+                Read | Write | Delete => &[],
+            },
+            Self::Provider(lane) => match lane.class {
+                IdentityGet => &[(20, 2)],
+                IdentityList => &[(10, 2)],
+                IdentityWrite | IdentityDelete => &[(4, 2)],
+                // None is published for role assignments. Their provider has been seen to allow
+                // 120 a minute of another resource type.
+                Write | Delete => &[(6, 3)],
+                Read => &[],
+            },
+            // Three writes in a row are known to pass, and refusals ask for a wait of 20 s.
+            Self::Identity(_, IdentityGet) => &[(6, 12), (10, 20)],
+            Self::Identity(..) => &[(3, 12), (5, 20)],
+        }
+    }
+}

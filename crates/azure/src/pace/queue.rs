@@ -1,0 +1,73 @@
+//! The order of service: changes before background work, and tenants in turn.
+
+use std::collections::VecDeque;
+
+use super::{Caller, Priority};
+
+/// After this many changes in a row, background work gets one turn.
+const PATIENCE: usize = 15;
+
+pub(super) struct Queue<T> {
+    changes: Rota<T>,
+    background: Rota<T>,
+    passed_over: usize,
+}
+
+/// Each tenant's waiters; the tenant in front is next.
+struct Rota<T>(VecDeque<(String, VecDeque<T>)>);
+
+impl<T> Default for Queue<T> {
+    fn default() -> Self {
+        Self {
+            changes: Rota(VecDeque::new()),
+            background: Rota(VecDeque::new()),
+            passed_over: 0,
+        }
+    }
+}
+
+impl<T> Queue<T> {
+    pub fn is_empty(&self) -> bool {
+        self.changes.0.is_empty() && self.background.0.is_empty()
+    }
+
+    pub fn push(&mut self, caller: &Caller, waiter: T) {
+        let Rota(tenants) = match caller.priority {
+            Priority::Change => &mut self.changes,
+            Priority::Background => &mut self.background,
+        };
+        match tenants.iter_mut().find(|(name, _)| *name == caller.tenant) {
+            Some((_, waiters)) => waiters.push_back(waiter),
+            None => tenants.push_back((caller.tenant.clone(), [waiter].into())),
+        }
+    }
+
+    /// The first in order that is ready. One that is not holds up nobody.
+    pub fn pop(&mut self, mut is_ready: impl FnMut(&T) -> bool) -> Option<T> {
+        if self.passed_over >= PATIENCE
+            && let Some(waiter) = self.background.pop(&mut is_ready)
+        {
+            self.passed_over = 0;
+            return Some(waiter);
+        }
+        if let Some(waiter) = self.changes.pop(&mut is_ready) {
+            self.passed_over += usize::from(!self.background.0.is_empty());
+            return Some(waiter);
+        }
+        (self.background.pop(&mut is_ready)).inspect(|_| self.passed_over = 0)
+    }
+}
+
+impl<T> Rota<T> {
+    fn pop(&mut self, is_ready: &mut impl FnMut(&T) -> bool) -> Option<T> {
+        let (turn, place) = (self.0.iter().enumerate()).find_map(|(turn, (_, waiters))| {
+            Some((turn, waiters.iter().position(&mut *is_ready)?))
+        })?;
+        let (tenant, mut waiters) = self.0.remove(turn)?;
+        let waiter = waiters.remove(place);
+        if !waiters.is_empty() {
+            self.0.push_back((tenant, waiters));
+        }
+        waiter
+    }
+}

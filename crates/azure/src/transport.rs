@@ -1,0 +1,246 @@
+//! What happens to every request to Resource Manager: it is signed, paced, sent and judged.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use azbind_core::{
+    arm::{IdentityId, SubscriptionId},
+    azure::{Failure, FailureKind},
+};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+use tracing::{debug, info};
+use url::Url;
+use uuid::Uuid;
+
+use crate::{
+    Caller, Shared,
+    http::{Answer, senseless},
+    pace::{Account, Class, Cost, Lane, SHORT_WAIT},
+    refusal::{Complaint, Outcome, Refusal},
+    sign_in::Tokens,
+};
+
+const THROTTLED_RETRIES: usize = 2;
+/// The pause after a 429 that names none.
+const DEFAULT_PAUSE: Duration = Duration::from_secs(10);
+const MAX_PAGES: usize = 1000;
+const MAX_EMPTY_PAGES: usize = 100;
+
+/// One credential's way to one Resource Manager.
+#[derive(Clone)]
+pub(crate) struct Link {
+    pub azure: Arc<Shared>,
+    pub tokens: Arc<Tokens>,
+    pub endpoint: Url,
+}
+
+/// The requests of one operation: a single one, or the pages of a list.
+pub(crate) struct Exchange {
+    pub link: Link,
+    pub caller: Caller,
+    pub operation: &'static str,
+    pub class: Class,
+    pub subscription: Option<SubscriptionId>,
+    pub identity: Option<IdentityId>,
+    pub paging: Option<Paging>,
+}
+
+impl fmt::Debug for Exchange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.operation)
+    }
+}
+
+impl Exchange {
+    pub fn endpoint(&self) -> &Url {
+        &self.link.endpoint
+    }
+
+    /// Makes this the exchange of a list whose entries the SDK reads as `T`.
+    pub fn listing<T: DeserializeOwned>(mut self) -> Self {
+        self.paging = Some(Paging {
+            is_readable: |entry| serde_json::from_str::<T>(entry.get()).is_ok(),
+            seen: Mutex::default(),
+        });
+        self
+    }
+
+    pub async fn send(&self, method: Method, url: &Url, body: Bytes) -> Outcome<Answer> {
+        let Link { azure, tokens, .. } = &self.link;
+        if url.origin() != self.endpoint().origin() {
+            return Err(senseless("its next link leads to another host").into());
+        }
+        let (mut renewed, mut throttled) = (false, 0);
+        loop {
+            // Signing in first keeps a broken credential out of the queue.
+            let cost = Cost {
+                lane: Lane {
+                    tenant: tokens.get().await?.tenant,
+                    subscription: self.subscription,
+                    class: self.class,
+                },
+                identity: self.identity.clone(),
+            };
+            azure.pacer.admit(&cost, &self.caller).await?;
+            let token = tokens.get().await?;
+            if self.class.changes_azure() && !(azure.options.may_write)() {
+                let detail = "this replica no longer holds the lease";
+                return Err(Failure::new(FailureKind::Unavailable, detail).into());
+            }
+            let mut request = azure.http.proxied.request(method.clone(), url.clone());
+            if !body.is_empty() {
+                request = request
+                    .header(CONTENT_TYPE, "application/json")
+                    .body(body.clone());
+            }
+            let refusal = match self
+                .once(request.bearer_auth(&token.bearer), url, &cost)
+                .await
+            {
+                Ok(answer) => return Ok(answer),
+                Err(refusal) => refusal,
+            };
+            // Neither of these took effect, so sending again is safe.
+            match refusal.failure.kind {
+                FailureKind::SignIn if !renewed => {
+                    tokens.discard(&token);
+                    renewed = true;
+                }
+                FailureKind::Throttled
+                    if throttled < THROTTLED_RETRIES
+                        && refusal.failure.retry_after <= Some(SHORT_WAIT) =>
+                {
+                    throttled += 1;
+                }
+                _ => return Err(refusal),
+            }
+        }
+    }
+
+    async fn once(&self, request: RequestBuilder, url: &Url, cost: &Cost) -> Outcome<Answer> {
+        let (operation, path) = (self.operation, url.path());
+        let client_request_id = Uuid::new_v4().to_string();
+        let started = Instant::now();
+        let answer = Answer::to(request.header("x-ms-client-request-id", &client_request_id)).await;
+        let header = |name| Some(answer.as_ref().ok()?.header(name)?.to_owned());
+        let request_id = header("x-ms-request-id");
+        let correlation_id = header("x-ms-correlation-request-id");
+        let outcome = match answer {
+            Ok(answer) => self.judge(answer, cost),
+            Err(failure) => Err(failure.into()),
+        };
+        let result = result_label(&outcome);
+        (self.link.azure.options.observer)(operation, result, started.elapsed());
+        match &outcome {
+            Err(Refusal {
+                failure,
+                absent: false,
+            }) => info!(
+                operation, path, result, %failure, client_request_id, request_id, correlation_id,
+                "Azure call failed"
+            ),
+            _ => debug!(
+                operation,
+                path, result, request_id, correlation_id, "Azure call"
+            ),
+        }
+        outcome
+    }
+
+    fn judge(&self, mut answer: Answer, cost: &Cost) -> Outcome<Answer> {
+        if !matches!(answer.status, 200 | 201 | 204) {
+            let mut refusal = Refusal::of(&answer);
+            if refusal.failure.kind == FailureKind::Throttled {
+                let azure = &self.link.azure;
+                let pause = refusal
+                    .failure
+                    .retry_after
+                    .get_or_insert(azure.paced(DEFAULT_PAUSE));
+                azure.pacer.throttled(exhausted(&answer, cost), *pause);
+            }
+            return Err(refusal);
+        }
+        if let Some(paging) = &self.paging {
+            answer.body = paging.check(answer.body)?;
+        } else if !answer.body.is_empty() {
+            serde_json::from_slice::<IgnoredAny>(&answer.body)
+                .map_err(|_| senseless("it is not JSON"))?;
+        }
+        Ok(answer)
+    }
+}
+
+/// The account that a 429 speaks of. A wrong guess only costs further refusals.
+fn exhausted(answer: &Answer, cost: &Cost) -> Account {
+    let provider = Account::Provider(cost.lane);
+    let Some(complaint) = Complaint::of(answer) else {
+        return provider;
+    };
+    if matches!(
+        &*complaint.code,
+        "SubscriptionRequestsThrottled" | "TenantRequestsThrottled"
+    ) {
+        return cost.lane.gateway();
+    }
+    let names_identity = (cost.identity.as_ref()).is_some_and(|id| complaint.mentions(id.name()));
+    cost.identity_account()
+        .filter(|_| names_identity)
+        .unwrap_or(provider)
+}
+
+fn result_label(outcome: &Outcome<Answer>) -> &'static str {
+    match outcome {
+        Ok(_) => "ok",
+        Err(refusal) if refusal.absent => "not_found",
+        Err(refusal) => match refusal.failure.kind {
+            FailureKind::Throttled => "throttled",
+            FailureKind::Unavailable => "unavailable",
+            FailureKind::SignIn => "unauthenticated",
+            FailureKind::Forbidden => "forbidden",
+            FailureKind::NotYet | FailureKind::Duplicate => "conflict",
+            _ => "rejected",
+        },
+    }
+}
+
+/// The SDK takes any JSON object for an empty list, fails a page for one entry that it cannot
+/// read, and follows next links for ever.
+pub(crate) struct Paging {
+    is_readable: fn(&RawValue) -> bool,
+    /// All pages, and the empty ones.
+    seen: Mutex<(usize, usize)>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page<'a> {
+    #[serde(borrow)]
+    value: Vec<&'a RawValue>,
+    next_link: Option<String>,
+}
+
+impl Paging {
+    fn check(&self, body: Bytes) -> Result<Bytes, Failure> {
+        let not_a_list = |_| senseless("it is not a list");
+        let mut page: Page<'_> = serde_json::from_slice(&body).map_err(not_a_list)?;
+        let entries = page.value.len();
+        let (pages, empty) = &mut *self.seen.lock();
+        *pages += 1;
+        *empty += usize::from(entries == 0);
+        if *pages > MAX_PAGES || *empty > MAX_EMPTY_PAGES {
+            return Err(senseless("its pages never end"));
+        }
+        page.value.retain(|entry| (self.is_readable)(entry));
+        if page.value.len() == entries {
+            return Ok(body);
+        }
+        Ok(serde_json::to_vec(&page).map_err(not_a_list)?.into())
+    }
+}
