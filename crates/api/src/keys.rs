@@ -27,6 +27,15 @@ pub const CHANGED_AT: &str = "azbind.dev/changed-at";
 /// The label by which azbind watches its own ConfigMaps and no others.
 pub const OUTPUT: &str = "azbind.dev/output";
 
+/// On a workload that is short of pods: a new value makes its controller try again at once.
+pub const WAKE: &str = "azbind.dev/wake";
+
+/// On a pod template: the client id for which azbind last rolled the workload.
+pub const RESTART: &str = "azbind.dev/restart";
+
+/// On a dry-run pod: asks the guard to refuse it with the client ids that it was given.
+pub const PROBE: &str = "azbind.dev/probe";
+
 /// The keys of the azure-workload-identity webhook.
 pub mod azwi {
     pub const USE: &str = "azure.workload.identity/use";

@@ -4,4 +4,5 @@ pub mod arm;
 pub mod azure;
 pub mod marks;
 pub mod profile;
+pub mod restart;
 pub mod usage;

@@ -2,7 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::arm::ClientId;
+use azbind_api::WorkloadIdentityBinding;
+
+use crate::{
+    arm::ClientId,
+    restart::{PodSummary, Published, Shortage},
+};
 
 /// The workload side's answer to "may a replaced identity go?".
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,4 +18,29 @@ pub struct Usage {
     pub reads_old_config: bool,
     /// A pod of the binding is not ready yet, or one of its workloads is short of pods.
     pub starting: bool,
+}
+
+impl Usage {
+    /// From the live pods and the short workloads of the binding's namespace.
+    pub fn of<'a>(
+        binding: &WorkloadIdentityBinding,
+        pods: impl IntoIterator<Item = &'a PodSummary>,
+        shortages: impl IntoIterator<Item = &'a Shortage>,
+    ) -> Self {
+        let published = Published::of(binding);
+        let mut usage = Self {
+            starting: (shortages.into_iter()).any(|short| binding.annotates(&short.account)),
+            ..Self::default()
+        };
+        for pod in pods {
+            usage.carried.extend(pod.client_ids());
+            usage.reads_old_config |= published.is_some_and(|p| p.read_old_config(pod));
+            // By the spec too: a binding that hands its account over no longer publishes on it.
+            usage.starting |= !pod.ready
+                && !pod.terminating
+                && (published.is_some_and(|p| p.judge(pod).is_some())
+                    || pod.client_ids().next().is_some() && binding.annotates(&pod.account));
+        }
+        usage
+    }
 }

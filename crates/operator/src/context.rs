@@ -6,12 +6,13 @@ use azbind_api::Duration as DurationFlag;
 use clap::builder::{RangedU64ValueParser, TypedValueParser};
 use kube::Client;
 
-use crate::{cache::Cache, events::Events, metrics::Metrics, sessions::Sessions};
+use crate::{cache::Cache, events::Events, metrics::Metrics, sessions::Sessions, workloads::Pods};
 
 pub(crate) struct Context {
     /// Calls have deadlines, are not retried, and may write only while this replica leads.
     pub client: Client,
     pub cache: Cache,
+    pub pods: Pods,
     pub events: Events,
     pub metrics: Metrics,
     pub sessions: Sessions,

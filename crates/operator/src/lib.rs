@@ -12,6 +12,7 @@ mod http;
 mod leader;
 mod metrics;
 mod sessions;
+mod workloads;
 
 use std::{io, process::ExitCode, sync::Arc};
 
@@ -33,6 +34,7 @@ use crate::{
     leader::{Elector, Leadership},
     metrics::Metrics,
     sessions::Sessions,
+    workloads::Pods,
 };
 
 /// The work is nearly all waiting, and each thread costs memory.
@@ -134,6 +136,8 @@ async fn operate(
         "the issuer reader",
         sessions.issuer.clone().follow(client.clone()),
     );
+    let (pods, pod_watches) = Pods::new(&client);
+    background.spawn("the pod watches", pod_watches);
     let cx = Arc::new(Context {
         events: Events::new(client.clone()),
         metrics,
@@ -141,12 +145,14 @@ async fn operate(
         tuning: args.tuning,
         client,
         cache,
+        pods,
         namespace,
     });
 
     let work = async {
         cx.cache.loaded().await;
         cx.sessions.issuer.loaded().await;
+        cx.pods.loaded().await;
         loaded.set((cx.clone(), leadership)).ok();
         info!("caches loaded");
         lead(&cx, elector).await

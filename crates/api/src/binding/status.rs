@@ -219,4 +219,28 @@ pub struct OutdatedWorkload {
 
     /// The cause and the remedy.
     pub message: String,
+
+    /// The restart that azbind has begun, until it is complete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart: Option<RestartRecord>,
+}
+
+/// Written before each step, so that a new operator process neither loses nor repeats one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RestartRecord {
+    /// A digest of what the pods are to pick up. Attempts count anew when it changes.
+    pub target: String,
+
+    /// Rollouts so far, or evictions since one last helped.
+    pub attempts: i32,
+
+    /// How many pods the workload had at the last step.
+    pub replicas: i32,
+
+    /// The fewest out-of-date pods that it has had since the restart began.
+    pub remaining: i32,
+
+    /// When the last step was taken, or the last pod was replaced.
+    pub progressed_at: MicroTime,
 }

@@ -1,0 +1,99 @@
+//! What a binding has published, and how a pod compares with it.
+
+use azbind_api::{
+    WorkloadIdentityBinding,
+    binding::{BindingStatus, OutputState, OutputStatus},
+};
+use jiff::Timestamp;
+
+use super::{PodSummary, pod::ContainerId};
+use crate::arm::ClientId;
+
+/// How a pod compares with the published identity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Current,
+    /// The webhook gave a container no client id.
+    MissingId,
+    /// The webhook gave a container this other client id.
+    WrongId(ClientId),
+    /// A container read the binding's ConfigMap before that last changed.
+    OldConfig,
+    /// The pod's own spec sets another client id, so a restart would not help.
+    Pinned,
+}
+
+impl Verdict {
+    /// Whether a new pod would do better.
+    pub fn is_outdated(self) -> bool {
+        !matches!(self, Self::Current | Self::Pinned)
+    }
+}
+
+/// The client id that a binding has published, and where.
+#[derive(Clone, Copy, Debug)]
+pub struct Published<'a> {
+    pub client_id: ClientId,
+    pub(super) binding: &'a WorkloadIdentityBinding,
+    pub(super) status: &'a BindingStatus,
+}
+
+impl<'a> Published<'a> {
+    /// `None` until the binding has published an identity.
+    pub fn of(binding: &'a WorkloadIdentityBinding) -> Option<Self> {
+        let status = binding.status.as_ref()?;
+        Some(Self {
+            client_id: status.client_id.as_ref()?.parse().ok()?,
+            binding,
+            status,
+        })
+    }
+
+    /// Whether this account of the binding's namespace shows the client id.
+    pub fn is_on(&self, account: &str) -> bool {
+        published(&self.status.service_accounts).any(|output| output.name == account)
+    }
+
+    /// `None` for a pod that takes nothing from the binding. The pod must be of its namespace.
+    pub fn judge(&self, pod: &PodSummary) -> Option<Verdict> {
+        let by_account = self.is_on(&pod.account) && (pod.labelled || !pod.ids.is_empty());
+        if !by_account && self.config_changed_at(pod).is_none() {
+            return None;
+        }
+        let ids = if by_account { &*pod.ids } else { &[] };
+        let wrong = ids.iter().find_map(|id| match *id {
+            ContainerId::Injected(None) => Some(Verdict::MissingId),
+            ContainerId::Injected(Some(id)) if id != self.client_id => Some(Verdict::WrongId(id)),
+            _ => None,
+        });
+        let pins = |id: &_| matches!(id, ContainerId::Declared(id) if *id != Some(self.client_id));
+        let verdict = wrong
+            .or_else(|| self.read_old_config(pod).then_some(Verdict::OldConfig))
+            .or_else(|| ids.iter().any(pins).then_some(Verdict::Pinned));
+        Some(verdict.unwrap_or(Verdict::Current))
+    }
+
+    /// A container's start is known to the second only. One that started within the second of
+    /// a change counts as earlier, since a needless restart is cheaper than a dead client id.
+    pub(crate) fn read_old_config(&self, pod: &PodSummary) -> bool {
+        self.config_changes().any(|(name, changed)| {
+            let mut reads = pod.config_maps.iter().filter(|read| *read.name == *name);
+            reads.any(|read| read.at.is_some_and(|at| at < changed))
+        })
+    }
+
+    /// When a ConfigMap of the binding that the pod refers to last changed.
+    pub(super) fn config_changed_at(&self, pod: &PodSummary) -> Option<Timestamp> {
+        let read = self.config_changes().filter(|(name, _)| pod.reads(name));
+        read.map(|(_, changed)| changed).max()
+    }
+
+    pub(super) fn config_changes(&self) -> impl Iterator<Item = (&'a str, Timestamp)> + use<'a> {
+        published(&self.status.config_maps)
+            .filter_map(|output| Some((output.name.as_str(), output.changed_at.as_ref()?.0)))
+    }
+}
+
+fn published(outputs: &[OutputStatus]) -> impl Iterator<Item = &OutputStatus> {
+    outputs.iter().filter(|o| o.state == OutputState::Published)
+}
