@@ -11,6 +11,7 @@ mod events;
 mod http;
 mod leader;
 mod metrics;
+mod preflight;
 mod sessions;
 mod workloads;
 
@@ -119,6 +120,8 @@ async fn operate(
     let mut background = Tasks::default();
     let listener = http::listen(args.http_address).await?;
     background.spawn("the HTTP server", http::serve(listener, loaded.clone()));
+
+    preflight::check(&client, args.leader_election.then_some(&namespace)).await?;
 
     let client = client::fenced(client, leadership.clone());
     let (cache, watches) = Cache::new(&client);
