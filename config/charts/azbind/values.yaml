@@ -105,4 +105,5 @@ affinity: {}
 # When empty, replicas prefer different nodes and zones.
 topologySpreadConstraints: []
 hostAliases: []
+dnsConfig: {}
 extraEnv: []

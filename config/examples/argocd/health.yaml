@@ -1,0 +1,32 @@
+# Health checks for azbind's kinds. A policy has no status, and needs none.
+#   kubectl -n argocd patch configmap argocd-cm --patch-file health.yaml
+data:
+  resource.customizations.health.azbind.dev_WorkloadIdentityBinding: &check |
+    if obj.spec ~= nil and obj.spec.suspend then
+      return { status = "Suspended", message = "spec.suspend is set" }
+    end
+    local waiting = { status = "Progressing", message = "Waiting for azbind" }
+    if obj.status == nil or obj.status.observedGeneration ~= obj.metadata.generation then
+      return waiting
+    end
+
+    local conditions = {}
+    for _, condition in ipairs(obj.status.conditions or {}) do
+      conditions[condition.type] = condition
+    end
+    -- Degraded fails a sync, so it is kept for what a person must fix.
+    for _, verdict in ipairs({
+      { "Stalled", "Degraded" },
+      { "Reconciling", "Progressing" },
+      { "Ready", "Healthy" },
+    }) do
+      local condition = conditions[verdict[1]]
+      if condition ~= nil and condition.status == "True" then
+        return { status = verdict[2], message = condition.message }
+      end
+    end
+    if conditions.Ready ~= nil then
+      waiting.message = conditions.Ready.message
+    end
+    return waiting
+  resource.customizations.health.azbind.dev_AzureProfile: *check

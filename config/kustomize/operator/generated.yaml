@@ -1,0 +1,494 @@
+# Generated from charts/azbind by `make manifests`. Do not edit.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: azbind
+  namespace: "azbind-system"
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  # A replica that cannot start must not block a node's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: azbind
+
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: azbind
+  namespace: "azbind-system"
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+---
+# RBAC cannot name fields, so the azbind-confinement policies narrow the writes further.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: azbind
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # What is asked for, where it goes, and who may have it.
+  - apiGroups: [azbind.dev]
+    resources: [workloadidentitybindings, azureprofiles, workloadidentitypolicies]
+    verbs: [get, list, watch]
+  # Finalizers and status.
+  - apiGroups: [azbind.dev]
+    resources:
+      - workloadidentitybindings
+      - workloadidentitybindings/status
+      - azureprofiles
+      - azureprofiles/status
+    verbs: [patch]
+  # The check at start that its own definitions are installed and current.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - workloadidentitybindings.azbind.dev
+      - azureprofiles.azbind.dev
+      - workloadidentitypolicies.azbind.dev
+    verbs: [get]
+  # Policies select namespaces by their labels.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  # Client ids are published in accounts and ConfigMaps, and withdrawn from them.
+  - apiGroups: [""]
+    resources: [serviceaccounts, configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  # Live pods show which identity they carry. A dry run shows which one a new pod would get.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create]
+  # restart.policy: Evict.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # An annotation restarts a workload, or wakes one whose pods were refused.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [get, list, patch]
+  # An annotation wakes a Job whose pods were refused.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, patch]
+  # An Argo Rollout restarts through spec.restartAt.
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [get, list, patch]
+  # Events say what was done; a repeated one is counted up.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # Federated credentials name the cluster's issuer.
+  - nonResourceURLs: [/.well-known/openid-configuration]
+    verbs: [get]
+---
+# Whoever may view a namespace may see its bindings.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: azbind-view
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [azbind.dev]
+    resources: [workloadidentitybindings]
+    verbs: [get, list, watch]
+---
+# Whoever may edit a namespace may ask for identities in it. Policies decide what is granted.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: azbind-edit
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [azbind.dev]
+    resources: [workloadidentitybindings]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: azbind
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: azbind
+subjects:
+  - kind: ServiceAccount
+    name: azbind
+    namespace: "azbind-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: azbind
+  namespace: "azbind-system"
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # Leader election.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [azbind]
+    verbs: [get, list, watch, update]
+  # The first leader creates the lease, and RBAC cannot limit that by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  # The client secrets that profiles name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: azbind
+  namespace: "azbind-system"
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: azbind
+subjects:
+  - kind: ServiceAccount
+    name: azbind
+    namespace: "azbind-system"
+
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: azbind
+  namespace: "azbind-system"
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: azbind
+  ports:
+    - name: http
+      port: 8080
+      targetPort: http
+
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: azbind
+  namespace: "azbind-system"
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: azbind
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  template:
+    metadata:
+      # Without azure.workload.identity/use, so that neither the webhook nor the guard has a say.
+      labels:
+        app.kubernetes.io/name: azbind
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: azbind
+      # The Service azbind would bring AZBIND_ variables of its own.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: operator
+          image: "localhost/azbind:0.1.0"
+          imagePullPolicy: IfNotPresent
+          env:
+            - name: AZBIND_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+            - name: AZBIND_CREDENTIAL
+              value: "workload-identity"
+            - name: AZBIND_LOG_FORMAT
+              value: "json"
+            - name: AZBIND_MAX_ROLLOUTS
+              value: "5"
+            - name: AZBIND_PACE
+              value: "1"
+            - name: AZURE_FEDERATED_TOKEN_FILE
+              value: "/var/run/secrets/azbind/token"
+            - name: RUST_LOG
+              value: "info"
+          ports:
+            - name: http
+              containerPort: 8080
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: http
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: http
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          # Puts the reason for a failed start into `kubectl describe pod`.
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: credentials
+              mountPath: /var/run/secrets/azbind
+              readOnly: true
+      volumes:
+        - name: credentials
+          projected:
+            sources:
+              # Whatever the operator's own credential, since a profile may use workload identity.
+              - serviceAccountToken:
+                  path: token
+                  audience: "api://AzureADTokenExchange"
+                  expirationSeconds: 3600
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: azbind
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: azbind
+      nodeSelector:
+        kubernetes.io/os: linux
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: azbind-confinement-workloads
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:azbind-system:azbind'
+  variables:
+    - name: new
+      expression: "object == null ? dyn({}) : dyn(object)"
+    - name: old
+      expression: "oldObject == null ? dyn({}) : dyn(oldObject)"
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, replicasets, statefulsets, daemonsets]
+        operations: [UPDATE]
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs]
+        operations: [UPDATE]
+      - apiGroups: [argoproj.io]
+        apiVersions: ["*"]
+        resources: [rollouts]
+        operations: [UPDATE]
+  validations:
+    # The API server itself counts up a DaemonSet's template generation, in an annotation.
+    - expression: >-
+        [[variables.new.?metadata.orValue({}), variables.old.?metadata.orValue({})]].all(m, m.all(side, side.all(k, k in ['annotations', 'name', 'namespace', 'uid', 'creationTimestamp', 'resourceVersion', 'generation', 'managedFields'] || m[0][?k] == m[1][?k]))) &&
+        [[variables.new.?metadata.?annotations.orValue({}), variables.old.?metadata.?annotations.orValue({})]].all(m, m.all(side, side.all(k, k.startsWith('azbind.dev/') || k == 'deprecated.daemonset.template.generation' || m[0][?k] == m[1][?k]))) &&
+        [[variables.new.?spec.orValue({}), variables.old.?spec.orValue({})]].all(m, m.all(side, side.all(k, k in ['template', 'restartAt'] || m[0][?k] == m[1][?k]))) &&
+        [[variables.new.?spec.?template.orValue({}), variables.old.?spec.?template.orValue({})]].all(m, m.all(side, side.all(k, k == 'metadata' || m[0][?k] == m[1][?k]))) &&
+        [[variables.new.?spec.?template.?metadata.orValue({}), variables.old.?spec.?template.?metadata.orValue({})]].all(m, m.all(side, side.all(k, k == 'annotations' || m[0][?k] == m[1][?k]))) &&
+        [[variables.new.?spec.?template.?metadata.?annotations.orValue({}), variables.old.?spec.?template.?metadata.?annotations.orValue({})]].all(m, m.all(side, side.all(k, k.startsWith('azbind.dev/') || m[0][?k] == m[1][?k])))
+      reason: Forbidden
+      message: on a workload, azbind may change only azbind.dev/ annotations and spec.restartAt
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: azbind-confinement-pods
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:azbind-system:azbind'
+  variables:
+    - name: new
+      expression: "object == null ? dyn({}) : dyn(object)"
+    - name: old
+      expression: "oldObject == null ? dyn({}) : dyn(oldObject)"
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+  validations:
+    - expression: request.?dryRun.orValue(false)
+      reason: Forbidden
+      message: azbind may create pods only as dry runs
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: azbind-confinement-outputs
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:azbind-system:azbind'
+  variables:
+    - name: new
+      expression: "object == null ? dyn({}) : dyn(object)"
+    - name: old
+      expression: "oldObject == null ? dyn({}) : dyn(oldObject)"
+    - name: marked
+      expression: "[variables.old, variables.new].map(o, 'azbind.dev/created' in o.?metadata.?annotations.orValue({}))"
+    # The mark counts only from birth, or it would be a way to claim anything.
+    - name: created
+      expression: "variables.marked[request.operation == 'CREATE' ? 1 : 0]"
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [serviceaccounts, configmaps]
+        operations: [CREATE, UPDATE, DELETE]
+  validations:
+    - expression: variables.created || (request.operation == 'UPDATE' && !variables.marked[1])
+      reason: Forbidden
+      message: azbind must mark what it creates with azbind.dev/created, may mark nothing else so, and may delete only what is marked
+    - expression: >-
+        variables.created || request.operation != 'UPDATE' ||
+        [[variables.new.?metadata.orValue({}), variables.old.?metadata.orValue({})]].all(m, m.all(side, side.all(k, k in ['annotations', 'labels', 'name', 'namespace', 'uid', 'creationTimestamp', 'resourceVersion', 'generation', 'managedFields'] || m[0][?k] == m[1][?k]))) &&
+        [[variables.new.?metadata.?annotations.orValue({}), variables.old.?metadata.?annotations.orValue({})]].all(m, m.all(side, side.all(k, k.startsWith('azbind.dev/') || k.startsWith('azure.workload.identity/') || m[0][?k] == m[1][?k]))) &&
+        [[variables.new.?metadata.?labels.orValue({}), variables.old.?metadata.?labels.orValue({})]].all(m, m.all(side, side.all(k, k.startsWith('azbind.dev/') || k.startsWith('azure.workload.identity/') || m[0][?k] == m[1][?k]))) &&
+        [variables.new, variables.old].all(side, side.all(k, k == 'metadata' || variables.new[?k] == variables.old[?k]))
+      reason: Forbidden
+      message: on what it did not create, azbind may change only azbind.dev/ and azure.workload.identity/ annotations and labels
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: azbind-confinement-specs
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:azbind-system:azbind'
+  variables:
+    - name: new
+      expression: "object == null ? dyn({}) : dyn(object)"
+    - name: old
+      expression: "oldObject == null ? dyn({}) : dyn(oldObject)"
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [azbind.dev]
+        apiVersions: ["*"]
+        resources: [workloadidentitybindings, azureprofiles]
+        operations: [UPDATE]
+  validations:
+    - expression: variables.new.?spec == variables.old.?spec
+      reason: Forbidden
+      message: azbind may not change the spec of a binding or a profile
+
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: azbind-confinement-workloads
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: azbind-confinement-workloads
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: azbind-confinement-pods
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: azbind-confinement-pods
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: azbind-confinement-outputs
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: azbind-confinement-outputs
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: azbind-confinement-specs
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: azbind-confinement-specs
+  validationActions: [Deny]
