@@ -17,8 +17,9 @@ help: ## List the targets
 build: ## Build the operator, the CLI and the simulator
 	cargo build --locked --workspace --bins
 
-crds: ## Regenerate crds/
+crds: ## Regenerate crds/, and the manifests made from it
 	cargo run --locked --bin crdgen -- crds
+	$(MAKE) manifests
 
 venv: $(VENV)/installed ## Install the Python packages that the tests need
 

@@ -66,11 +66,16 @@ class Layer:
         return packed.getvalue()
 
 
-def import_archive(bed: Bed, archive: Path) -> None:
-    """Import an OCI or Docker archive. Avoid the tag `latest`, which the kubelet would pull."""
+def ctr(bed: Bed, *args: str | Path) -> None:
+    """Run containerd's client on the real node."""
     node = f"/proc/{bed.supervisor.pid_of('node')}/ns"
     enter = ("nsenter", f"--mount={node}/mnt", f"--pid={node}/pid_for_children")
-    run(*enter, "ctr", "--namespace=k8s.io", "images", "import", archive.resolve())
+    run(*enter, "ctr", "--namespace=k8s.io", *args)
+
+
+def import_archive(bed: Bed, archive: Path) -> None:
+    """Import an OCI or Docker archive. Avoid the tag `latest`, which the kubelet would pull."""
+    ctr(bed, "images", "import", archive.resolve())
 
 
 def import_layer(

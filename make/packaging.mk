@@ -1,0 +1,46 @@
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+IMAGE ?= localhost/azbind:$(VERSION)
+RELEASE_TARGET_DIR ?= target
+RELEASE_BINS ?= azbind-operator
+# Only Mozilla's roots: the machine's own bundle may hold private ones.
+CA_ROOTS ?= /usr/share/ca-certificates/mozilla
+
+HOST = $(shell rustc --print host-tuple)
+# A store of its own, and a driver that needs no mounts.
+BUILDAH = buildah --root $(CURDIR)/.cache/buildah --runroot $(CURDIR)/.cache/buildah-run --storage-driver vfs
+CONDA = $(shell command -v micromamba || command -v mamba || command -v conda)
+ACTIONLINT := $(or $(shell command -v actionlint),.cache/actionlint/bin/actionlint)
+
+.PHONY: release image manifests lint-packaging
+
+# --target keeps the flag away from procedural macros, which cannot be static.
+release: ## Build the static, optimised operator as dist/azbind-operator
+	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(HOST) \
+		--target-dir $(RELEASE_TARGET_DIR) $(RELEASE_BINS:%=--bin %)
+	mkdir -p dist
+	install $(RELEASE_BINS:%=$(RELEASE_TARGET_DIR)/$(HOST)/release/%) dist/
+
+image: release ## Build the image as dist/azbind-image.tar (IMAGE=registry/name:tag names it)
+	awk 1 $(CA_ROOTS)/*.crt >dist/ca-certificates.crt
+	$(BUILDAH) build --quiet --isolation chroot --label org.opencontainers.image.version=$(VERSION) \
+		$(IMAGE_FLAGS) --tag $(IMAGE) .
+	rm -f dist/azbind-image.tar
+	$(BUILDAH) push --quiet $(IMAGE) docker-archive:dist/azbind-image.tar:$(IMAGE)
+	$(BUILDAH) rmi $(IMAGE) >/dev/null
+
+manifests: ## Regenerate the CRD chart and config/kustomize
+	PATH="$$(PYTHONPATH=e2e $(PYTHON) -c 'import bed.tools; print(bed.tools.locate())'):$$PATH" \
+		config/generate.sh
+
+test-node: image
+
+lint: lint-packaging
+
+lint-packaging: $(ACTIONLINT)
+	$(ACTIONLINT)
+	promtool test rules config/alerts-test.yaml
+
+.cache/actionlint/bin/actionlint:
+	$(if $(CONDA),,$(error install actionlint, or micromamba to have it fetched from conda-forge))
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/.cache/actionlint --override-channels \
+		--channel conda-forge actionlint
