@@ -97,7 +97,8 @@ async fn pass(
     passage: &mut Passage,
 ) -> Outcome {
     let settings = simulator.settings();
-    let caller = access::authenticate(&settings, request, caller)?;
+    let tenant = access::tenant(&simulator.world.lock(), segments)?;
+    let caller = access::authenticate(&settings, request, caller, tenant.as_deref())?;
     let route = Route::parse(request, segments)?;
     let mut call = Call {
         request,
@@ -108,7 +109,6 @@ async fn pass(
         staleness,
     };
 
-    access::check_tenant(&simulator.world.lock(), &call)?;
     if settings.throttling {
         let headers = simulator
             .limits
@@ -152,9 +152,15 @@ fn execute(world: &mut World, call: &Call) -> Outcome {
             Kind::Subscription | Kind::Provider | Kind::ManagementGroup | Kind::Operation,
             Verb::Get | Verb::List,
         ) => subscriptions::read(world, call),
-        (Kind::Subscription | Kind::Provider | Kind::ManagementGroup | Kind::Operation, _) => {
-            Err(call.unsupported())
-        }
+        (Kind::Inventory, Verb::List) => resources::inventory(world, call),
+        (
+            Kind::Subscription
+            | Kind::Provider
+            | Kind::ManagementGroup
+            | Kind::Operation
+            | Kind::Inventory,
+            _,
+        ) => Err(call.unsupported()),
         (Kind::Group, _) => resources::handle_group(world, call),
         (Kind::Resource, _) => resources::handle(world, call),
         (Kind::Identity, _) => identities::handle(world, call),

@@ -74,6 +74,8 @@ async fn main() -> anyhow::Result<()> {
     fs::create_dir_all(&args.state_dir)
         .with_context(|| format!("--state-dir {}", args.state_dir.display()))?;
     let state_dir = args.state_dir.canonicalize()?;
+    // Left by an earlier run, it would send callers to a port that nobody serves.
+    fs::remove_file(state_dir.join("sim.json")).ok();
     let listener = TcpListener::bind(args.listen)
         .await
         .with_context(|| format!("--listen {}", args.listen))?;

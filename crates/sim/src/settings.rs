@@ -52,8 +52,8 @@ impl Settings {
         merge(&mut merged, patch);
         let settings: Self = serde_json::from_value(merged)?;
         ensure!(
-            (0.001..=1e6).contains(&settings.clock_speed),
-            "clockSpeed must be between 0.001 and 1000000"
+            (1e-6..=1e6).contains(&settings.clock_speed),
+            "clockSpeed must be between 0.000001 and 1000000"
         );
         ensure!(settings.page_size != Some(0), "pageSize must be at least 1");
         ensure!(

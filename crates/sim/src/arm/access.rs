@@ -21,66 +21,64 @@ pub fn bearer(simulator: &Simulator, request: &Request) -> Option<Claims> {
         .filter(|_| scheme.eq_ignore_ascii_case("bearer"))
 }
 
-fn unauthenticated(code: &str, message: impl Into<String>) -> Refusal {
-    Refusal::new(401, code, message)
-        .with_header("www-authenticate", r#"Bearer error="invalid_token""#)
+/// The tenant of the subscription that a path names. ARM looks it up before it reads the token.
+pub fn tenant(world: &World, segments: &[&str]) -> Result<Option<String>, Refusal> {
+    match segments {
+        [first, id, ..] if first.eq_ignore_ascii_case("subscriptions") => {
+            match world.subscriptions.get(&id.to_lowercase()) {
+                Some(subscription) => Ok(Some(subscription.tenant.clone())),
+                None => Err(Refusal::new(
+                    404,
+                    "SubscriptionNotFound",
+                    format!("The subscription '{id}' could not be found."),
+                )),
+            }
+        }
+        _ => Ok(None),
+    }
 }
 
+/// A refusal names `tenant` in its challenge, which is how clients discover a subscription's.
 pub fn authenticate<'a>(
     settings: &Settings,
     request: &Request,
     claims: Option<&'a Claims>,
+    tenant: Option<&str>,
 ) -> Result<&'a Claims, Refusal> {
-    if request.header("authorization").is_none() {
-        return Err(unauthenticated(
-            "AuthenticationFailed",
-            "Authentication failed. The 'Authorization' header is missing.",
-        ));
-    }
-    let claims = claims.ok_or_else(|| {
-        unauthenticated("InvalidAuthenticationToken", "The access token is invalid.")
-    })?;
-    if claims.exp as f64 <= unix_now() {
-        return Err(unauthenticated(
-            "ExpiredAuthenticationToken",
-            "The access token has expired.",
-        ));
-    }
+    let origin = request.origin();
     // As in Azure, the endpoint's own URL is an audience too.
-    let audience = claims.aud.trim_end_matches('/');
-    if !settings.cloud.arm_audiences().contains(&audience) && audience != request.origin() {
-        let message = format!(
-            "The access token has been obtained for wrong audience or resource '{}'.",
-            claims.aud
-        );
-        return Err(unauthenticated(
+    let is_arm =
+        |audience: &str| settings.cloud.arm_audiences().contains(&audience) || audience == origin;
+    let (code, message) = match (claims, tenant) {
+        _ if request.header("authorization").is_none() => (
+            "AuthenticationFailed",
+            "Authentication failed. The 'Authorization' header is missing.".into(),
+        ),
+        (None, _) => (
+            "InvalidAuthenticationToken",
+            "The access token is invalid.".into(),
+        ),
+        (Some(claims), _) if claims.exp as f64 <= unix_now() => (
+            "ExpiredAuthenticationToken",
+            "The access token has expired.".into(),
+        ),
+        (Some(Claims { aud, .. }), _) if !is_arm(aud.trim_end_matches('/')) => (
             "InvalidAuthenticationTokenAudience",
-            message,
-        ));
-    }
-    Ok(claims)
-}
-
-pub fn check_tenant(world: &World, call: &Call) -> Result<(), Refusal> {
-    let target = &call.route.target;
-    let Some(subscription) = &target.subscription else {
-        return Ok(());
+            format!("The access token has been obtained for wrong audience or resource '{aud}'."),
+        ),
+        (Some(Claims { tid, .. }), Some(tenant)) if tid != tenant => (
+            "InvalidAuthenticationTokenTenant",
+            format!(
+                "The access token is from the wrong issuer 'https://sts.windows.net/{tid}/'. It must match the tenant 'https://sts.windows.net/{tenant}/' associated with this subscription."
+            ),
+        ),
+        (Some(claims), _) => return Ok(claims),
     };
-    match world.tenant_of(target) {
-        Some(tenant) if tenant == call.caller.tid => Ok(()),
-        Some(tenant) => {
-            let message = format!(
-                "The access token is from the wrong issuer 'https://sts.windows.net/{}/'. It must match the tenant 'https://sts.windows.net/{tenant}/' associated with this subscription.",
-                call.caller.tid,
-            );
-            Err(unauthenticated("InvalidAuthenticationTokenTenant", message))
-        }
-        None => Err(Refusal::new(
-            404,
-            "SubscriptionNotFound",
-            format!("The subscription '{subscription}' could not be found."),
-        )),
-    }
+    let challenge = format!(
+        r#"Bearer authorization_uri="{origin}/{}", error="invalid_token""#,
+        tenant.unwrap_or_default()
+    );
+    Err(Refusal::new(401, code, message).with_header("www-authenticate", challenge))
 }
 
 pub fn authorize(world: &World, call: &Call) -> Result<(), Refusal> {

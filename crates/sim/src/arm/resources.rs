@@ -163,6 +163,21 @@ pub fn handle_group(world: &mut World, call: &Call) -> Outcome {
     }
 }
 
+/// The top-level resources of a group or subscription.
+pub fn inventory(world: &World, call: &Call) -> Outcome {
+    let identities = world
+        .identities
+        .below(call.key(), call.view())
+        .map(|(key, row)| (key, &row.json));
+    let others = world.resources.below(call.key(), call.view());
+    let others = others.filter(|(_, row)| row.resource_type.matches('/').count() == 1);
+    let mut rows: Vec<_> = identities
+        .chain(others.map(|(key, row)| (key, &row.json)))
+        .collect();
+    rows.sort_unstable();
+    call.page(rows.into_iter(), |json| json.into())
+}
+
 pub fn handle(world: &mut World, call: &Call) -> Outcome {
     let route = call.route;
     require_group_in_path(call)?;

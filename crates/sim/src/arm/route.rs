@@ -13,6 +13,8 @@ pub enum Kind {
     /// The result of a group's deletion.
     Operation,
     Group,
+    /// The list of resources of every type.
+    Inventory,
     Identity,
     Credential,
     Assignment,
@@ -168,6 +170,7 @@ fn classify(scope: &Scope, resource_type: &str) -> Option<Kind> {
         "microsoft.resources/subscriptions/providers" if at_top => Kind::Provider,
         "microsoft.resources/subscriptions/operationresults" if at_top => Kind::Operation,
         "microsoft.resources/subscriptions/resourcegroups" if at_top => Kind::Group,
+        "microsoft.resources/subscriptions/resources" => Kind::Inventory,
         "microsoft.authorization/locks" => Kind::Lock,
         IDENTITIES if scope.resource.is_empty() => Kind::Identity,
         CREDENTIALS => Kind::Credential,

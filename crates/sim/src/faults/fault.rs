@@ -123,9 +123,16 @@ impl Fault<'_> {
         const MESSAGE: &str = "The simulator injected this fault.";
         match (self.service, status) {
             (Service::Arm, _) => Refusal::new(status, code, MESSAGE).into(),
-            (Service::Entra, 401) => Denial::client(70_002, MESSAGE).into(),
             (Service::Entra, _) => {
-                Denial::new(status, "temporarily_unavailable", 90_033, MESSAGE).into()
+                let (error, usual) = match status {
+                    401 => ("invalid_client", 70_002),
+                    400 => ("invalid_request", 90_023),
+                    _ => ("temporarily_unavailable", 90_033),
+                };
+                let number = code
+                    .strip_prefix("AADSTS")
+                    .and_then(|number| number.parse().ok());
+                Denial::new(status, error, number.unwrap_or(usual), MESSAGE).into()
             }
         }
     }

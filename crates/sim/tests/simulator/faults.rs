@@ -157,6 +157,12 @@ async fn only_an_outage_reaches_entra_unasked() {
     sim.token(&sim.about["owner"], ARM_SCOPE)
         .await
         .is("503 AADSTS90033");
+    sim.control("DELETE", "faults", NONE).await.is("204");
+    let flap = json!({"fault": "error", "status": 401, "code": "AADSTS70025", "service": "entra"});
+    sim.add("faults", flap).await;
+    sim.token(&sim.about["owner"], ARM_SCOPE)
+        .await
+        .is("401 AADSTS70025");
 
     sim.control("DELETE", "faults", NONE).await.is("204");
     sim.add("faults", json!({"fault": "outage"})).await;

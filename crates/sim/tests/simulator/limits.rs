@@ -14,7 +14,7 @@ use crate::{
 
 /// Its clock all but stands still, so no budget refills during a test.
 async fn throttled() -> Sim {
-    Sim::with(json!({"latency": "none", "clockSpeed": 0.001})).await
+    Sim::with(json!({"latency": "none", "clockSpeed": 1e-5})).await
 }
 
 #[tokio::test]
@@ -62,7 +62,7 @@ async fn the_identity_provider_limits_writes_per_identity_and_per_subscription()
         .says("busy");
     assert_eq!(
         refused.header("retry-after"),
-        Some("20000"),
+        Some("2000000"),
         "20 simulated seconds, in real ones"
     );
 

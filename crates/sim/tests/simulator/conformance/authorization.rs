@@ -2,7 +2,8 @@ use serde_json::json;
 
 use super::{custom_role, in_group, lists, lock};
 use crate::client::{
-    NONE, READER, authorization, credential, eventually, grant, guid, new_assignment, trust, with,
+    Answer, NONE, READER, authorization, credential, eventually, grant, guid, new_assignment,
+    trust, with,
 };
 
 const DNS_ZONE_CONTRIBUTOR: &str = "befefa01-2a29-4197-83a8-272ff33ce314";
@@ -177,6 +178,31 @@ async fn a_delete_lock_lets_things_be_created_but_not_removed() {
         for path in [&assignment, &credential, &identity, &group] {
             arm.expect("DELETE", path, NONE, "409 ScopeLocked").await;
         }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_call_without_a_token_learns_the_subscriptions_tenant() {
+    in_group(|arm, group| async move {
+        let (identity, _) = arm.add_identity(&group, "app").await;
+        let tenant = arm
+            .expect("GET", &identity, NONE, "200")
+            .await
+            .text("/properties/tenantId");
+        let anonymous = arm
+            .http
+            .get(format!("{}{group}?api-version=2021-04-01", arm.endpoint));
+        let refused = Answer::to(anonymous)
+            .await
+            .unwrap()
+            .is("401 AuthenticationFailed");
+        let challenge = refused.header("www-authenticate").unwrap();
+        assert!(
+            challenge.starts_with(r#"Bearer authorization_uri="https://"#),
+            "{challenge}"
+        );
+        assert!(challenge.contains(&format!(r#"/{tenant}""#)), "{challenge}");
     })
     .await;
 }

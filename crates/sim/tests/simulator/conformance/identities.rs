@@ -24,6 +24,7 @@ async fn an_identity_keeps_its_ids_until_it_is_recreated() {
         arm.expect("GET", &identity(&group, "APP"), NONE, "200")
             .await;
         lists(&arm, &identities(&group), &["app"]).await;
+        lists(&arm, &format!("{group}/resources"), &["app"]).await;
 
         arm.expect("DELETE", &path, NONE, "200").await;
         arm.expect("DELETE", &path, NONE, "204").await;
