@@ -61,3 +61,44 @@ where
     let service = service_fn(move |request| send(client.clone(), request));
     Client::new(service, namespace)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::{pending, ready};
+
+    use super::*;
+    use crate::leader::Elector;
+
+    fn request(method: Method) -> Request<Body> {
+        let request = Request::builder().method(method).uri("/api/v1/pods");
+        request.body(Body::empty()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_standby_reads_and_does_not_write() {
+        let server = service_fn(|_| ready(Ok::<_, BoxError>(Response::new(Body::empty()))));
+        let server = Client::new(server, "default");
+        let standby = Elector::new(server.clone(), "default").leadership();
+        let standby = fenced(server.clone(), standby);
+        let leader = fenced(server, Leadership::unopposed());
+
+        standby.send(request(Method::GET)).await.unwrap();
+        for method in [Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
+            leader.send(request(method.clone())).await.unwrap();
+            let error = standby.send(request(method)).await.unwrap_err().to_string();
+            assert!(error.contains("does not hold the lease"), "{error}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_server_is_given_up_on() {
+        let server = service_fn(|_| pending::<Result<Response<Body>, BoxError>>());
+        let client = wrap(Client::new(server, "default"), with_deadline);
+        let error = client
+            .send(request(Method::GET))
+            .await
+            .unwrap_err()
+            .to_string();
+        assert!(error.contains("did not answer within 30s"), "{error}");
+    }
+}
