@@ -2,7 +2,11 @@
 
 pub mod arm;
 pub mod azure;
+pub mod cluster;
 pub mod marks;
+pub mod plan;
+pub mod policy;
 pub mod profile;
+pub mod request;
 pub mod restart;
 pub mod usage;

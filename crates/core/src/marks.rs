@@ -103,6 +103,12 @@ impl Owner {
         format!("{stem}-{}", self.digest())
     }
 
+    /// Whether the name is one that `identity_name` gives this owner.
+    pub fn named_identity(&self, name: &str) -> bool {
+        name.to_ascii_lowercase()
+            .ends_with(&format!("-{}", self.digest()))
+    }
+
     pub fn credential_name(&self, issuer: &str, subject: &str) -> String {
         format!(
             "{}{}",

@@ -1,0 +1,236 @@
+//! The identity itself: whose it is, its creation, its tags and its deletion.
+
+use azbind_api::conditions::{kind, reason};
+
+use super::{
+    Notice,
+    holding::{Holding, insert},
+    observe::Need,
+    obstacle::{Obstacle, Progress, unless_refused},
+    planner::Planner,
+};
+use crate::{
+    azure::{Assignment, Call, Identity, Tags},
+    marks::{self, Owner, Tagged},
+    request::Request,
+};
+
+impl<'a> Planner<'a> {
+    pub fn ensure_identity(
+        &mut self,
+        target: &Holding,
+        request: &Request,
+    ) -> Progress<&'a Identity> {
+        let id = &target.id;
+        let identity = match self.identity(target, Need::Remembered)? {
+            Some(identity) => identity,
+            None if target.existing => {
+                let message = format!("identity {id} does not exist; azbind waits for it");
+                return Err(Obstacle::passing(reason::IDENTITY_NOT_FOUND, message).in_azure());
+            }
+            None => {
+                self.create_identity(target, &request.tags)?;
+                return Err(Obstacle::mismatch());
+            }
+        };
+        if !target.existing && !self.owns(target, identity)? {
+            let whose = Owner::from_tags(&identity.tags)
+                .map_or("does not carry this binding's tags".into(), |o| {
+                    format!("belongs to {o}")
+                });
+            let message = format!("identity {id} {whose}; choose another spec.identity.name");
+            return Err(Obstacle::stalled(reason::IDENTITY_CONFLICT, message).in_azure());
+        }
+        self.record_identity(target, identity);
+        self.record_mut(target).retiring_since = None;
+        Ok(identity)
+    }
+
+    fn create_identity(&mut self, target: &Holding, extra: &Tags) -> Progress {
+        let location = self.location(target.profile)?;
+        let name = target.id.name();
+        let notice = if self.recorded_principal(target).is_some() {
+            Notice::repair("identity", format!("identity {name} was deleted in Azure"))
+        } else {
+            Notice::new("IdentityCreated", format!("created identity {name}"))
+        };
+        let record = self.record_mut(target);
+        record.complete_since = None;
+        record.tag_keys = extra.keys().cloned().collect();
+        let tags = with_marks(extra.clone(), target.owner());
+        self.write(
+            target.profile,
+            Call::CreateIdentity {
+                id: target.id.clone(),
+                location,
+                tags,
+            },
+            Some(notice),
+        )
+    }
+
+    /// Tags decide. Where they have all been stripped, a credential's name does.
+    pub fn owns(&mut self, holding: &Holding, identity: &Identity) -> Progress<bool> {
+        let owner = holding.owner();
+        Ok(match owner.judge(&identity.tags) {
+            Tagged::Ours => true,
+            Tagged::Theirs => false,
+            Tagged::Unclear if !owner.named_identity(identity.id.name()) => false,
+            Tagged::Unclear => {
+                owner
+                    .tags()
+                    .iter()
+                    .any(|(key, _)| marks::tag(&identity.tags, key).is_some())
+                    || (self.credentials(holding, Need::Remembered)?.iter())
+                        .any(|credential| owner.made_credential(&credential.name))
+            }
+        })
+    }
+
+    pub fn ensure_tags(
+        &mut self,
+        target: &Holding,
+        identity: &Identity,
+        wanted: &Tags,
+    ) -> Progress {
+        if target.existing {
+            return Ok(());
+        }
+        // Another cluster may want other values. Only an edit of this spec overrules it, once.
+        let shared = self
+            .credentials(target, Need::Remembered)?
+            .iter()
+            .any(|c| target.made_elsewhere(c));
+        let overrule = !shared || !self.spec_is_old();
+
+        let placed = self
+            .record_before(target)
+            .map_or(&[][..], |record| &record.tag_keys);
+        let was_placed = |key: &str| placed.iter().any(|placed| placed.eq_ignore_ascii_case(key));
+        let mut tags = identity.tags.clone();
+        tags.retain(|key, _| !was_placed(key) || marks::tag(wanted, key).is_some());
+        for (key, value) in wanted {
+            if marks::tag(&tags, key).is_none_or(|found| found != value && overrule) {
+                set_tag(&mut tags, key, value);
+            }
+        }
+        let tags = with_marks(tags, target.owner());
+
+        if tags == identity.tags {
+            self.record_mut(target).tag_keys = wanted.keys().cloned().collect();
+            return Ok(());
+        }
+        for key in wanted.keys() {
+            insert(&mut self.record_mut(target).tag_keys, key.clone());
+        }
+        let changed = tags
+            .iter()
+            .filter(|&(key, value)| identity.tags.get(key) != Some(value));
+        let drifted: Vec<_> = (changed.map(|(key, _)| key.as_str()))
+            .filter(|key| was_placed(key) || marks::is_reserved_tag(key))
+            .collect();
+        let name = target.id.name();
+        let notice = if self.held_before(kind::IDENTITY_READY) && !drifted.is_empty() {
+            Notice::repair(
+                "tag",
+                format!(
+                    "identity {name} had a missing or different tag: {}",
+                    drifted.join(", ")
+                ),
+            )
+        } else {
+            Notice::new(
+                "IdentityTagged",
+                format!("updated the tags of identity {name}"),
+            )
+        };
+        self.set_tags(target, tags, Some(notice))
+    }
+
+    /// Puts stripped tags back while a credential still shows whose the identity is.
+    pub fn secure_ownership(&mut self, holding: &Holding, identity: &Identity) -> Progress {
+        if holding.owner().judge(&identity.tags) == Tagged::Unclear
+            && self.owns(holding, identity)?
+        {
+            self.set_tags(
+                holding,
+                with_marks(identity.tags.clone(), holding.owner()),
+                None,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn set_tags(&mut self, holding: &Holding, tags: Tags, notice: Option<Notice>) -> Progress {
+        self.identity(holding, Need::Fresh)?;
+        self.write(
+            holding.profile,
+            Call::SetTags {
+                id: holding.id.clone(),
+                tags,
+            },
+            notice,
+        )
+    }
+
+    /// Deletes the identity if it is the binding's and no other cluster or binding uses it.
+    pub fn delete_identity(&mut self, holding: &Holding, identity: Option<&Identity>) -> Progress {
+        let delete = Call::DeleteIdentity(holding.id.clone());
+        let Some(identity) = identity else {
+            // Its creation may have been the last thing before a crash, and not be visible yet.
+            let unfinished = self
+                .record_before(holding)
+                .is_some_and(|r| r.complete_since.is_none());
+            if unfinished && holding.owner().named_identity(holding.id.name()) {
+                return unless_refused(self.write(holding.profile, delete, None));
+            }
+            return Ok(());
+        };
+        if holding.owner().judge(&identity.tags) != Tagged::Ours {
+            return Ok(());
+        }
+
+        // Two clusters that leave together each look after removing their own credential,
+        // so the later one sees none.
+        let last_look = self.known.azure_history().find(|(call, _)| match call {
+            Call::ListCredentials(id) | Call::DeleteCredential { identity: id, .. } => {
+                *id == holding.id
+            }
+            _ => false,
+        });
+        if !matches!(last_look, Some((Call::ListCredentials(_), _))) {
+            return Err(self.repeat(
+                holding.profile,
+                Call::ListCredentials(holding.id.clone()),
+                None,
+            ));
+        }
+        let trusted = self.credentials(holding, Need::Fresh)?;
+        let claimed = |a: &Assignment| {
+            a.principal == identity.principal_id && !a.claims.is_empty()
+        };
+        if trusted.iter().any(|c| marks::is_azbind_credential(&c.name))
+            || self.known_assignments().any(claimed)
+        {
+            return Ok(());
+        }
+        let notice = Notice::new(
+            "IdentityDeleted",
+            format!("deleted identity {}", holding.id.name()),
+        );
+        self.write(holding.profile, delete, Some(notice))
+    }
+}
+
+fn with_marks(mut tags: Tags, owner: &Owner) -> Tags {
+    for (key, value) in owner.tags() {
+        set_tag(&mut tags, key, value);
+    }
+    tags
+}
+
+/// Keeps the spelling of a key that is there already.
+fn set_tag(tags: &mut Tags, key: &str, value: &str) {
+    let spelled = tags.keys().find(|found| found.eq_ignore_ascii_case(key));
+    tags.insert(spelled.map_or(key, String::as_str).to_owned(), value.into());
+}
