@@ -43,8 +43,11 @@ use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy, 
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-pub use self::{desired::output_keys, knowledge::{Check, Knowledge}};
 use self::planner::Planner;
+pub use self::{
+    desired::output_keys,
+    knowledge::{Check, Knowledge},
+};
 use crate::{
     arm::ClientId,
     azure, cluster,

@@ -4,6 +4,7 @@
 //! reconcilers, which are stopped by being dropped: each of their steps is safe to cut.
 
 mod args;
+mod bindings;
 mod cache;
 mod client;
 mod context;
@@ -181,8 +182,9 @@ async fn lead(cx: &Arc<Context>, elector: Option<&mut Elector>) -> anyhow::Error
     }
 }
 
-async fn reconcile(_cx: &Arc<Context>) -> anyhow::Error {
+async fn reconcile(cx: &Arc<Context>) -> anyhow::Error {
     let mut reconcilers = Tasks::default();
+    reconcilers.spawn("the binding reconciler", bindings::run(cx.clone()));
     reconcilers.first_to_end().await
 }
 

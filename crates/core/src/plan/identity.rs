@@ -206,9 +206,7 @@ impl<'a> Planner<'a> {
             ));
         }
         let trusted = self.credentials(holding, Need::Fresh)?;
-        let claimed = |a: &Assignment| {
-            a.principal == identity.principal_id && !a.claims.is_empty()
-        };
+        let claimed = |a: &Assignment| a.principal == identity.principal_id && !a.claims.is_empty();
         if trusted.iter().any(|c| marks::is_azbind_credential(&c.name))
             || self.known_assignments().any(claimed)
         {

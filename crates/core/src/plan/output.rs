@@ -17,7 +17,10 @@ use super::{
     obstacle::{Obstacle, Progress, Severity},
     planner::Planner,
 };
-use crate::{arm::ClientId, cluster::{Call, Field, Manager, Object, ObjectKey, OutputKind}};
+use crate::{
+    arm::ClientId,
+    cluster::{Call, Field, Manager, Object, ObjectKey, OutputKind},
+};
 
 /// An uninstall deletes the account a moment before the binding; bringing it back would only
 /// be in the way of the next install.

@@ -1,0 +1,88 @@
+//! The Azure side of a binding. It runs passes of [`azbind_core::plan`], and decides only when.
+
+mod cluster;
+mod gates;
+mod memory;
+mod pass;
+mod triggers;
+
+use std::{convert::Infallible, sync::Arc};
+
+use azbind_api::{
+    WorkloadIdentityBinding,
+    conditions::{self, kind},
+};
+use futures::{StreamExt, stream};
+use kube::runtime::{Controller, controller::Action, reflector::ObjectRef};
+use tracing::{Instrument, info_span};
+
+use self::{gates::Gates, memory::Memories, triggers::Triggers};
+use crate::context::Context;
+
+type Key = ObjectRef<WorkloadIdentityBinding>;
+
+struct Reconciler {
+    cx: Arc<Context>,
+    gates: Gates,
+    memories: Memories,
+    triggers: Triggers,
+}
+
+pub(crate) async fn run(cx: Arc<Context>) {
+    let memories = Memories::default();
+    let (triggers, triggered) = Triggers::start(&cx, memories.clone()).await;
+    let store = cx.cache.bindings.store();
+    let reconciler = Reconciler {
+        cx,
+        gates: Gates::default(),
+        memories,
+        triggers,
+    };
+    Controller::for_stream(stream::pending(), store)
+        .reconcile_on(triggered)
+        .run(
+            reconcile,
+            |_, never, _| match *never {},
+            Arc::new(reconciler),
+        )
+        .for_each(|_| async {})
+        .await;
+}
+
+/// Failures are part of the plan, which says when to try again.
+async fn reconcile(
+    binding: Arc<WorkloadIdentityBinding>,
+    reconciler: Arc<Reconciler>,
+) -> Result<Action, Infallible> {
+    let key = Key::from_obj(&binding);
+    reconciler.triggers.watch_outputs(&binding);
+
+    // After a start, bindings that are settled wait their turn for a drift check.
+    if is_settled(&binding) && !reconciler.memories.knows(&binding) {
+        reconciler.schedule_check(&binding, Default::default());
+        return Ok(Action::await_change());
+    }
+
+    let span = info_span!(
+        "binding",
+        namespace = binding.namespace(),
+        name = binding.name()
+    );
+    let _admitted = reconciler.gates.admit(&binding).await;
+    // Boxed, so that thousands of bindings waiting at the gate stay small.
+    let again = Box::pin(reconciler.pass(&binding).instrument(span)).await;
+    if reconciler.cx.cache.bindings.store().get(&key).is_none() {
+        reconciler.memories.forget(&key);
+    }
+    Ok(again.map_or_else(Action::await_change, Action::requeue))
+}
+
+/// Whether the binding works, and nobody is waiting for anything.
+fn is_settled(binding: &WorkloadIdentityBinding) -> bool {
+    !binding.is_deleting()
+        && binding.requested_reconcile().is_none()
+        && binding.status.as_ref().is_some_and(|status| {
+            Some(status.observed_generation) == binding.metadata.generation
+                && conditions::is_true(&status.conditions, kind::READY)
+        })
+}

@@ -1,0 +1,241 @@
+//! Performs the planner's calls to Kubernetes.
+
+use std::fmt::Debug;
+
+use azbind_api::{
+    AzureProfile, WorkloadIdentityBinding, binding::BindingStatus, conditions::kind, keys,
+};
+use azbind_core::{
+    cluster::{Call, Failure, Field, Fields, Object, ObjectKey, OutputKind, Reply, Version},
+    plan::Situation,
+};
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::core::v1::{ConfigMap, ServiceAccount},
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{
+    Api, CustomResourceExt, Error, Resource, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams, Preconditions},
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::context::Context;
+
+const STATUS_MANAGER: &str = "azbind/binding";
+const FINALIZER_MANAGER: &str = "azbind/finalizer";
+
+/// No object is at this version, so an apply with it can only create.
+const NO_VERSION: &str = "1";
+
+pub(super) async fn perform(
+    cx: &Context,
+    situation: &Situation,
+    call: &Call,
+) -> Result<Reply, Failure> {
+    let result = match call {
+        Call::Get(key) | Call::Apply { key, .. } | Call::Delete { key, .. } => match key.kind {
+            OutputKind::ServiceAccount => {
+                output::<ServiceAccount>(cx, &situation.binding, key, call).await
+            }
+            OutputKind::ConfigMap => output::<ConfigMap>(cx, &situation.binding, key, call).await,
+        },
+        Call::ListNeighbours => Ok(Reply::Bindings(
+            cx.cache
+                .bindings
+                .in_namespace(situation.binding.namespace()),
+        )),
+        Call::ListBindings => Ok(Reply::Bindings(cx.cache.bindings.all())),
+        Call::GetUsage => Ok(Reply::Usage(cx.pods.usage(&situation.binding))),
+        Call::GetDefinition => is_uninstalling(cx).await.map(Reply::Uninstalling),
+        Call::WriteStatus(status) => write_status(cx, &situation.binding, status).await,
+        Call::AddFinalizer => {
+            add_finalizer(&bindings(cx, &situation.binding), &situation.binding).await
+        }
+        Call::RemoveFinalizer => remove_finalizer(cx, &situation.binding).await,
+        Call::ProtectProfile(name) => match cx.cache.profiles.named(name) {
+            Some(profile) => add_finalizer(&Api::all(cx.client.clone()), &*profile).await,
+            None => return Err(Failure::Changed),
+        },
+        Call::FreezeProfile(name) => freeze(cx, name).await,
+    };
+    result.map_err(|error| match error {
+        Error::Api(status) if status.code == 409 || status.code == 404 => Failure::Changed,
+        Error::Api(status) => Failure::Other(status.message),
+        // The details hold addresses and ports, which would make status change with each try.
+        error => {
+            tracing::warn!(%error, "the API server did not answer");
+            Failure::Other("the API server did not answer".into())
+        }
+    })
+}
+
+trait Output:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
+{
+    fn reduce(self) -> Object;
+}
+
+impl Output for ServiceAccount {
+    fn reduce(self) -> Object {
+        Object::new(self.metadata, None)
+    }
+}
+
+impl Output for ConfigMap {
+    fn reduce(self) -> Object {
+        Object::new(self.metadata, self.data)
+    }
+}
+
+async fn output<K: Output>(
+    cx: &Context,
+    binding: &WorkloadIdentityBinding,
+    key: &ObjectKey,
+    call: &Call,
+) -> kube::Result<Reply> {
+    let api = Api::<K>::namespaced(cx.client.clone(), binding.namespace());
+    let object = match call {
+        Call::Apply {
+            fields, version, ..
+        } => {
+            let params = PatchParams::apply(&key.manager(binding.name())).force();
+            let manifest = manifest::<K>(&key.name, fields, version.as_ref());
+            Some(
+                api.patch(&key.name, &params, &Patch::Apply(manifest))
+                    .await?,
+            )
+        }
+        Call::Delete { version, .. } => {
+            let Version {
+                uid,
+                resource_version,
+            } = version.clone();
+            let unchanged = Preconditions {
+                uid: Some(uid),
+                resource_version: Some(resource_version),
+            };
+            api.delete(&key.name, &DeleteParams::default().preconditions(unchanged))
+                .await?;
+            return Ok(Reply::Done);
+        }
+        _ => api.get_opt(&key.name).await?,
+    };
+    Ok(Reply::Object(object.map(K::reduce)))
+}
+
+fn manifest<K: Output>(name: &str, fields: &Fields, version: Option<&Version>) -> Value {
+    let mut manifest = skeleton::<K>(name, version.map(|version| &version.uid));
+    manifest["metadata"]["resourceVersion"] =
+        version.map_or(NO_VERSION, |v| &v.resource_version).into();
+    for (field, value) in fields {
+        let map = match field {
+            Field::Annotation(_) => &mut manifest["metadata"]["annotations"],
+            Field::Label(_) => &mut manifest["metadata"]["labels"],
+            Field::Data(_) => &mut manifest["data"],
+        };
+        map[field.key()] = value.as_str().into();
+    }
+    manifest
+}
+
+/// With a UID, an apply can neither create the object nor reach a successor with its name.
+fn skeleton<K: Resource<DynamicType = ()>>(name: &str, uid: Option<&String>) -> Value {
+    let mut skeleton = json!({"apiVersion": K::api_version(&()), "kind": K::kind(&()), "metadata": {"name": name}});
+    if let Some(uid) = uid {
+        skeleton["metadata"]["uid"] = uid.as_str().into();
+    }
+    skeleton
+}
+
+fn bindings(cx: &Context, binding: &WorkloadIdentityBinding) -> Api<WorkloadIdentityBinding> {
+    Api::namespaced(cx.client.clone(), binding.namespace())
+}
+
+async fn write_status(
+    cx: &Context,
+    binding: &WorkloadIdentityBinding,
+    status: &BindingStatus,
+) -> kube::Result<Reply> {
+    let mut own = status.clone();
+    own.conditions
+        .retain(|condition| condition.type_ != kind::WORKLOADS_CURRENT);
+    own.outdated_workloads.clear();
+
+    let mut manifest =
+        skeleton::<WorkloadIdentityBinding>(binding.name(), binding.metadata.uid.as_ref());
+    manifest["status"] = json!(own);
+    // Leaving a list out would not empty it if a restore or a forger had written it.
+    let stored = json!(binding.status);
+    for (field, value) in stored.as_object().into_iter().flatten() {
+        if value.is_array() && field != "outdatedWorkloads" && manifest["status"][field].is_null() {
+            manifest["status"][field] = json!([]);
+        }
+    }
+    let params = PatchParams::apply(STATUS_MANAGER).force();
+    bindings(cx, binding)
+        .patch_status(binding.name(), &params, &Patch::Apply(manifest))
+        .await?;
+    Ok(Reply::Done)
+}
+
+async fn add_finalizer<K>(api: &Api<K>, object: &K) -> kube::Result<Reply>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    let name = object.name_any();
+    let mut manifest = skeleton::<K>(&name, object.meta().uid.as_ref());
+    manifest["metadata"]["finalizers"] = json!([keys::FINALIZER]);
+    api.patch_metadata(
+        &name,
+        &PatchParams::apply(FINALIZER_MANAGER),
+        &Patch::Apply(manifest),
+    )
+    .await?;
+    Ok(Reply::Done)
+}
+
+/// Not an apply, since a restore leaves the finalizer with another manager.
+async fn remove_finalizer(cx: &Context, binding: &WorkloadIdentityBinding) -> kube::Result<Reply> {
+    let api = bindings(cx, binding);
+    let current = api.get_metadata_opt(binding.name()).await?;
+    if let Some(current) = current.filter(|current| current.uid() == binding.uid()) {
+        let others: Vec<_> = current
+            .finalizers()
+            .iter()
+            .filter(|name| *name != keys::FINALIZER)
+            .collect();
+        let patch = json!({"metadata": {"resourceVersion": current.resource_version(), "finalizers": others}});
+        api.patch_metadata(
+            binding.name(),
+            &manager(FINALIZER_MANAGER),
+            &Patch::Merge(patch),
+        )
+        .await?;
+    }
+    Ok(Reply::Done)
+}
+
+async fn freeze(cx: &Context, profile: &str) -> kube::Result<Reply> {
+    let patch = Patch::Merge(json!({"status": {"frozen": true}}));
+    Api::<AzureProfile>::all(cx.client.clone())
+        .patch_status(profile, &manager(STATUS_MANAGER), &patch)
+        .await?;
+    Ok(Reply::Done)
+}
+
+fn manager(name: &str) -> PatchParams {
+    PatchParams {
+        field_manager: Some(name.into()),
+        ..PatchParams::default()
+    }
+}
+
+async fn is_uninstalling(cx: &Context) -> kube::Result<bool> {
+    let definitions = Api::<CustomResourceDefinition>::all(cx.client.clone());
+    let definition = definitions
+        .get_metadata_opt(WorkloadIdentityBinding::crd_name())
+        .await?;
+    Ok(definition.is_none_or(|definition| definition.metadata.deletion_timestamp.is_some()))
+}

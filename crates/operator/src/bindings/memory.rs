@@ -1,0 +1,150 @@
+//! What is kept about a binding between passes. All of it may be lost at any time.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use azbind_api::WorkloadIdentityBinding;
+use azbind_core::plan::{Knowledge, Retry};
+use parking_lot::Mutex;
+use tokio::task::AbortHandle;
+
+use super::{Key, Reconciler, gates::Permit};
+
+#[derive(Default)]
+pub(super) struct Memory {
+    uid: Option<String>,
+    pub knowledge: Knowledge,
+    /// What `knowledge` was gathered under. When that changes, a check is due.
+    pub basis: Option<u64>,
+    /// Passes in a row that asked for a retry.
+    pub failures: u32,
+    pub unready_since: Option<Instant>,
+    /// The binding's turn for a drift check has come.
+    pub turn: Permit,
+    timer: Option<Timer>,
+}
+
+struct Timer(AbortHandle);
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Memories(Arc<Mutex<HashMap<Key, Box<Memory>>>>);
+
+impl Memories {
+    pub fn knows(&self, binding: &WorkloadIdentityBinding) -> bool {
+        let memories = self.0.lock();
+        memories
+            .get(&Key::from_obj(binding))
+            .is_some_and(|known| known.uid == binding.metadata.uid)
+    }
+
+    /// A new binding under an old name starts afresh.
+    pub fn with<T>(
+        &self,
+        binding: &WorkloadIdentityBinding,
+        use_it: impl FnOnce(&mut Memory) -> T,
+    ) -> T {
+        let mut memories = self.0.lock();
+        let memory = memories.entry(Key::from_obj(binding)).or_default();
+        if memory.uid != binding.metadata.uid {
+            **memory = Memory {
+                uid: binding.metadata.uid.clone(),
+                ..Memory::default()
+            };
+        }
+        use_it(memory)
+    }
+
+    pub fn forget(&self, key: &Key) {
+        self.0.lock().remove(key);
+    }
+}
+
+impl Reconciler {
+    /// After the delay the binding queues for a drift check, outside the controller, so that a
+    /// user's change to it never waits behind other bindings' checks.
+    pub(super) fn schedule_check(&self, binding: &WorkloadIdentityBinding, delay: Duration) {
+        let key = Key::from_obj(binding);
+        let queue = self.gates.checks(&binding.spec.profile);
+        let (memories, wake) = (Arc::downgrade(&self.memories.0), self.triggers.waker());
+        // Spawned under the lock, so that the task finds the memory there.
+        self.memories.with(binding, |memory| {
+            let task = tokio::spawn(async move {
+                tokio::time::sleep(delay).await;
+                let turn = queue.acquire_owned().await.ok();
+                let Some(memories) = memories.upgrade() else {
+                    return;
+                };
+                if let Some(memory) = memories.lock().get_mut(&key) {
+                    memory.turn = turn;
+                }
+                wake.unbounded_send(key).ok();
+            });
+            memory.timer = Some(Timer(task.abort_handle()));
+        });
+    }
+}
+
+impl Memory {
+    /// The wait before the next attempt, which doubles with each failure in a row.
+    pub fn back_off(&mut self, retry: Option<Retry>) -> Option<Duration> {
+        let Some(retry) = retry else {
+            self.failures = 0;
+            return None;
+        };
+        let (first, longest) = if retry.slowly {
+            (5.0, 300.0)
+        } else {
+            (0.5, 60.0)
+        };
+        let seconds = f64::min(
+            first * 2f64.powi(self.failures.min(16).cast_signed()),
+            longest,
+        );
+        self.failures += 1;
+        Some(jitter(Duration::from_secs_f64(seconds)).max(retry.not_before))
+    }
+}
+
+/// Within a tenth either way, so that bindings made together drift apart.
+pub(super) fn jitter(delay: Duration) -> Duration {
+    delay.mul_f64(0.9 + 0.2 * fastrand::f64())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SOON: Retry = Retry {
+        slowly: false,
+        not_before: Duration::ZERO,
+    };
+
+    #[test]
+    fn the_wait_grows_to_a_limit_and_starts_again_after_success() {
+        let mut memory = Memory::default();
+        let waits: Vec<_> = (0..100)
+            .filter_map(|_| memory.back_off(Some(SOON)))
+            .collect();
+        assert!(waits[0] < Duration::from_secs(1) && waits[..7].is_sorted());
+        assert!((54..=66).contains(&waits[99].as_secs()));
+
+        assert_eq!(memory.back_off(None), None);
+        assert!(memory.back_off(Some(SOON)).unwrap() < Duration::from_secs(1));
+    }
+
+    #[test]
+    fn retry_after_is_never_cut_short() {
+        let not_before = Duration::from_secs(900);
+        let wait = Memory::default().back_off(Some(Retry { not_before, ..SOON }));
+        assert_eq!(wait, Some(not_before));
+    }
+}

@@ -1,0 +1,292 @@
+//! Which change in the cluster wakes which bindings.
+
+use std::{collections::HashMap, sync::Arc};
+
+use azbind_api::{
+    WorkloadIdentityBinding,
+    conditions::{self, kind, reason},
+    keys,
+};
+use azbind_core::{
+    cluster::{ObjectKey, OutputKind},
+    plan::output_keys,
+    policy,
+};
+use futures::{
+    FutureExt, Stream, StreamExt,
+    channel::mpsc::{self, UnboundedSender},
+    stream::{self, BoxStream},
+};
+use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
+use kube::{
+    Api, ResourceExt,
+    core::PartialObjectMeta,
+    runtime::{
+        WatchStreamExt,
+        watcher::{self, Event, watcher},
+    },
+};
+use parking_lot::Mutex;
+use tracing::warn;
+
+use super::{Key, memory::Memories};
+use crate::{
+    cache::{Cache, Change, Kind},
+    context::Context,
+};
+
+const PAGE_SIZE: u32 = 100;
+
+/// The bindings that publish to each object, by its namespace and key. Accounts and ConfigMaps
+/// are not cached: a pass reads the few that it needs.
+type Publishers = Arc<Mutex<HashMap<(String, ObjectKey), Vec<String>>>>;
+
+pub(super) struct Triggers {
+    publishers: Publishers,
+    waker: UnboundedSender<Key>,
+}
+
+impl Triggers {
+    /// The stream names every binding once, and then those that a change concerns.
+    pub async fn start(
+        cx: &Context,
+        memories: Memories,
+    ) -> (Self, impl Stream<Item = Key> + use<>) {
+        let publishers = Publishers::default();
+        let (waker, woken) = mpsc::unbounded();
+        let created = format!("{}=true", keys::OUTPUT);
+        let (accounts, config_maps) = tokio::join!(
+            outputs::<PartialObjectMeta<ServiceAccount>>(
+                cx,
+                OutputKind::ServiceAccount,
+                "",
+                &publishers
+            ),
+            outputs::<PartialObjectMeta<ConfigMap>>(
+                cx,
+                OutputKind::ConfigMap,
+                &created,
+                &publishers
+            ),
+        );
+        let mut surroundings = surroundings(cx);
+        // What is there already needs no second pass of every binding.
+        while let Some(Some(_)) = tokio::task::unconstrained(surroundings.next()).now_or_never() {}
+
+        let (cache, index) = (cx.cache.clone(), publishers.clone());
+        let bindings = cx.cache.bindings.changes().map(move |change| {
+            if let Some(old) = &change.old
+                && change.touches(|binding| (binding.uid(), binding.metadata.generation))
+            {
+                reindex(&index, old, change.new.as_deref());
+                if change.new.is_none() {
+                    memories.forget(&Key::from_obj(old));
+                }
+            }
+            concerned_by_binding(&cache, &change)
+        });
+        let batches = stream::select_all([bindings.boxed(), surroundings, accounts, config_maps]);
+        (
+            Self { publishers, waker },
+            stream::select(batches.flat_map(stream::iter), woken),
+        )
+    }
+
+    pub fn waker(&self) -> UnboundedSender<Key> {
+        self.waker.clone()
+    }
+
+    /// Must come before the pass reads the objects, or a change could fall in between.
+    pub fn watch_outputs(&self, binding: &WorkloadIdentityBinding) {
+        let mut publishers = self.publishers.lock();
+        for key in output_keys(binding) {
+            let names = publishers
+                .entry((binding.namespace().into(), key))
+                .or_default();
+            if !names.iter().any(|name| name == binding.name()) {
+                names.reserve_exact(1);
+                names.push(binding.name().into());
+            }
+        }
+    }
+}
+
+fn reindex(
+    publishers: &Publishers,
+    old: &WorkloadIdentityBinding,
+    new: Option<&WorkloadIdentityBinding>,
+) {
+    let kept = new.map(output_keys).unwrap_or_default();
+    let mut publishers = publishers.lock();
+    for key in output_keys(old)
+        .into_iter()
+        .filter(|key| !kept.contains(key))
+    {
+        let key = (old.namespace().into(), key);
+        if let Some(names) = publishers.get_mut(&key) {
+            names.retain(|name| name != old.name());
+            if names.is_empty() {
+                publishers.remove(&key);
+            }
+        }
+    }
+}
+
+/// Changes to status are ignored, or every report would cause another pass.
+fn concerned_by_binding(cache: &Cache, change: &Change<WorkloadIdentityBinding>) -> Vec<Key> {
+    let mut concerned = Vec::new();
+    let edited = change.touches(|b| (b.uid(), b.metadata.generation, b.is_deleting()));
+    if let Some(new) = &change.new {
+        let lost = |has: fn(&WorkloadIdentityBinding) -> bool| {
+            change.old.as_deref().is_some_and(has) && !has(new)
+        };
+        if edited
+            || change.touches(|binding| binding.annotations().get(keys::RECONCILE))
+            || lost(|binding| {
+                binding
+                    .finalizers()
+                    .iter()
+                    .any(|name| name == keys::FINALIZER)
+            })
+            || lost(|binding| ready_reason(binding).is_some())
+        {
+            concerned.push(Key::from_obj(new));
+        }
+    }
+    if let Some(old) = change.old.as_ref().filter(|_| edited) {
+        const WAITS_FOR_A_NEIGHBOUR: [&str; 4] = [
+            reason::POLICY_DENIED,
+            reason::SERVICE_ACCOUNT_CONFLICT,
+            reason::CONFIG_MAP_CONFLICT,
+            reason::HANDING_OVER,
+        ];
+        let mut neighbours = cache.bindings.in_namespace(old.namespace());
+        neighbours.retain(|other| {
+            ready_reason(other).is_some_and(|r| WAITS_FOR_A_NEIGHBOUR.contains(&r))
+        });
+        concerned.extend(keys_of(neighbours));
+    }
+    concerned
+}
+
+fn ready_reason(binding: &WorkloadIdentityBinding) -> Option<&str> {
+    Some(&conditions::find(&binding.status.as_ref()?.conditions, kind::READY)?.reason)
+}
+
+/// Profiles, policies, namespaces' labels and the issuer.
+fn surroundings(cx: &Context) -> BoxStream<'static, Vec<Key>> {
+    let cache = cx.cache.clone();
+    let profiles = cx.cache.profiles.changes().map(move |change| {
+        let mut bindings = Vec::new();
+        if change.touches(|p| {
+            (
+                p.uid(),
+                p.metadata.generation,
+                p.status.as_ref().and_then(|s| s.swept_issuers.last()),
+            )
+        }) {
+            bindings = cache.bindings.all();
+            bindings.retain(|binding| {
+                change
+                    .versions()
+                    .any(|p| binding.uses_profile(&p.name_any()))
+            });
+        }
+        keys_of(bindings)
+    });
+
+    let cache = cx.cache.clone();
+    let policies = cx.cache.policies.changes().map(move |change| {
+        let mut namespaces = Vec::new();
+        if change.touches(|policy| (policy.uid(), policy.metadata.generation)) {
+            namespaces = cache.namespaces.all();
+            namespaces.retain(|namespace| {
+                let (name, labels) = (namespace.name_any(), namespace.labels());
+                change
+                    .versions()
+                    .any(|policy| policy::selects(&policy.spec.namespaces, &name, labels))
+            });
+        }
+        keys_of(
+            namespaces
+                .iter()
+                .flat_map(|namespace| cache.bindings.in_namespace(&namespace.name_any())),
+        )
+    });
+
+    let cache = cx.cache.clone();
+    let namespaces = cx.cache.namespaces.changes().map(move |change| {
+        let relabelled = change
+            .new
+            .iter()
+            .filter(|_| change.touches(|namespace| namespace.labels()));
+        keys_of(relabelled.flat_map(|namespace| cache.bindings.in_namespace(&namespace.name_any())))
+    });
+
+    let cache = cx.cache.clone();
+    let issuer = cx
+        .sessions
+        .issuer
+        .changes()
+        .map(move |()| keys_of(cache.bindings.all()));
+
+    stream::select_all([
+        profiles.boxed(),
+        policies.boxed(),
+        namespaces.boxed(),
+        issuer.boxed(),
+    ])
+    .boxed()
+}
+
+/// Returns once the first list is over, so that no later change is missed.
+async fn outputs<K: Kind>(
+    cx: &Context,
+    kind: OutputKind,
+    selector: &str,
+    publishers: &Publishers,
+) -> BoxStream<'static, Vec<Key>> {
+    let config = watcher::Config::default()
+        .labels(selector)
+        .page_size(PAGE_SIZE);
+    let mut events = watcher(Api::<K>::all(cx.client.clone()), config)
+        .default_backoff()
+        .inspect(move |event| {
+            if let Err(error) = event {
+                warn!(?kind, %error, "watch failed; retrying");
+            }
+        })
+        .boxed();
+    while !matches!(events.next().await, Some(Ok(Event::InitDone)) | None) {}
+
+    let publishers = publishers.clone();
+    let concerned = move |event| {
+        let Ok(Event::Apply(object) | Event::InitApply(object) | Event::Delete(object)) = event
+        else {
+            return Vec::new();
+        };
+        let object: K = object;
+        let key = (
+            object.namespace().unwrap_or_default(),
+            ObjectKey {
+                kind,
+                name: object.name_any(),
+            },
+        );
+        let publishers = publishers.lock();
+        publishers
+            .get(&key)
+            .into_iter()
+            .flatten()
+            .map(|name| Key::new(name).within(&key.0))
+            .collect()
+    };
+    events.map(concerned).boxed()
+}
+
+fn keys_of(bindings: impl IntoIterator<Item = Arc<WorkloadIdentityBinding>>) -> Vec<Key> {
+    bindings
+        .into_iter()
+        .map(|binding| Key::from_obj(&binding))
+        .collect()
+}
