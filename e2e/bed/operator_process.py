@@ -103,10 +103,18 @@ class Operator:
             os.kill(pid, signal.SIGCONT)
 
     def await_ready(self) -> None:
+        lives: set[int | None] = {None}
+
+        def ready() -> bool:
+            lives.add(self.pid)
+            if len(lives) > 5:
+                raise BedError(f"{self.name} keeps ending")
+            return self.http("/readyz")[0] == 200
+
         try:
-            wait_for(f"{self.name} to be ready", lambda: self.http("/readyz")[0] == 200, 60)
+            wait_for(f"{self.name} to be ready", ready)
         except BedError as error:
-            raise BedError("\n".join([f"{error}. Its log ends:", *self.log()[-10:]])) from None
+            raise BedError("\n".join([f"{error}. Its log ends:", *self.log()[-5:]])) from None
 
     def http(self, path: str) -> tuple[int, str]:
         """Status and body of `/healthz`, `/readyz` or `/metrics`."""

@@ -17,7 +17,7 @@ TIMEOUT = float(os.environ.get("AZBIND_TEST_TIMEOUT", "90"))
 def eventually(probe: Callable[[], T | None], what: str = "", timeout: float = TIMEOUT) -> T:
     """Return the first truthy result of `probe`.
 
-    A failed assertion, a refused call and a missing key all count as "not yet".
+    A failed assertion, a refused call or connection, and a missing key all count as "not yet".
     """
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout
@@ -27,7 +27,7 @@ def eventually(probe: Callable[[], T | None], what: str = "", timeout: float = T
             if result := probe():
                 return result
             last = repr(result)
-        except (AssertionError, HttpError, LookupError) as error:
+        except (AssertionError, HttpError, LookupError, ConnectionError) as error:
             last = f"{type(error).__name__}: {error}"
         if time.monotonic() > deadline:
             raise AssertionError(
