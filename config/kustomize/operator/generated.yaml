@@ -27,6 +27,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 ---
 # RBAC cannot name fields, so the azbind-confinement policies narrow the writes further.
+# The operator checks for these at start: keep crates/operator/src/preflight.rs in step.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -71,18 +72,21 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # An annotation restarts a workload, or wakes one whose pods were refused.
+  # A template annotation restarts a workload.
   - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets, daemonsets]
-    verbs: [get, list, patch]
-  # An annotation wakes a Job whose pods were refused.
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [get, patch]
+  # Those that are short of pods are woken by an annotation.
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets, daemonsets]
+    verbs: [get, list, watch, patch]
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get, list, patch]
+    verbs: [list, watch, patch]
   # An Argo Rollout restarts through spec.restartAt.
   - apiGroups: [argoproj.io]
     resources: [rollouts]
-    verbs: [get, list, patch]
+    verbs: [get, patch]
   # Events say what was done; a repeated one is counted up.
   - apiGroups: [events.k8s.io]
     resources: [events]

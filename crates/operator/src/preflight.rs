@@ -29,8 +29,9 @@ const CLUSTER_RULES: &[Rule] = &[
     ("get list watch create patch delete", "", "serviceaccounts configmaps"),
     ("get list watch create", "", "pods"),
     ("create", "", "pods/eviction"),
-    ("get list patch", "apps", "deployments replicasets statefulsets daemonsets"),
-    ("get list patch", "batch", "jobs"),
+    ("get patch", "apps", "deployments"),
+    ("get list watch patch", "apps", "replicasets statefulsets daemonsets"),
+    ("list watch patch", "batch", "jobs"),
     ("create patch", "events.k8s.io", "events"),
 ];
 const DEFINITIONS: Rule = ("get", "apiextensions.k8s.io", "customresourcedefinitions");

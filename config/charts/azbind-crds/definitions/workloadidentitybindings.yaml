@@ -507,6 +507,36 @@ spec:
                     reason:
                       description: In one word, what azbind is doing about it, or why it does nothing.
                       type: string
+                    restart:
+                      description: The restart that azbind has begun, until it is complete.
+                      nullable: true
+                      properties:
+                        attempts:
+                          description: Rollouts so far, or evictions since one last helped.
+                          format: int32
+                          type: integer
+                        progressedAt:
+                          description: When the last step was taken, or the last pod was replaced.
+                          format: date-time
+                          type: string
+                        remaining:
+                          description: The fewest out-of-date pods that it has had since the restart began.
+                          format: int32
+                          type: integer
+                        replicas:
+                          description: How many pods the workload had at the last step.
+                          format: int32
+                          type: integer
+                        target:
+                          description: A digest of what the pods are to pick up. Attempts count anew when it changes.
+                          type: string
+                      required:
+                      - attempts
+                      - progressedAt
+                      - remaining
+                      - replicas
+                      - target
+                      type: object
                   required:
                   - kind
                   - message

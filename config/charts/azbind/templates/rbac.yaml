@@ -4,6 +4,7 @@ metadata:
   {{- include "azbind.metadata" . | nindent 2 }}
 ---
 # RBAC cannot name fields, so the azbind-confinement policies narrow the writes further.
+# The operator checks for these at start: keep crates/operator/src/preflight.rs in step.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
