@@ -3,10 +3,12 @@
 pub mod arm;
 pub mod azure;
 pub mod cluster;
+pub mod issuer;
 pub mod marks;
 pub mod plan;
 pub mod policy;
 pub mod profile;
 pub mod request;
 pub mod restart;
+pub mod sweep;
 pub mod usage;

@@ -13,6 +13,7 @@ mod http;
 mod leader;
 mod metrics;
 mod preflight;
+mod profiles;
 mod sessions;
 mod workloads;
 
@@ -185,6 +186,7 @@ async fn lead(cx: &Arc<Context>, elector: Option<&mut Elector>) -> anyhow::Error
 async fn reconcile(cx: &Arc<Context>) -> anyhow::Error {
     let mut reconcilers = Tasks::default();
     reconcilers.spawn("the binding reconciler", bindings::run(cx.clone()));
+    reconcilers.spawn("the profile reconciler", profiles::run(cx.clone()));
     reconcilers.first_to_end().await
 }
 
