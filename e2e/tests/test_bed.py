@@ -12,12 +12,13 @@ from bed import launch
 from bed.azwi import SKIP_CONTAINERS, TOKEN_EXPIRATION
 from bed.stand_in_node import FINISH_AFTER, READY_AFTER, READY_NEEDS_ENV
 from bed.util import BedError
-from bed.webhooks import SIDECAR
+from bed.webhooks import AZWI_CONFIGURATION, SIDECAR
 from harness import (
     CLIENT_ID,
     REPO,
     TENANT_ID,
     Bed,
+    beds,
     claims,
     client_ids,
     eventually,
@@ -209,3 +210,26 @@ def test_a_second_cluster_shares_azure_but_not_the_issuer(bed, private_bed, tena
     own_token = second.kube.token("azbind", "azbind-system")
     assert eventually(lambda: bed.azure.exchange(second.operator.client_id, own_token))
     refused(lambda: bed.azure.exchange(bed.operator.client_id, own_token), "AADSTS700211")
+
+
+@pytest.mark.exclusive
+def test_whatever_an_exclusive_test_breaks_is_restored(bed, tenant_on):
+    settings, profile = bed.azure.settings(), bed.kube.get("AzureProfile", "default")["spec"]
+    with beds.restored_afterwards(bed):
+        bed.another_operator().start()
+        bed.operator.stop()
+        bed.azure.configure(pageSize=1, lag={"role": 5}, unconfirmed={"smallPages": True})
+        bed.azure.control("POST", "faults", {"fault": "outage"})
+        bed.kube.patch("AzureProfile", "default", {"spec": {"tags": {"left": "over"}}})
+        bed.kube.delete("MutatingWebhookConfiguration", AZWI_CONFIGURATION)
+        bed.kube.delete("CustomResourceDefinition", "workloadidentitybindings.azbind.dev")
+        bed.restart_api_server("--enable-admission-plugins=AlwaysPullImages")
+
+    assert bed.azure.settings() == settings
+    assert bed.kube.get("AzureProfile", "default")["spec"] == profile
+    assert bed.another_operator().pid is None
+    tenant = tenant_on(bed)
+    binding = tenant.bind()
+    tenant.apply(manifests.deployment())
+    (pod,) = tenant.wait_for_pods(client_id=binding.client_id)
+    assert pod["spec"]["containers"][0]["imagePullPolicy"] != "Always"
