@@ -64,10 +64,7 @@ class SharedBed:
 
     @contextmanager
     def use(self, *, exclusive: bool) -> Iterator[Bed]:
-        with self.bed.network(), (self._folder / "use.lock").open("w") as use:
-            # Whoever waits holds the turnstile, so a stream of sharers cannot starve anybody.
-            with self._lock("turnstile", fcntl.LOCK_EX):
-                fcntl.flock(use, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+        with self.bed.network(), self._lock("use", fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH):
             if exclusive:
                 with restored_afterwards(self.bed):
                     yield self.bed
