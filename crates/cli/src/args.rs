@@ -1,0 +1,47 @@
+//! The commands, and the flags that all of them share.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::ui::Format;
+
+/// Set up, preview, explain and migrate Azure workload identity.
+#[derive(Parser)]
+#[command(name = "azbind", version, after_help = crate::exit::HELP)]
+pub(crate) struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Global {
+    /// The kubeconfig file [default: $KUBECONFIG or ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+
+    /// The namespace [default: the context's]
+    #[arg(short, long, global = true)]
+    pub namespace: Option<String>,
+
+    /// Print data for programs in place of text
+    #[arg(short, long, global = true, value_name = "FORMAT")]
+    pub output: Option<Format>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Check each link of the chain, and name the broken one with its fix
+    Doctor(crate::doctor::Args),
+
+    /// Print a shell's completion script
+    Completion { shell: clap_complete::Shell },
+}

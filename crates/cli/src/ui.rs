@@ -1,0 +1,145 @@
+//! Everything that reaches the terminal.
+//!
+//! Text is built from [`Line`]s, which escape control characters, so a name from Azure or the
+//! cluster cannot move the cursor or forge a line. Colour is dropped when the stream is not a
+//! terminal.
+
+use std::{
+    fmt::{self, Display, Write as _},
+    io::{self, Write as _},
+    time::Duration,
+};
+
+use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressFinish};
+use serde::Serialize;
+
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const WARN: Style = AnsiColor::Yellow.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Json,
+    Yaml,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Line(String);
+
+impl Line {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn plain(self, text: impl Display) -> Self {
+        self.styled(Style::new(), text)
+    }
+
+    pub fn styled(mut self, style: Style, text: impl Display) -> Self {
+        let text = escape(&text.to_string(), is_unprintable);
+        _ = write!(self.0, "{style}{text}{style:#}");
+        self
+    }
+
+    pub fn then(mut self, rest: &Self) -> Self {
+        self.0.push_str(&rest.0);
+        self
+    }
+}
+
+impl Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Prints a command's result: `value` as data if `-o` asks for it, and otherwise as text.
+pub(crate) fn show<T: Serialize>(
+    format: Option<Format>,
+    value: &T,
+    text: impl FnOnce(&T) -> Vec<Line>,
+) -> anyhow::Result<()> {
+    match format {
+        Some(format) => data(format, value),
+        None => Ok(print(&text(value))?),
+    }
+}
+
+pub(crate) fn print(lines: &[Line]) -> io::Result<()> {
+    let mut out = anstream::stdout().lock();
+    lines.iter().try_for_each(|line| writeln!(out, "{line}"))
+}
+
+pub(crate) fn data(format: Format, value: &impl Serialize) -> anyhow::Result<()> {
+    let text = match format {
+        Format::Json => serde_json::to_string_pretty(value)? + "\n",
+        Format::Yaml => serde_saphyr::to_string(value)?,
+    };
+    Ok(verbatim(&text)?)
+}
+
+/// Prints text of several lines, such as a manifest.
+pub(crate) fn verbatim(text: &str) -> io::Result<()> {
+    let text = escape(text, |c| is_unprintable(c) && !matches!(c, '\n' | '\t'));
+    io::stdout().lock().write_all(text.as_bytes())
+}
+
+/// Tells the person something on standard error, which keeps standard output fit for a pipe.
+pub(crate) fn note(line: &Line) {
+    // There is nowhere left to report a failure.
+    _ = writeln!(anstream::stderr(), "{line}");
+}
+
+pub(crate) fn warning(text: impl Display) {
+    note(&Line::new().styled(WARN.bold(), "warning: ").plain(text));
+}
+
+pub(crate) fn error(text: impl Display) {
+    note(&Line::new().styled(BAD.bold(), "error: ").plain(text));
+}
+
+/// A spinner on standard error, if that is a terminal. Dropping it clears it.
+pub(crate) struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn start(doing: impl Display) -> Self {
+        let progress = Self(ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear));
+        progress.set(doing);
+        progress.0.enable_steady_tick(Duration::from_millis(120));
+        progress
+    }
+
+    pub fn set(&self, doing: impl Display) {
+        self.0.set_message(Line::new().plain(doing).0);
+    }
+}
+
+/// "1 binding", "2 bindings".
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    match (number, noun.strip_suffix('y')) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) if !stem.ends_with('e') => format!("{number} {stem}ies"),
+        _ => format!("{number} {noun}s"),
+    }
+}
+
+/// Control characters, and those that reorder the text around them.
+fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// JSON and YAML read this form back as the same character.
+fn escape(text: &str, unfit: impl Fn(char) -> bool) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if unfit(c) {
+            _ = write!(escaped, "\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
