@@ -4,8 +4,10 @@ import json
 import re
 from typing import Any
 
+from bed.azwi import USE
 from bed.config import OPERATOR_NAMESPACE, OPERATOR_USER
 from bed.handle import Bed
+from bed.https import HttpError
 from bed.util import REPO, Json
 
 API_VERSION = "azbind.dev/v1alpha1"
@@ -41,6 +43,22 @@ def install(bed: Bed) -> None:
     rendered = bed.run("helm", "template", "azbind", CHART, "-n", OPERATOR_NAMESPACE).stdout
     _apply(bed, [part for part in rendered.split("\n---\n") if not _NOT_INSTALLED.search(part)])
     bed.kube.apply(profile(bed, "default"), manager="bed", force=True)
+
+
+def guard_holds(bed: Bed) -> bool:
+    """The API server takes up to a second to enforce a new admission policy."""
+    labels = {USE: "true", "azbind.dev/guard": "true"}
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "probe", "labels": labels},
+        "spec": {"containers": [{"name": "main", "image": "none"}]},
+    }
+    try:
+        bed.kube.create(pod, dry_run=True)
+    except HttpError as error:
+        return "has no AZURE_CLIENT_ID" in error.message
+    return False
 
 
 def _apply(bed: Bed, documents: list[str]) -> None:

@@ -119,6 +119,8 @@ def _start(bed: Bed) -> None:
 
     wait_for("the webhooks", lambda: _is_listening(bed.config.webhook_port))
     wait_for("the controller manager", lambda: bed.kube.find("ServiceAccount", "default"))
+    if options.install:
+        wait_for("the guard", lambda: install.guard_holds(bed))
     if bed.has_real_node:
         real_node.await_ready(bed)
 

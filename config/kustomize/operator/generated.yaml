@@ -453,6 +453,125 @@ spec:
       message: azbind may not change the spec of a binding or a profile
 
 ---
+# For the accounts that a binding publishes on. The bindings of the pod's namespace are the parameters.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: azbind-guard-bound
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  # Pods must still start once the CRD is gone.
+  failurePolicy: Ignore
+  paramKind:
+    apiVersion: azbind.dev/v1alpha1
+    kind: WorkloadIdentityBinding
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        azure.workload.identity/use: "true"
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+  variables:
+    - name: skipped
+      expression: >-
+        object.metadata.?annotations[?'azure.workload.identity/skip-containers'].orValue('')
+        .split(';').map(name, name.trim())
+    - name: containers
+      expression: >-
+        (object.spec.?initContainers.orValue([]) + object.spec.containers)
+        .filter(c, !(c.name in variables.skipped))
+    # Older webhooks inject an empty value where newer ones inject nothing.
+    - name: lacking
+      expression: >-
+        variables.containers.filter(c, !c.?env.orValue([]).exists(e,
+        e.name == 'AZURE_CLIENT_ID' && (has(e.valueFrom) || e.?value.orValue('') != '')))
+  matchConditions:
+    - name: not-the-operator
+      expression: >-
+        request.namespace != "azbind-system" || object.spec.serviceAccountName != 'azbind'
+    # A binding that is being deleted will publish nothing more, so there is nothing to wait for.
+    - name: bound
+      expression: >-
+        !has(params.metadata.deletionTimestamp) && (has(params.spec.serviceAccounts)
+        ? params.spec.serviceAccounts.exists(a, a.name == object.spec.serviceAccountName && a.mode != 'FederateOnly')
+        : params.metadata.name == object.spec.serviceAccountName)
+  validations:
+    - expression: size(variables.lacking) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'container ' + variables.lacking[0].name + ' has no AZURE_CLIENT_ID: waiting for ' +
+        (params.?status.?serviceAccounts.orValue([]).exists(a, a.name == object.spec.serviceAccountName && a.state == 'Published')
+        ? 'the azure-workload-identity webhook to inject the client id that WorkloadIdentityBinding ' + params.metadata.name + ' has published'
+        : 'WorkloadIdentityBinding ' + params.metadata.name + ' to publish a client id') +
+        ' on ServiceAccount ' + object.spec.serviceAccountName
+    - expression: >-
+        variables.containers.all(c, c.?env.orValue([]).all(e, e.name != 'AZURE_CLIENT_ID' ||
+        !(e.?value.orValue('').lowerAscii() in params.?status.?previousClientIds.orValue([]))))
+      reason: Forbidden
+      messageExpression: >-
+        'a container has an AZURE_CLIENT_ID that WorkloadIdentityBinding ' + params.metadata.name +
+        ' has replaced: waiting for the azure-workload-identity webhook to inject the new one from ServiceAccount ' +
+        object.spec.serviceAccountName + '. If the pod sets the variable itself, remove it'
+    # A full quota hides what a dry run would have been given. The operator then asks here,
+    # since policies run before the quota is checked. It parses this message.
+    - expression: >-
+        !request.?dryRun.orValue(false) || !object.metadata.?annotations[?'azbind.dev/probe'].hasValue()
+      reason: Forbidden
+      messageExpression: >-
+        'azbind probe: ' + variables.containers.map(c, c.name + '=' +
+        c.env.filter(e, e.name == 'AZURE_CLIENT_ID')[0].?value.orValue('')).join(',')
+---
+# For pods that may arrive before their binding does. It is opt-in, because some workloads
+# rightly carry the webhook's label and no client id.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: azbind-guard-strict
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        azure.workload.identity/use: "true"
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+  variables:
+    - name: skipped
+      expression: >-
+        object.metadata.?annotations[?'azure.workload.identity/skip-containers'].orValue('')
+        .split(';').map(name, name.trim())
+    - name: containers
+      expression: >-
+        (object.spec.?initContainers.orValue([]) + object.spec.containers)
+        .filter(c, !(c.name in variables.skipped))
+    # Older webhooks inject an empty value where newer ones inject nothing.
+    - name: lacking
+      expression: >-
+        variables.containers.filter(c, !c.?env.orValue([]).exists(e,
+        e.name == 'AZURE_CLIENT_ID' && (has(e.valueFrom) || e.?value.orValue('') != '')))
+  matchConditions:
+    - name: not-the-operator
+      expression: >-
+        request.namespace != "azbind-system" || object.spec.serviceAccountName != 'azbind'
+  validations:
+    - expression: size(variables.lacking) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'container ' + variables.lacking[0].name + ' has no AZURE_CLIENT_ID: waiting for a WorkloadIdentityBinding ' +
+        'to publish a client id on ServiceAccount ' + object.spec.serviceAccountName +
+        ', and for the azure-workload-identity webhook to inject it'
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -496,3 +615,47 @@ metadata:
 spec:
   policyName: azbind-confinement-specs
   validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: azbind-guard-bound
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: azbind-guard-bound
+  validationActions: [Deny]
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: azbind-guard-strict-namespaces
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: azbind-guard-strict
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - {key: azbind.dev/guard, operator: In, values: ["true"]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: azbind-guard-strict-pods
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: azbind-guard-strict
+  validationActions: [Deny]
+  matchResources:
+    objectSelector:
+      matchExpressions:
+        - {key: azbind.dev/guard, operator: In, values: ["true"]}

@@ -2,15 +2,28 @@
 //!
 //! Everything follows from what live pods carry, never from having seen an event, so a
 //! decision can be made again at any time with the same result.
+//!
+//! ```text
+//! Pod ─▶ PodSummary ─▶ Published::judge ─▶ Case::decide ─▶ Probe ─▶ Step
+//!                       (one pod)          (one workload)  (dry run)
+//! ```
 
+mod case;
+mod decide;
 mod pod;
+mod probe;
 mod published;
+mod report;
 mod wake;
 mod workload;
 
 pub use self::{
+    case::{Case, Objects},
+    decide::{Decision, Step},
     pod::PodSummary,
+    probe::{Admission, Probe},
     published::{Published, Verdict},
+    report::{MAX_LISTED, Report, State, is_rolling},
     wake::{Shortage, Wake},
     workload::{Workload, WorkloadKind, WorkloadRef},
 };

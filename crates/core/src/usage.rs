@@ -6,7 +6,7 @@ use azbind_api::WorkloadIdentityBinding;
 
 use crate::{
     arm::ClientId,
-    restart::{PodSummary, Published, Shortage},
+    restart::{PodSummary, Published, Shortage, is_rolling},
 };
 
 /// The workload side's answer to "may a replaced identity go?".
@@ -32,6 +32,9 @@ impl Usage {
             starting: (shortages.into_iter()).any(|short| binding.annotates(&short.account)),
             ..Self::default()
         };
+        // Between its old and its new pods, a Deployment that recreates them has neither.
+        let mut workloads = binding.status.iter().flat_map(|s| &s.outdated_workloads);
+        usage.starting |= !binding.is_deleting() && workloads.any(is_rolling);
         for pod in pods {
             usage.carried.extend(pod.client_ids());
             usage.reads_old_config |= published.is_some_and(|p| p.read_old_config(pod));

@@ -187,6 +187,7 @@ async fn reconcile(cx: &Arc<Context>) -> anyhow::Error {
     let mut reconcilers = Tasks::default();
     reconcilers.spawn("the binding reconciler", bindings::run(cx.clone()));
     reconcilers.spawn("the profile reconciler", profiles::run(cx.clone()));
+    reconcilers.spawn("the workload reconciler", workloads::run(cx.clone()));
     reconcilers.first_to_end().await
 }
 

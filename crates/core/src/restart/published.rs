@@ -54,6 +54,21 @@ impl<'a> Published<'a> {
         published(&self.status.service_accounts).any(|output| output.name == account)
     }
 
+    /// The binding that wakes and restarts the account's workloads, if that is another one. Of
+    /// those that publish the same id on it, the oldest that is not suspended does.
+    pub fn yields_to<'n>(
+        &self,
+        account: &str,
+        neighbours: &[&'n WorkloadIdentityBinding],
+    ) -> Option<&'n str> {
+        let is_twin = |other: Published| other.client_id == self.client_id && other.is_on(account);
+        let twins = neighbours.iter().copied();
+        let first = twins
+            .filter(|other| !other.is_deleting() && Published::of(other).is_some_and(is_twin))
+            .min_by_key(|b| (b.spec.suspend, &b.metadata.creation_timestamp, b.name()))?;
+        (first.name() != self.binding.name()).then_some(first.name())
+    }
+
     /// `None` for a pod that takes nothing from the binding. The pod must be of its namespace.
     pub fn judge(&self, pod: &PodSummary) -> Option<Verdict> {
         let by_account = self.is_on(&pod.account) && (pod.labelled || !pod.ids.is_empty());

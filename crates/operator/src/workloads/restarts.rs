@@ -1,0 +1,261 @@
+//! One pass over a binding's workloads: decide, store the decisions in status, then act.
+
+use std::{sync::Arc, time::Duration};
+
+use azbind_api::{WorkloadIdentityBinding, binding::OutdatedWorkload};
+use azbind_core::restart::{
+    Admission, Case, Decision, MAX_LISTED, PodSummary, Published, Report, State, Step, is_rolling,
+};
+use jiff::Timestamp;
+use kube::{Error, Resource, ResourceExt, runtime::events::EventType};
+use tracing::{info, warn};
+
+use super::{RETRY, cluster::Cluster, turns::Turn};
+use crate::context::Context;
+
+/// Deployments, budgets and webhooks are not watched, so a wait on them is polled: quickly at
+/// first, and more slowly as it lasts.
+const POLL: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+
+/// Enough for the cache to show the version that a write collided with.
+const AFTER_CONFLICT: Duration = Duration::from_millis(200);
+
+/// What becomes of one workload in this pass.
+struct Outcome<'a> {
+    case: Case<'a>,
+    state: State,
+    entry: OutdatedWorkload,
+    action: Option<Action<'a>>,
+}
+
+struct Action<'a> {
+    step: Step,
+    pod: &'a PodSummary,
+    version: Option<String>,
+}
+
+/// Says when to look again, if nothing that is watched would tell.
+pub(super) async fn pass(
+    cx: &Context,
+    binding: &WorkloadIdentityBinding,
+    published: &Published<'_>,
+    turn: &mut Turn<'_>,
+) -> Option<Duration> {
+    let pods = cx.pods.in_namespace(binding.namespace());
+    let cases = published.cases(pods.iter().map(Arc::as_ref));
+    let mut pass = Pass {
+        cx,
+        cluster: Cluster::new(cx, binding.namespace()),
+        neighbours: if cases.is_empty() {
+            Vec::new()
+        } else {
+            cx.cache.bindings.in_namespace(binding.namespace())
+        },
+        records: cases.iter().filter(|c| c.record().is_some()).count(),
+        turn,
+    };
+    let mut outcomes = Vec::new();
+    for case in cases {
+        outcomes.extend(pass.consider(case).await);
+    }
+    match pass.carry_out(binding, published, &mut outcomes).await {
+        Ok(report) => next_look(&outcomes, &report),
+        Err(error) if is_overtaken(&error) => Some(AFTER_CONFLICT),
+        Err(error) => {
+            warn!(%error, "cannot write the workloads' status");
+            Some(RETRY)
+        }
+    }
+}
+
+struct Pass<'p, 't> {
+    cx: &'p Context,
+    cluster: Cluster<'p>,
+    neighbours: Vec<Arc<WorkloadIdentityBinding>>,
+    /// How many restart records status has to hold.
+    records: usize,
+    turn: &'p mut Turn<'t>,
+}
+
+impl Pass<'_, '_> {
+    async fn consider<'a>(&mut self, case: Case<'a>) -> Option<Outcome<'a>> {
+        let objects = match self.cluster.read(&case).await {
+            Ok(objects) => objects,
+            Err(error) => return Some(Outcome::held(case, failure(&error))),
+        };
+        let neighbours: Vec<_> = self.neighbours.iter().map(Arc::as_ref).collect();
+        let (step, pod, record) = match case.decide(&objects, &neighbours, Timestamp::now()) {
+            Decision::Done => return None,
+            Decision::Report(state, record) => {
+                let entry = case.entry(&state, record);
+                return Some(Outcome::new(case, state, entry, None));
+            }
+            Decision::Act { step, like, record } => (step, like, record),
+        };
+
+        let needs_turn = !case.reported.is_some_and(is_rolling);
+        let needs_record = case.record().is_none();
+        if needs_record && self.records >= MAX_LISTED || needs_turn && !self.turn.take() {
+            return Some(Outcome::held(case, State::Queued));
+        }
+        let obstacle = match self.cluster.dry_run(&case, pod, &objects).await {
+            Ok(Admission::Safe) if step == Step::Evict => {
+                (self.cluster.evict(pod, true).await.err()).map(|error| failure(&error))
+            }
+            Ok(Admission::Safe) => None,
+            Ok(Admission::Hold(state)) => Some(state),
+            Ok(Admission::AskGuard) => Some(State::QuotaExceeded),
+            Err(error) => Some(failure(&error)),
+        };
+        if let Some(state) = obstacle {
+            if needs_turn {
+                self.turn.give_back();
+            }
+            return Some(Outcome::held(case, state));
+        }
+        self.records += usize::from(needs_record);
+        let version = (objects.get(&case.workload)).and_then(ResourceExt::resource_version);
+        let entry = case.entry(&State::Restarting, Some(record));
+        let action = Action { step, pod, version };
+        Some(Outcome::new(case, State::Restarting, entry, Some(action)))
+    }
+
+    async fn carry_out(
+        &mut self,
+        binding: &WorkloadIdentityBinding,
+        published: &Published<'_>,
+        outcomes: &mut [Outcome<'_>],
+    ) -> Result<Report, Error> {
+        let report_on = |outcomes: &[Outcome]| {
+            let entries = outcomes.iter().map(|outcome| outcome.entry.clone());
+            published.report(entries.collect(), Timestamp::now())
+        };
+        let mut report = report_on(outcomes);
+        if published.shows(&report) {
+            return Ok(report);
+        }
+        let stored = self.store(binding, &report).await?;
+
+        let mut events = Vec::new();
+        for outcome in outcomes.iter_mut() {
+            events.extend(self.act(outcome).await);
+        }
+        // A step that failed is no attempt.
+        let corrected = report_on(outcomes);
+        if corrected.workloads != report.workloads {
+            report = corrected;
+            self.store(&stored, &report).await?;
+        }
+
+        let warnings = outcomes.iter().filter(|o| o.is_news(&report));
+        let warnings = warnings.map(|Outcome { case, entry, .. }| {
+            let note = format!("{}: {}", case.workload, entry.message);
+            (EventType::Warning, entry.reason.as_str(), note)
+        });
+        events.extend(warnings);
+        let about = binding.object_ref(&());
+        for (kind, reason, note) in events {
+            self.cx.events.publish(&about, kind, reason, &note).await;
+        }
+        Ok(report)
+    }
+
+    async fn store(
+        &mut self,
+        binding: &WorkloadIdentityBinding,
+        report: &Report,
+    ) -> Result<WorkloadIdentityBinding, Error> {
+        let stored = self.cluster.write(binding, report).await?;
+        let rolling = report.workloads.iter().filter(|entry| is_rolling(entry));
+        self.turn.commit(rolling.count());
+        Ok(stored)
+    }
+
+    /// Takes the outcome's step, if it has one, and returns the Event that tells of it.
+    async fn act<'e>(&self, outcome: &mut Outcome<'_>) -> Option<(EventType, &'e str, String)> {
+        let Action { step, pod, version } = outcome.action.take()?;
+        let workload = &pod.workload;
+        if let Err(error) = self.cluster.take(&step, pod, version.as_deref()).await {
+            info!(%workload, %error, "a restart step failed");
+            *outcome = Outcome::held(outcome.case.clone(), failure(&error));
+            return None;
+        }
+        let (method, reason, note) = match step {
+            Step::Evict => (
+                "evict",
+                "Evicted",
+                format!("Evicted pod {} of {workload}", pod.name),
+            ),
+            Step::Roll(to) => (
+                "rolling",
+                "Restarted",
+                format!("Restarted {workload} for {to}"),
+            ),
+            Step::RestartAt(at) => (
+                "rolling",
+                "Restarted",
+                format!("Restarted {workload} at {at}"),
+            ),
+        };
+        info!(%workload, method, "restarted");
+        self.cx.metrics.restarted(method);
+        Some((EventType::Normal, reason, note))
+    }
+}
+
+impl<'a> Outcome<'a> {
+    fn new(
+        case: Case<'a>,
+        state: State,
+        entry: OutdatedWorkload,
+        action: Option<Action<'a>>,
+    ) -> Self {
+        Self {
+            case,
+            state,
+            entry,
+            action,
+        }
+    }
+
+    /// No step is taken, so the record stays as it was.
+    fn held(case: Case<'a>, state: State) -> Self {
+        let entry = case.entry(&state, case.record().cloned());
+        Self::new(case, state, entry, None)
+    }
+
+    /// Whether the workload has just run into something that a person may want to know of.
+    fn is_news(&self, report: &Report) -> bool {
+        !matches!(self.state, State::Restarting | State::Queued)
+            && (self.case.reported).is_none_or(|before| before.reason != self.entry.reason)
+            && report.workloads.contains(&self.entry)
+    }
+}
+
+fn next_look(outcomes: &[Outcome], report: &Report) -> Option<Duration> {
+    let (soonest, latest) = POLL;
+    let lasted = Timestamp::now().duration_since(report.condition.last_transition_time.0);
+    let polled = outcomes.iter().filter(|outcome| outcome.state.may_pass());
+    let waits = polled.map(|outcome| match outcome.state {
+        // It is called when its turn comes.
+        State::Queued => latest,
+        _ => (lasted.unsigned_abs() / 8).clamp(soonest, latest),
+    });
+    waits.min()
+}
+
+fn failure(error: &Error) -> State {
+    match error {
+        Error::Api(status) if status.message.contains("disruption budget") => {
+            State::DisruptionBudget
+        }
+        _ if is_overtaken(error) => State::Restarting,
+        Error::Api(status) => State::KubernetesError(status.message.clone()),
+        _ => State::KubernetesError(error.to_string()),
+    }
+}
+
+/// The object changed or went away since it was read.
+fn is_overtaken(error: &Error) -> bool {
+    matches!(error, Error::Api(status) if matches!(status.code, 404 | 409))
+}
