@@ -14,6 +14,8 @@ mod pod;
 mod probe;
 mod published;
 mod report;
+#[cfg(test)]
+mod tests;
 mod wake;
 mod workload;
 

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use super::{WorkloadKind, WorkloadRef, workload::controller};
 use crate::arm::ClientId;
 
-pub(super) const CLIENT_ID: &str = "AZURE_CLIENT_ID";
+const CLIENT_ID: &str = "AZURE_CLIENT_ID";
 
 /// Kubernetes mounts this ConfigMap into every pod.
 const ROOT_CA: &str = "kube-root-ca.crt";
@@ -126,17 +126,25 @@ fn container_id(pod: &Pod, container: &Container, labelled: bool) -> Option<Cont
     })
 }
 
-/// The API server records who set which field before it calls webhooks, so what they add has
-/// no manager.
-pub(super) fn declares_id(pod: &Pod, container: &str) -> bool {
-    let key = |name: &str| format!(r#"k:{{"name":"{name}"}}"#);
-    let (container, entry) = (key(container), key(CLIENT_ID));
+fn declares_id(pod: &Pod, container: &str) -> bool {
+    let (container, entry) = (item("name", container), item("name", CLIENT_ID));
+    let lists = ["f:containers", "f:initContainers"];
+    (lists.into_iter()).any(|list| declares(pod, &[list, &container, "f:env", &entry]))
+}
+
+/// Whether the pod's author set this field of its spec. The API server records who set what
+/// before it calls webhooks, so what they add has no manager.
+pub(super) fn declares(pod: &Pod, path: &[&str]) -> bool {
     let managed = pod.managed_fields().iter();
     managed.filter_map(|m| m.fields_v1.as_ref()).any(|fields| {
-        ["f:containers", "f:initContainers"]
-            .iter()
-            .any(|list| !fields.0["f:spec"][list][&container]["f:env"][&entry].is_null())
+        let field = path.iter().fold(&fields.0["f:spec"], |at, step| &at[step]);
+        !field.is_null()
     })
+}
+
+/// How `managedFields` names an item of a list.
+pub(super) fn item(key: &str, value: &str) -> String {
+    format!("k:{}", serde_json::json!({key: value}))
 }
 
 fn config_reads(pod: &Pod, spec: &PodSpec, container: &Container) -> Vec<ConfigRead> {

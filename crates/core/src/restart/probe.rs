@@ -1,14 +1,12 @@
 //! The dry run that comes before a restart: would a new pod start with the right id?
 
 use azbind_api::keys;
-use k8s_openapi::api::core::v1::{
-    Container, PersistentVolumeClaimVolumeSource, Pod, PodSpec, Volume,
-};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaimVolumeSource, Pod, PodSpec, Volume};
 use kube::{ResourceExt, api::ObjectMeta};
 
 use super::{
     Case, Objects, PodSummary, State,
-    pod::{CLIENT_ID, ContainerId, client_id_entry, containers, declares_id},
+    pod::{ContainerId, client_id_entry, containers, declares, item},
 };
 
 /// Fixed, so that a refusal reads the same each time and status stays quiet.
@@ -54,7 +52,7 @@ impl Probe {
         Some(Self::new(template.metadata.unwrap_or_default(), spec))
     }
 
-    /// A copy of a live pod, less its injected client id and what only the cluster may set.
+    /// A copy of a live pod, less what webhooks added and what only the cluster may set.
     pub fn from_pod(pod: &Pod) -> Self {
         let mut spec = PodSpec {
             node_name: None,
@@ -63,11 +61,24 @@ impl Probe {
             overhead: None,
             ..pod.spec.clone().unwrap_or_default()
         };
-        let init = spec.init_containers.iter_mut().flatten();
-        for Container { name, env, .. } in init.chain(&mut spec.containers) {
-            if let Some(env) = env.as_mut().filter(|_| !declares_id(pod, name)) {
-                env.retain(|entry| entry.name != CLIENT_ID || entry.value_from.is_some());
-            }
+        let volumes = spec.volumes.get_or_insert_default();
+        volumes.retain(|volume| declares(pod, &["f:volumes", &item("name", &volume.name)]));
+        for (list, containers) in [
+            (
+                "f:initContainers",
+                spec.init_containers.get_or_insert_default(),
+            ),
+            ("f:containers", &mut spec.containers),
+        ] {
+            containers.retain_mut(|container| {
+                let name = item("name", &container.name);
+                let has = |field, entry: String| declares(pod, &[list, &name, field, &entry]);
+                let env = container.env.get_or_insert_default();
+                env.retain(|entry| has("f:env", item("name", &entry.name)));
+                let mounts = container.volume_mounts.get_or_insert_default();
+                mounts.retain(|mount| has("f:volumeMounts", item("mountPath", &mount.mount_path)));
+                declares(pod, &[list, &name])
+            });
         }
         Self::new(pod.metadata.clone(), spec)
     }
