@@ -21,6 +21,8 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
+use crate::client::Rewatch;
+
 pub(crate) const LEASE_NAME: &str = "azbind";
 
 /// How long a standby waits for a leader that has gone silent.
@@ -92,7 +94,7 @@ impl Elector {
     /// Returns once this replica leads.
     pub async fn acquire(&mut self) {
         info!(identity = self.identity, "standing by for the lease");
-        let changes = watch_object(self.api.clone(), LEASE_NAME).default_backoff();
+        let changes = watch_object(self.api.clone(), LEASE_NAME).backoff(Rewatch);
         let mut changes = changes.boxed();
         loop {
             match self.contend().await {

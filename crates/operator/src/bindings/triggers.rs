@@ -32,6 +32,7 @@ use tracing::warn;
 use super::{Key, memory::Memories};
 use crate::{
     cache::{Cache, Change, Kind},
+    client::Rewatch,
     context::Context,
 };
 
@@ -250,7 +251,7 @@ async fn outputs<K: Kind>(
         .labels(selector)
         .page_size(PAGE_SIZE);
     let mut events = watcher(Api::<K>::all(cx.client.clone()), config)
-        .default_backoff()
+        .backoff(Rewatch)
         .inspect(move |event| {
             if let Err(error) = event {
                 warn!(?kind, %error, "watch failed; retrying");

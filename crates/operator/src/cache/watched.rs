@@ -22,6 +22,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::SetOnce;
 use tracing::warn;
 
+use crate::client::Rewatch;
+
 /// Small pages keep a relist from doubling the operator's memory.
 const PAGE_SIZE: u32 = 100;
 
@@ -141,7 +143,7 @@ impl<K: Kind> Watched<K> {
         // An empty first list releases those who wait on the store; they await `loaded` too.
         writer.apply_watcher_event(&Event::InitDone);
         let config = watcher::Config::default().page_size(PAGE_SIZE);
-        let mut events = watcher(api, config).default_backoff().boxed();
+        let mut events = watcher(api, config).backoff(Rewatch).boxed();
         let mut listed = BTreeSet::new();
         while let Some(event) = events.next().await {
             match event {

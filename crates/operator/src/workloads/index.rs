@@ -19,6 +19,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::SetOnce;
 use tracing::warn;
 
+use crate::client::Rewatch;
+
 /// A page is held whole, as text and parsed, and a parsed pod takes tens of kilobytes.
 const PAGE_SIZE: u32 = 50;
 
@@ -80,9 +82,7 @@ impl<S: PartialEq> Index<S> {
     {
         let resource = api.resource_url().to_owned();
         let config = watcher::Config::default().page_size(PAGE_SIZE);
-        let mut events = watcher(api, config.fields(fields))
-            .default_backoff()
-            .boxed();
+        let mut events = watcher(api, config.fields(fields)).backoff(Rewatch).boxed();
         while let Some(event) = events.next().await {
             match event {
                 Ok(event) => self.apply(event, &summarize),
