@@ -1,4 +1,4 @@
-# Health checks for azbind's kinds. A policy has no status, and needs none.
+# Health checks for azbind's kinds.
 #   kubectl -n argocd patch configmap argocd-cm --patch-file health.yaml
 data:
   resource.customizations.health.azbind.dev_WorkloadIdentityBinding: &check |
@@ -30,3 +30,4 @@ data:
     end
     return waiting
   resource.customizations.health.azbind.dev_AzureProfile: *check
+  resource.customizations.health.azbind.dev_WorkloadIdentityPolicy: *check

@@ -1106,11 +1106,21 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
     - jsonPath: .spec.namespaces
       name: Namespaces
       type: string
     - jsonPath: .spec.profiles
       name: Profiles
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="NodeMetadataBlocked")].status
+      name: Metadata-Blocked
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -1268,6 +1278,16 @@ spec:
                 - message: 'set names, selector or both; selector: {} selects every
                     namespace'
                   rule: has(self.names) || has(self.selector)
+              nodeMetadata:
+                default: Allow
+                description: |-
+                  Block keeps a NetworkPolicy in each of the namespaces that shuts out the instance metadata
+                  service, and with it the node's identity. A namespace that restricts egress itself is only
+                  reported. One policy that says Block is enough.
+                enum:
+                - Allow
+                - Block
+                type: string
               profiles:
                 default:
                 - default
@@ -1285,9 +1305,110 @@ spec:
             required:
             - namespaces
             type: object
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              conditions:
+                description: Ready says that the whole policy is in force. NodeMetadataBlocked
+                  stands apart from it.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodeMetadata:
+                description: 'What nodeMetadata: Block has achieved.'
+                nullable: true
+                properties:
+                  blockedNamespaces:
+                    description: How many namespaces have no way to the metadata service.
+                    format: int32
+                    type: integer
+                  exposed:
+                    description: The first 100 of those ways.
+                    items:
+                      description: A way from a namespace to the instance metadata
+                        service.
+                      properties:
+                        message:
+                          description: The cause and the remedy.
+                          type: string
+                        namespace:
+                          type: string
+                        reason:
+                          description: EgressAllowed, PodsNotSelected, HostNetwork,
+                            OperatorNeedsIt or NotApplied.
+                          type: string
+                      required:
+                      - message
+                      - namespace
+                      - reason
+                      type: object
+                    type: array
+                  exposedNamespaces:
+                    description: How many still have one.
+                    format: int32
+                    type: integer
+                required:
+                - blockedNamespaces
+                - exposedNamespaces
+                type: object
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes, or -1 before
+                  the first look.
+                format: int64
+                type: integer
+            type: object
         required:
         - spec
         title: WorkloadIdentityPolicy
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}

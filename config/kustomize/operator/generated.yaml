@@ -47,6 +47,7 @@ rules:
       - workloadidentitybindings/status
       - azureprofiles
       - azureprofiles/status
+      - workloadidentitypolicies/status
     verbs: [patch]
   # The check at start that its own definitions are installed and current.
   - apiGroups: [apiextensions.k8s.io]
@@ -87,6 +88,15 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [get, patch]
+  # nodeMetadata: Block must see whether a namespace restricts egress itself.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch]
+  # Where it does not, azbind keeps one NetworkPolicy.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    resourceNames: [azbind-node-metadata]
+    verbs: [create, patch, delete]
   # Events say what was done; a repeated one is counted up.
   - apiGroups: [events.k8s.io]
     resources: [events]
@@ -427,6 +437,37 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: azbind-confinement-network
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:azbind-system:azbind'
+  variables:
+    - name: new
+      expression: "object == null ? dyn({}) : dyn(object)"
+    - name: old
+      expression: "oldObject == null ? dyn({}) : dyn(oldObject)"
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        resources: [networkpolicies]
+        operations: [CREATE, UPDATE, DELETE]
+  validations:
+    - expression: "[variables.old, variables.new].all(o, size(o) == 0 || 'azbind.dev/created' in o.metadata.?annotations.orValue({}))"
+      reason: Forbidden
+      message: azbind may write only a NetworkPolicy that is marked with azbind.dev/created
+    - expression: request.operation == 'DELETE' || variables.new.spec.policyTypes == ['Egress']
+      reason: Forbidden
+      message: azbind's NetworkPolicy may concern only egress
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: azbind-confinement-specs
   labels:
     app.kubernetes.io/name: azbind
@@ -603,6 +644,17 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: azbind-confinement-outputs
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: azbind-confinement-network
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: azbind-confinement-network
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -34,6 +34,9 @@ pub mod kind {
         CREDENTIAL_READY = "CredentialReady",
         RESOURCE_GROUP_READY = "ResourceGroupReady",
         ISSUER_READY = "IssuerReady",
+
+        /// On a policy: no selected namespace has a way to the node's identity. Not part of `Ready`.
+        NODE_METADATA_BLOCKED = "NodeMetadataBlocked",
     }
 }
 
@@ -80,6 +83,8 @@ pub mod reason {
 
         RESTARTING = "Restarting",
         OUT_OF_DATE = "OutOfDate",
+
+        EXPOSED = "Exposed",
     }
 }
 

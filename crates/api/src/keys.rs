@@ -9,7 +9,7 @@ pub const RECONCILE: &str = "azbind.dev/reconcile";
 /// On a pod or a namespace: `"true"` refuses labelled pods that have no client id.
 pub const GUARD: &str = "azbind.dev/guard";
 
-/// On a ServiceAccount or ConfigMap that azbind created, and so may delete.
+/// On a ServiceAccount, ConfigMap or NetworkPolicy that azbind created, and so may delete.
 pub const CREATED: &str = "azbind.dev/created";
 
 /// On a ServiceAccount or ConfigMap that a binding publishes to.

@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::schema;
+use crate::{conditions::Condition, schema};
 
 /// What the bindings of some namespaces may ask for. Policies add up, and with none a
 /// namespace gets nothing.
@@ -18,9 +18,13 @@ use crate::schema;
     doc = "What the bindings of some namespaces may ask for. Policies add up, and with none a namespace gets nothing.",
     shortname = "wip",
     category = "azbind",
+    status = "PolicyStatus",
     derive = "PartialEq",
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Namespaces","type":"string","jsonPath":".spec.namespaces"}"#,
     printcolumn = r#"{"name":"Profiles","type":"string","jsonPath":".spec.profiles"}"#,
+    printcolumn = r#"{"name":"Metadata-Blocked","type":"string","jsonPath":".status.conditions[?(@.type==\"NodeMetadataBlocked\")].status"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase")]
@@ -53,6 +57,19 @@ pub struct PolicySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub max_bindings_per_namespace: Option<i32>,
+
+    /// Block keeps a NetworkPolicy in each of the namespaces that shuts out the instance metadata
+    /// service, and with it the node's identity. A namespace that restricts egress itself is only
+    /// reported. One policy that says Block is enough.
+    #[serde(default)]
+    pub node_metadata: NodeMetadata,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum NodeMetadata {
+    #[default]
+    Allow,
+    Block,
 }
 
 fn default_profiles() -> Vec<String> {
@@ -85,4 +102,47 @@ pub struct GrantSpec {
     /// $(NAMESPACE) and the profile's variables are expanded.
     #[schemars(length(min = 1, max = 50), transform = schema::each(schema::scope_pattern))]
     pub scopes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyStatus {
+    /// The generation that this status describes, or -1 before the first look.
+    #[serde(default = "schema::unobserved")]
+    pub observed_generation: i64,
+
+    /// Ready says that the whole policy is in force. NodeMetadataBlocked stands apart from it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = schema::conditions)]
+    pub conditions: Vec<Condition>,
+
+    /// What nodeMetadata: Block has achieved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_metadata: Option<NodeMetadataStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeMetadataStatus {
+    /// How many namespaces have no way to the metadata service.
+    pub blocked_namespaces: i32,
+
+    /// How many still have one.
+    pub exposed_namespaces: i32,
+
+    /// The first 100 of those ways.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exposed: Vec<Exposure>,
+}
+
+/// A way from a namespace to the instance metadata service.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Exposure {
+    pub namespace: String,
+
+    /// EgressAllowed, PodsNotSelected, HostNetwork, OperatorNeedsIt or NotApplied.
+    pub reason: String,
+
+    /// The cause and the remedy.
+    pub message: String,
 }

@@ -5,6 +5,7 @@ pub mod azure;
 pub mod cluster;
 pub mod issuer;
 pub mod marks;
+pub mod node_metadata;
 pub mod plan;
 pub mod policy;
 pub mod profile;

@@ -1,10 +1,13 @@
 //! What the policies allow one namespace through one profile. They add up, as RBAC does.
 
+mod report;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use azbind_api::{WorkloadIdentityPolicy, policy::NamespaceSelection};
 use kube::core::{Selector, SelectorExt};
 
+pub use self::report::{Findings, is_selector_malformed};
 use crate::{
     arm::{IdentityId, RoleRef, Scope, ScopePattern, SubscriptionId},
     marks::Account,

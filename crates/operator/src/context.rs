@@ -40,6 +40,10 @@ pub(crate) struct Tuning {
     #[arg(long, env = "AZBIND_MAX_ROLLOUTS", default_value = "5")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=10_000))]
     pub max_rollouts: usize,
+
+    /// Leave IPv6 out of the NetworkPolicy of `nodeMetadata: Block`, as Azure NPM requires
+    #[arg(long, env = "AZBIND_IPV4_ONLY")]
+    pub ipv4_only: bool,
 }
 
 /// Bounded, so that adding it to a point in time cannot overflow.

@@ -12,6 +12,7 @@ mod events;
 mod http;
 mod leader;
 mod metrics;
+mod policies;
 mod preflight;
 mod profiles;
 mod sessions;
@@ -188,6 +189,7 @@ async fn reconcile(cx: &Arc<Context>) -> anyhow::Error {
     reconcilers.spawn("the binding reconciler", bindings::run(cx.clone()));
     reconcilers.spawn("the profile reconciler", profiles::run(cx.clone()));
     reconcilers.spawn("the workload reconciler", workloads::run(cx.clone()));
+    reconcilers.spawn("the policy reconciler", policies::run(cx.clone()));
     reconcilers.first_to_end().await
 }
 

@@ -101,6 +101,14 @@ impl Sessions {
         ids
     }
 
+    /// Whether the operator or any profile signs in through the instance metadata service.
+    pub fn uses_node_identity(&self) -> bool {
+        let own = Credential::new(None, &self.args).ok();
+        (self.keys_in_use().map(|key| key.credential))
+            .chain(own)
+            .any(|credential| matches!(credential, Credential::Node(_)))
+    }
+
     /// Keeps binding passes and the sweep from changing one identity's grants at once.
     pub async fn lock(&self, identities: impl IntoIterator<Item = IdentityId>) -> Held {
         self.identities.lock(identities).await

@@ -4,7 +4,7 @@
 //! every pod is current it calls nothing at all.
 
 mod cluster;
-mod index;
+pub(crate) mod index;
 mod pods;
 mod restarts;
 mod turns;

@@ -66,6 +66,21 @@
       reason: Forbidden
       message: on what it did not create, azbind may change only azbind.dev/ and azure.workload.identity/ annotations and labels
 ---
+{{ include "azbind.confine" (list . "azbind-confinement-network") }}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        resources: [networkpolicies]
+        operations: [CREATE, UPDATE, DELETE]
+  validations:
+    - expression: "[variables.old, variables.new].all(o, size(o) == 0 || 'azbind.dev/created' in o.metadata.?annotations.orValue({}))"
+      reason: Forbidden
+      message: azbind may write only a NetworkPolicy that is marked with azbind.dev/created
+    - expression: request.operation == 'DELETE' || variables.new.spec.policyTypes == ['Egress']
+      reason: Forbidden
+      message: azbind's NetworkPolicy may concern only egress
+---
 {{ include "azbind.confine" (list . "azbind-confinement-specs") }}
   matchConstraints:
     resourceRules:

@@ -23,6 +23,7 @@ rules:
       - workloadidentitybindings/status
       - azureprofiles
       - azureprofiles/status
+      - workloadidentitypolicies/status
     verbs: [patch]
   # The check at start that its own definitions are installed and current.
   - apiGroups: [apiextensions.k8s.io]
@@ -63,6 +64,15 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [get, patch]
+  # nodeMetadata: Block must see whether a namespace restricts egress itself.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch]
+  # Where it does not, azbind keeps one NetworkPolicy.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    resourceNames: [azbind-node-metadata]
+    verbs: [create, patch, delete]
   # Events say what was done; a repeated one is counted up.
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -25,9 +25,9 @@ use crate::client::Rewatch;
 const PAGE_SIZE: u32 = 50;
 
 /// A summary that appeared or went away, with its namespace. A change is one of each.
-pub(super) type Touched<S> = (String, Arc<S>);
+pub(crate) type Touched<S> = (String, Arc<S>);
 
-pub(super) struct Index<S> {
+pub(crate) struct Index<S> {
     state: Mutex<State<S>>,
     loaded: SetOnce<()>,
 }
