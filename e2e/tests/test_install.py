@@ -122,7 +122,7 @@ def test_install_kill_upgrade_uninstall(image, private_bed, tenant_on):
         Resource(bed, manifests.PROFILE, "default").wait()
         assert [is_ready(pod) for pod in release.pods().values()] == [True, True]
 
-        # The main job in one apply, with the leader killed before it hears that the role is assigned.
+        # The main job in one apply, with the leader killed before it hears of the role.
         tenant = tenant_on(bed)
         tenant.allow()
         recorder, zone, first_leader = tenant.record_pods(), tenant.zone, release.holder()
