@@ -23,7 +23,7 @@ def reporting(kind, observed, **conditions):
     return {"kind": kind, "metadata": {"generation": 2}, "spec": {}, "status": status}
 
 
-@pytest.mark.parametrize("kind", [manifests.BINDING, manifests.PROFILE])
+@pytest.mark.parametrize("kind", [manifests.BINDING, manifests.PROFILE, manifests.POLICY])
 @pytest.mark.parametrize(
     ("observed", "conditions", "expected"),
     [
