@@ -111,3 +111,44 @@ fn root_cause(error: &(dyn Error + 'static)) -> String {
     let causes = iter::successors(Some(error), |&error| error.source());
     causes.last().unwrap_or(error).to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+    };
+
+    use super::*;
+
+    /// Serves one response, and refuses any further connection.
+    async fn answer(response: String) -> Result<Answer, Failure> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            assert_ne!(stream.read(&mut [0; 4096]).await.unwrap(), 0);
+            _ = stream.write_all(response.as_bytes()).await;
+        });
+        Answer::to(Http::new(&Options::default()).unwrap().direct.get(url)).await
+    }
+
+    #[tokio::test]
+    async fn a_redirect_is_not_followed() {
+        let redirect = "HTTP/1.1 307 \r\nlocation: /other\r\ncontent-length: 0\r\n\r\n";
+        assert_eq!(answer(redirect.into()).await.unwrap().status, 307);
+    }
+
+    #[tokio::test]
+    async fn a_body_is_bounded() {
+        let huge = format!("HTTP/1.1 200 \r\n\r\n{}", " ".repeat(MAX_BODY_BYTES + 1));
+        assert!(
+            answer(huge)
+                .await
+                .err()
+                .unwrap()
+                .detail
+                .contains("larger than")
+        );
+    }
+}

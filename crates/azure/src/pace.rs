@@ -3,6 +3,8 @@
 mod budget;
 mod limits;
 mod queue;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 

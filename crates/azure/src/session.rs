@@ -7,7 +7,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use azbind_core::{
     arm::{ClientId, IdentityId, Scope},
-    azure::{Assignment, Call, Failure, FailureKind, Identity, Reply},
+    azure::{Assignment, Call, Concern, Failure, FailureKind, Freshness, Identity, Reply},
     profile::Endpoints,
 };
 use futures::FutureExt;
@@ -156,10 +156,7 @@ impl Session {
                 scope,
                 concern,
                 freshness,
-            } => {
-                let fetch = api.list_assignments(scope, None).map(or_empty);
-                Reply::Assignments(assignments.get(scope, concern, *freshness, fetch).await?)
-            }
+            } => Reply::Assignments(self.assignments(api, scope, concern, *freshness).await?),
             Call::PutAssignment(assignment) => {
                 self.put_assignment(api, assignment, &assignment.claims.to_string())
                     .await?;
@@ -175,6 +172,27 @@ impl Session {
                 Reply::Done
             }
         })
+    }
+
+    async fn assignments(
+        &self,
+        api: Api<'_>,
+        scope: &Scope,
+        concern: &Concern,
+        freshness: Freshness,
+    ) -> Result<Vec<Assignment>, Failure> {
+        let fetch = api.list_assignments(scope, None).map(or_empty);
+        let mut found = self.0.assignments.get(scope, concern, freshness, fetch).await?;
+        // Only a list by principal is documented to reach below its scope.
+        if let (Concern::Binding { principals, .. }, Freshness::NOW) = (concern, freshness) {
+            for &principal in principals {
+                let mut held = or_empty(api.list_assignments(scope, Some(principal)).await)?;
+                held.retain(|assignment| assignment.principal == principal);
+                found.retain(|listed| held.iter().all(|newer| newer.id != listed.id));
+                found.append(&mut held);
+            }
+        }
+        Ok(found)
     }
 
     async fn put_assignment(

@@ -65,10 +65,7 @@ impl Exchange {
 
     /// Makes this the exchange of a list whose entries the SDK reads as `T`.
     pub fn listing<T: DeserializeOwned>(mut self) -> Self {
-        self.paging = Some(Paging {
-            is_readable: |entry| serde_json::from_str::<T>(entry.get()).is_ok(),
-            seen: Mutex::default(),
-        });
+        self.paging = Some(Paging::of::<T>());
         self
     }
 
@@ -172,6 +169,9 @@ impl Exchange {
         } else if !answer.body.is_empty() {
             serde_json::from_slice::<IgnoredAny>(&answer.body)
                 .map_err(|_| senseless("it is not JSON"))?;
+            if Complaint::of(&answer).is_some() {
+                return Err(senseless("it reports both success and an error").into());
+            }
         }
         Ok(answer)
     }
@@ -227,6 +227,13 @@ struct Page<'a> {
 }
 
 impl Paging {
+    fn of<T: DeserializeOwned>() -> Self {
+        Self {
+            is_readable: |entry| serde_json::from_str::<T>(entry.get()).is_ok(),
+            seen: Mutex::default(),
+        }
+    }
+
     fn check(&self, body: Bytes) -> Result<Bytes, Failure> {
         let not_a_list = |_| senseless("it is not a list");
         let mut page: Page<'_> = serde_json::from_slice(&body).map_err(not_a_list)?;
@@ -242,5 +249,23 @@ impl Paging {
             return Ok(body);
         }
         Ok(serde_json::to_vec(&page).map_err(not_a_list)?.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use azure_mgmt_msi::models::FederatedIdentityCredential;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn an_entry_that_the_sdk_cannot_read_is_left_out_of_its_page() {
+        let plain = json!({"properties": {"issuer": "i", "subject": "s", "audiences": []}});
+        let flexible = json!({"properties": {"issuer": "i", "subject": null, "audiences": []}});
+        let page = json!({"value": [flexible, plain], "nextLink": "next"});
+        let body = Paging::of::<FederatedIdentityCredential>().check(page.to_string().into());
+        let kept: Value = serde_json::from_slice(&body.unwrap()).unwrap();
+        assert_eq!(kept, json!({"value": [plain], "nextLink": "next"}));
     }
 }

@@ -1,0 +1,175 @@
+//! What callers share: listings, role names and locations.
+
+use azbind_core::azure::{Call, Concern, FailureKind, Freshness, Reply};
+use futures::future::join_all;
+use serde_json::json;
+
+use crate::simulator::*;
+
+#[tokio::test]
+async fn many_callers_cost_one_request() {
+    let sim = Sim::start().await;
+    for call in [
+        identities as fn(&_, _) -> _,
+        get_group,
+        |scope, freshness| assignments_of("app", scope, freshness),
+        |scope, freshness| find_role("Reader", scope, freshness),
+    ] {
+        let crowd = join_all((0..50).map(|_| sim.ask(call(&sim.group, AN_HOUR))));
+        assert_eq!(sim.statuses(crowd).await, [200]);
+        assert_eq!(
+            sim.statuses(sim.ask(call(&sim.group, Freshness::NOW)))
+                .await,
+            [200]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_binding_gets_only_what_concerns_it() {
+    let sim = Sim::start().await;
+    let [app, borrowed, other] = [
+        sim.identity("app").await,
+        sim.identity("borrowed").await,
+        sim.identity("other").await,
+    ];
+    let claimed = assignment(&sim.group, CONTRIBUTOR, other.principal_id, "app");
+    let held = assignment(&sim.group, READER, borrowed.principal_id, "other");
+    let unrelated = assignment(&sim.group, READER, other.principal_id, "other");
+    for grant in [&claimed, &held, &unrelated] {
+        sim.done(Call::PutAssignment(grant.clone())).await;
+    }
+    let concern = Concern::Binding {
+        owner: owner("app"),
+        principals: vec![borrowed.principal_id],
+    };
+    let (scope, freshness) = (sim.subscription.clone(), AN_HOUR);
+
+    let list = Call::ListIdentities {
+        scope: scope.clone(),
+        concern: concern.clone(),
+        freshness,
+    };
+    assert_eq!(sim.ask(list).await, Reply::Identities(vec![app, borrowed]));
+    let mut expected = vec![claimed, held];
+    expected.sort_by_key(|grant| grant.id.clone());
+    let list = Call::ListAssignments {
+        scope,
+        concern,
+        freshness,
+    };
+    assert_eq!(sim.ask(list).await, Reply::Assignments(expected));
+}
+
+#[tokio::test]
+async fn cached_listings_follow_our_own_writes() {
+    let sim = Sim::start().await;
+    let lists = async || {
+        let mut replies = Vec::new();
+        for call in [
+            identities(&sim.group, AN_HOUR),
+            assignments_of("app", &sim.subscription, AN_HOUR),
+        ] {
+            replies.push(sim.ask(call).await);
+        }
+        replies
+    };
+    let empty = lists().await;
+    let statuses = sim.statuses(async {
+        let app = sim.identity("app").await;
+        let grant = assignment(&sim.group, READER, app.principal_id, "app");
+        sim.done(Call::PutAssignment(grant.clone())).await;
+        let written = [
+            Reply::Identities(vec![app.clone()]),
+            Reply::Assignments(vec![grant.clone()]),
+        ];
+        assert_eq!(lists().await, written);
+        sim.done(Call::DeleteAssignment(grant.id)).await;
+        sim.done(Call::DeleteIdentity(app.id)).await;
+        assert_eq!(lists().await, empty);
+    });
+    assert_eq!(statuses.await, [201, 201, 200, 200]);
+}
+
+#[tokio::test]
+async fn a_listing_that_a_write_overtook_still_shows_it() {
+    let sim = Sim::start().await;
+    sim.fault(json!({"fault": "hold", "method": "GET"})).await;
+    let (listed, made) = tokio::join!(sim.ask(identities(&sim.group, AN_HOUR)), async {
+        eventually(async || !sim.log("holds").await.is_empty()).await;
+        let made = sim.identity("app").await;
+        sim.heal().await;
+        made
+    });
+    assert_eq!(listed, Reply::Identities(vec![made]));
+}
+
+#[tokio::test]
+async fn a_write_whose_reply_was_lost_makes_the_next_listing_ask_again() {
+    let sim = Sim::start().await;
+    sim.ask(identities(&sim.group, AN_HOUR)).await;
+    sim.fault(json!({"fault": "reset", "when": "after", "count": 1}))
+        .await;
+    sim.fails(
+        create(&sim.id("app")),
+        FailureKind::Unavailable,
+        "broke off",
+    )
+    .await;
+
+    let listed = sim.ask(identities(&sim.group, AN_HOUR)).await;
+    assert!(matches!(listed, Reply::Identities(found) if found.len() == 1));
+}
+
+#[tokio::test]
+async fn forbidden_is_remembered_and_an_outage_is_not() {
+    let sim = Sim::start().await;
+    let reader = sim.reader_at(&sim.group).await;
+    let forbidden = async {
+        for _ in 0..3 {
+            let outcome = perform(&reader, assignments_of("app", &sim.subscription, AN_HOUR)).await;
+            assert_eq!(outcome.unwrap_err().kind, FailureKind::Forbidden);
+        }
+    };
+    assert_eq!(sim.statuses(forbidden).await, [403]);
+
+    sim.fault(json!({"fault": "error", "count": 1})).await;
+    let list = || identities(&sim.group, AN_HOUR);
+    let crowd = join_all((0..5).map(|_| sim.fails(list(), FailureKind::Unavailable, "500")));
+    assert_eq!(sim.statuses(crowd).await, [500]);
+    assert_eq!(sim.statuses(sim.ask(list())).await, [200]);
+}
+
+#[tokio::test]
+async fn a_role_name_serves_the_tenant_until_azure_denies_the_role() {
+    let sim = Sim::start().await;
+    let principal = sim.identity("app").await.principal_id;
+    let find = |scope| sim.statuses(sim.ask(find_role("Reader", scope, AN_HOUR)));
+    assert_eq!(find(&sim.group).await, [200]);
+    assert!(find(&sim.subscription).await.is_empty());
+
+    let code = "RoleDefinitionDoesNotExist";
+    sim.fault(json!({"fault": "error", "status": 400, "code": code, "count": 1}))
+        .await;
+    let grant = Call::PutAssignment(assignment(&sim.group, READER, principal, "app"));
+    sim.fails(grant, FailureKind::RoleMissing, code).await;
+    assert_eq!(find(&sim.group).await, [200]);
+}
+
+#[tokio::test]
+async fn a_fresh_list_for_a_principal_reaches_below_its_scope_either_way() {
+    let sim = Sim::start().await;
+    let principal = sim.identity("app").await.principal_id;
+    let grant = assignment(&sim.group, READER, principal, "app");
+    sim.done(Call::PutAssignment(grant.clone())).await;
+    for stops in [false, true] {
+        let switches = json!({"unconfirmed": {"unfilteredListStopsAtScope": stops}});
+        sim.control("PATCH", "settings", switches).await;
+        let list = Call::ListAssignments {
+            scope: sim.subscription.clone(),
+            concern: Concern::Binding { owner: owner("app"), principals: vec![principal] },
+            freshness: Freshness::NOW,
+        };
+        assert_eq!(sim.ask(list).await, Reply::Assignments(vec![grant.clone()]));
+    }
+}

@@ -1,0 +1,315 @@
+//! A simulator with one resource group, and a session of its Owner.
+
+use std::{env, fs, process::Stdio, time::Duration};
+
+use azbind_azure::{Azure, Caller, Options, Priority, Secret, Session, SignIn};
+use azbind_core::{
+    arm::{IdentityId, PrincipalId, RoleId, Scope},
+    azure::{
+        Assignment, Call, Concern, Credential, Failure, FailureKind, Freshness, Identity, Reply,
+    },
+    marks::{Claim, Owner, assignment_id},
+    profile::Endpoints,
+};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::{
+    process::{Child, Command},
+    time::{sleep, timeout},
+};
+use uuid::uuid;
+
+pub const READER: RoleId = RoleId(uuid!("acdd72a7-3385-48ef-bd42-f606fba81ae7"));
+pub const CONTRIBUTOR: RoleId = RoleId(uuid!("b24988ac-6180-42a0-ab88-20f7382dd24c"));
+pub const AN_HOUR: Freshness = Freshness(Duration::from_secs(3600));
+
+pub struct Sim {
+    pub about: Value,
+    pub azure: Azure,
+    pub endpoints: Endpoints,
+    pub session: Session,
+    pub subscription: Scope,
+    pub group: Scope,
+    pub state: TempDir,
+    http: reqwest::Client,
+    _process: Child,
+}
+
+impl Sim {
+    /// Without latency or throttling, and with next to no pacing.
+    pub async fn start() -> Self {
+        Self::with(json!({"latency": "none", "throttling": false}), fast()).await
+    }
+
+    pub async fn with(settings: Value, options: Options) -> Self {
+        // Cargo names only a package's own binaries; this one lies beside the folder of tests.
+        let binary = env::current_exe()
+            .unwrap()
+            .parent()
+            .unwrap()
+            .with_file_name("azbind-sim");
+        assert!(
+            binary.exists(),
+            "run `cargo build --workspace --bins` first"
+        );
+        let state = TempDir::new().unwrap();
+        let file = |name| state.path().join(name);
+        fs::write(file("settings.json"), settings.to_string()).unwrap();
+        let process = Command::new(binary)
+            .arg("--state-dir")
+            .arg(state.path())
+            .arg("--settings")
+            .arg(file("settings.json"))
+            .env("RUST_LOG", "warn")
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        eventually(async || file("sim.json").exists()).await;
+
+        let about: Value = serde_json::from_slice(&fs::read(file("sim.json")).unwrap()).unwrap();
+        let ca = fs::read(file("ca.crt")).unwrap();
+        let root = reqwest::Certificate::from_pem(&ca).unwrap();
+        let azure = Azure::new(Options {
+            ca_bundle: Some(ca),
+            ..options
+        })
+        .unwrap();
+        let endpoints = Endpoints {
+            authority_host: text(&about["url"]) + "/",
+            resource_manager: text(&about["url"]),
+            resource_manager_audience: "https://management.core.windows.net/".into(),
+        };
+        let subscription = text(&about["subscriptionId"]).parse().unwrap();
+        let sim = Self {
+            session: azure
+                .session(by_secret(&about["owner"]), &endpoints)
+                .unwrap(),
+            subscription: Scope::of_subscription(subscription),
+            group: Scope::of_group(subscription, "main").unwrap(),
+            http: reqwest::Client::builder()
+                .tls_certs_only([root])
+                .no_proxy()
+                .build()
+                .unwrap(),
+            about,
+            azure,
+            endpoints,
+            state,
+            _process: process,
+        };
+        sim.session
+            .create_group(&sim.group, "westeurope")
+            .await
+            .unwrap();
+        sim
+    }
+
+    pub fn sign_in(&self, sign_in: SignIn) -> Session {
+        self.azure.session(sign_in, &self.endpoints).unwrap()
+    }
+
+    /// A session of a new principal that is Reader at one scope.
+    pub async fn reader_at(&self, scope: &Scope) -> Session {
+        let login = self.control("POST", "servicePrincipals", json!({})).await;
+        let principal = text(&login["principalId"]).parse().unwrap();
+        self.done(Call::PutAssignment(assignment(
+            scope, READER, principal, "reader",
+        )))
+        .await;
+        self.sign_in(by_secret(&login))
+    }
+
+    pub async fn control(&self, method: &str, path: &str, body: Value) -> Value {
+        let url = format!("{}/_sim/{path}", self.endpoints.resource_manager);
+        let mut request = self.http.request(method.parse().unwrap(), url);
+        if !body.is_null() {
+            request = request.json(&body);
+        }
+        let response = request.send().await.unwrap().error_for_status().unwrap();
+        response.json().await.unwrap_or_default()
+    }
+
+    /// Replaces any earlier fault.
+    pub async fn fault(&self, rule: Value) {
+        self.heal().await;
+        self.control("POST", "faults", rule).await;
+    }
+
+    pub async fn heal(&self) {
+        self.control("DELETE", "faults", Value::Null).await;
+    }
+
+    /// `requests`, `tokens` or `holds`.
+    pub async fn log(&self, name: &str) -> Vec<Value> {
+        serde_json::from_value(self.control("GET", name, Value::Null).await).unwrap()
+    }
+
+    /// The statuses of the ARM calls that `work` makes.
+    pub async fn statuses<T>(&self, work: impl Future<Output = T>) -> Vec<u64> {
+        let before = self.log("requests").await.len();
+        work.await;
+        let calls = self.log("requests").await.into_iter().skip(before);
+        calls.map(|call| call["status"].as_u64().unwrap()).collect()
+    }
+
+    pub async fn ask(&self, call: Call) -> Reply {
+        perform(&self.session, call).await.unwrap()
+    }
+
+    pub async fn done(&self, call: Call) {
+        assert_eq!(self.ask(call).await, Reply::Done);
+    }
+
+    pub async fn fails(&self, call: Call, kind: FailureKind, detail: &str) -> Failure {
+        let failure = match perform(&self.session, call.clone()).await {
+ Ok(reply) => panic!("{call} gave {reply:?}, and not {detail:?}"),
+ Err(failure) => failure,
+};
+        assert_eq!(failure.kind, kind, "{call}: {failure}");
+        assert!(failure.detail.contains(detail), "{call}: {failure}");
+        failure
+    }
+
+    pub fn id(&self, name: &str) -> IdentityId {
+        IdentityId::new(&self.group, name).unwrap()
+    }
+
+    pub fn absent_group(&self) -> Scope {
+        format!("{}/resourceGroups/absent", self.subscription)
+            .parse()
+            .unwrap()
+    }
+
+    /// Creates an identity that is tagged for the binding of the same name.
+    pub async fn identity(&self, name: &str) -> Identity {
+        match self.ask(create(&self.id(name))).await {
+            Reply::Created(identity) => identity,
+            other => panic!("not created: {other:?}"),
+        }
+    }
+}
+
+pub fn fast() -> Options {
+    Options {
+        pace: 1000.0,
+        ..Options::default()
+    }
+}
+
+pub async fn perform(session: &Session, call: Call) -> Result<Reply, Failure> {
+    let caller = Caller {
+        tenant: "team".into(),
+        priority: Priority::Change,
+    };
+    session.perform(&call, &caller).await
+}
+
+pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+    let wait = async {
+        while !holds().await {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    timeout(Duration::from_secs(120), wait).await.unwrap();
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap().into()
+}
+
+pub fn by_secret(login: &Value) -> SignIn {
+    with_secret(login, Secret::fixed(text(&login["clientSecret"])))
+}
+
+pub fn with_secret(login: &Value, secret: Secret) -> SignIn {
+    SignIn::ClientSecret {
+        tenant: text(&login["tenantId"]).parse().unwrap(),
+        client: text(&login["clientId"]).parse().unwrap(),
+        secret,
+    }
+}
+
+pub fn owner(binding: &str) -> Owner {
+    Owner {
+        cluster: "prod".into(),
+        namespace: "team".into(),
+        binding: binding.into(),
+    }
+}
+
+pub fn create(id: &IdentityId) -> Call {
+    Call::CreateIdentity {
+        id: id.clone(),
+        location: "westeurope".into(),
+        tags: owner(id.name())
+            .tags()
+            .map(|(key, value)| (key.into(), value.into()))
+            .into(),
+    }
+}
+
+pub fn credential(name: &str) -> Credential {
+    Credential {
+        name: name.into(),
+        issuer: "https://issuer.example.com/".into(),
+        subject: format!("system:serviceaccount:team:{name}"),
+        audiences: vec!["api://AzureADTokenExchange".into()],
+    }
+}
+
+pub fn trust(identity: &IdentityId, name: &str) -> Call {
+    Call::PutCredential {
+        identity: identity.clone(),
+        credential: credential(name),
+    }
+}
+
+pub fn assignment(
+    scope: &Scope,
+    role: RoleId,
+    principal: PrincipalId,
+    binding: &str,
+) -> Assignment {
+    Assignment {
+        id: assignment_id(scope, role, principal),
+        role,
+        principal,
+        condition: None,
+        claims: [Claim::new(owner(binding), "issuer")].into_iter().collect(),
+    }
+}
+
+pub fn identities(scope: &Scope, freshness: Freshness) -> Call {
+    Call::ListIdentities {
+        scope: scope.clone(),
+        concern: Concern::Everything,
+        freshness,
+    }
+}
+
+pub fn assignments_of(binding: &str, scope: &Scope, freshness: Freshness) -> Call {
+    Call::ListAssignments {
+        scope: scope.clone(),
+        concern: Concern::Binding {
+            owner: owner(binding),
+            principals: Vec::new(),
+        },
+        freshness,
+    }
+}
+
+pub fn find_role(name: &str, scope: &Scope, freshness: Freshness) -> Call {
+    Call::FindRole {
+        name: name.into(),
+        scope: scope.clone(),
+        freshness,
+    }
+}
+
+pub fn get_group(group: &Scope, freshness: Freshness) -> Call {
+    Call::GetGroup {
+        group: group.clone(),
+        freshness,
+    }
+}
