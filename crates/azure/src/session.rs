@@ -182,7 +182,11 @@ impl Session {
         freshness: Freshness,
     ) -> Result<Vec<Assignment>, Failure> {
         let fetch = api.list_assignments(scope, None).map(or_empty);
-        let mut found = self.0.assignments.get(scope, concern, freshness, fetch).await?;
+        let mut found = self
+            .0
+            .assignments
+            .get(scope, concern, freshness, fetch)
+            .await?;
         // Only a list by principal is documented to reach below its scope.
         if let (Concern::Binding { principals, .. }, Freshness::NOW) = (concern, freshness) {
             for &principal in principals {

@@ -137,9 +137,10 @@ impl Token {
     fn new(access: &AccessToken, sign_in: &SignIn, asked: Instant) -> Self {
         let lifetime = access.expires_on - OffsetDateTime::now_utc();
         let lifetime = Duration::try_from(lifetime).unwrap_or_default();
-        // Entra counts in whole seconds, so a token can end a second sooner than it says.
+        // Entra counts in whole seconds, so a token can end a second sooner than it says;
+        // and the request still has to travel.
         let margin = (lifetime / 10)
-            .max(Duration::from_secs(1))
+            .max(Duration::from_secs(2))
             .min(lifetime / 2);
         let claims = Claims::of(access.token.secret()).unwrap_or_default();
         let (tenant, _) = sign_in.ids();

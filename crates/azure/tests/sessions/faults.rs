@@ -91,8 +91,8 @@ async fn a_broken_reply_to_any_call_is_unavailable_and_never_absent() {
         }
     }
     sim.fault(json!({"fault": "truncate"})).await;
-    // The last two are answered without a body, so there is nothing to cut.
-    for call in &calls[..calls.len() - 2] {
+    // The deletions may be answered without a body, so there is nothing to cut.
+    for call in &calls[..calls.len() - 3] {
         sim.fails(call.clone(), Unavailable, "broke off").await;
     }
 }
@@ -194,7 +194,10 @@ async fn paging_passes_empty_pages_and_always_ends() {
     );
 
     let empty = sim.absent_group();
-    sim.session.create_group(&empty, "westeurope").await.unwrap();
+    sim.session
+        .create_group(&empty, "westeurope")
+        .await
+        .unwrap();
     sim.fault(json!({"fault": "endlessPaging"})).await;
     for scope in [&sim.group, &empty] {
         sim.fails(identities(scope, NOW), Unavailable, "never end")

@@ -167,7 +167,10 @@ async fn a_fresh_list_for_a_principal_reaches_below_its_scope_either_way() {
         sim.control("PATCH", "settings", switches).await;
         let list = Call::ListAssignments {
             scope: sim.subscription.clone(),
-            concern: Concern::Binding { owner: owner("app"), principals: vec![principal] },
+            concern: Concern::Binding {
+                owner: owner("app"),
+                principals: vec![principal],
+            },
             freshness: Freshness::NOW,
         };
         assert_eq!(sim.ask(list).await, Reply::Assignments(vec![grant.clone()]));

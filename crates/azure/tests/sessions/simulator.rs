@@ -163,9 +163,9 @@ impl Sim {
 
     pub async fn fails(&self, call: Call, kind: FailureKind, detail: &str) -> Failure {
         let failure = match perform(&self.session, call.clone()).await {
- Ok(reply) => panic!("{call} gave {reply:?}, and not {detail:?}"),
- Err(failure) => failure,
-};
+            Ok(reply) => panic!("{call} gave {reply:?}, and not {detail:?}"),
+            Err(failure) => failure,
+        };
         assert_eq!(failure.kind, kind, "{call}: {failure}");
         assert!(failure.detail.contains(detail), "{call}: {failure}");
         failure

@@ -151,7 +151,8 @@ impl<'a> Pass<'a> {
             }
         }
         for identity in identities.values() {
-            pass.distrust(identity, &listable).await;
+            pass.distrust(identity).await;
+            pass.release_all(identity, &listable).await;
         }
         pass.failure.map_or(Ok(()), Err)
     }
@@ -208,19 +209,8 @@ impl<'a> Pass<'a> {
         }
     }
 
-    async fn distrust(&mut self, identity: &Identity, scopes: &[Scope]) {
-        let list = Call::ListCredentials(identity.id.clone());
-        let Some(Reply::Credentials(credentials)) = self.read(&list).await else {
-            return;
-        };
-        let stale = credentials
-            .iter()
-            .filter_map(|found| self.sweep.distrust(&identity.id, found));
-        let writes: Vec<_> = stale.collect();
-        if writes.is_empty() {
-            return;
-        }
-        // Only a list by principal is documented to reach below its scope.
+    /// Only a list by principal is documented to reach below its scope.
+    async fn release_all(&mut self, identity: &Identity, scopes: &[Scope]) {
         for scope in scopes {
             let found = self
                 .session
@@ -230,8 +220,19 @@ impl<'a> Pass<'a> {
                 self.release(&assignment, Some(identity)).await;
             }
         }
-        let _held = self.cx.sessions.lock([identity.id.clone()]).await;
+    }
+
+    async fn distrust(&mut self, identity: &Identity) {
+        let list = Call::ListCredentials(identity.id.clone());
+        let Some(Reply::Credentials(credentials)) = self.read(&list).await else {
+            return;
+        };
+        let stale = credentials
+            .iter()
+            .filter_map(|found| self.sweep.distrust(&identity.id, found));
+        let writes: Vec<_> = stale.collect();
         for write in &writes {
+            let _held = self.cx.sessions.lock([identity.id.clone()]).await;
             self.write(write).await;
         }
     }
