@@ -18,6 +18,8 @@ mod validation;
 
 use std::time::Duration;
 
+use http::Method;
+
 use self::{
     call::Call,
     route::{Kind, Route, Verb},
@@ -50,9 +52,15 @@ pub async fn handle(simulator: &Simulator, request: &Request, segments: &[&str])
         fault.staleness(),
         &mut passage,
     );
-    let (reply, real_status) = fault
-        .strike(async { call.await.unwrap_or_else(Reply::from) })
-        .await;
+    let mut stored = None;
+    let watched = async {
+        let real = call.await.unwrap_or_else(Reply::from);
+        if matches!(request.method, Method::PUT | Method::PATCH) && real.status < 300 {
+            stored = serde_json::from_str(&real.body).ok();
+        }
+        real
+    };
+    let (reply, real_status) = fault.strike(watched).await;
     simulator.arm_log.record(ArmEntry {
         method: request.method.to_string(),
         path: request.uri.path().into(),
@@ -61,6 +69,7 @@ pub async fn handle(simulator: &Simulator, request: &Request, segments: &[&str])
         client_id: client_id.into(),
         error_code: reply.error_code.clone(),
         real_status,
+        stored,
         fault: fault.rule_id(),
         started_at,
         ended_at: unix_now() + passage.way_back.as_secs_f64(),

@@ -18,6 +18,9 @@ pub struct ArmEntry {
     pub error_code: Option<String>,
     /// What ARM made of the call, before any fault. `None` if a fault kept it from arriving.
     pub real_status: Option<u16>,
+    /// The object as a successful PUT or PATCH left it, whatever the caller was told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stored: Option<serde_json::Value>,
     /// The rule that struck it.
     pub fault: Option<u64>,
     pub started_at: f64,

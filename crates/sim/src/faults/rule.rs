@@ -25,6 +25,7 @@ struct Selector {
     method: Option<String>,
     writes_only: bool,
     path: Option<String>,
+    pattern: Option<String>,
     client_id: Option<String>,
     skip: u64,
     count: Option<u64>,
@@ -163,6 +164,10 @@ impl Rule {
                 .client_id
                 .as_ref()
                 .is_none_or(|id| id.eq_ignore_ascii_case(client_id))
+            && selector
+                .pattern
+                .as_ref()
+                .is_none_or(|pattern| fits(pattern, request.uri.path()))
             && selector.path.as_ref().is_none_or(|part| {
                 request
                     .uri
@@ -170,5 +175,31 @@ impl Rule {
                     .to_lowercase()
                     .contains(&part.to_lowercase())
             })
+    }
+}
+
+/// Whether the whole path fits, in any case. A segment that ends in `*` stands for any ending.
+fn fits(pattern: &str, path: &str) -> bool {
+    let (pattern, path) = (pattern.to_lowercase(), path.to_lowercase());
+    let mut segments = path.split('/');
+    pattern.split('/').all(|wanted| {
+        segments.next().is_some_and(|found| {
+            wanted
+                .strip_suffix('*')
+                .map_or(found == wanted, |start| found.starts_with(start))
+        })
+    }) && segments.next().is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fits;
+
+    #[test]
+    fn a_pattern_covers_the_whole_path_segment_by_segment() {
+        assert!(fits("/groups/A/ids/first-*", "/Groups/a/ids/first-1f"));
+        assert!(!fits("/groups/a/ids/first-*", "/groups/a/ids/second-1f"));
+        assert!(!fits("/groups/a/ids/*", "/groups/a/ids"));
+        assert!(!fits("/groups/a/ids/*", "/groups/a/ids/x/credentials"));
     }
 }
