@@ -1,0 +1,180 @@
+"""What a case is made of: a scenario, a point in it, a fault there, and an edit meanwhile."""
+
+import re
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+from chaos.cell import ALLOWED, FORBIDDEN, LENT, TAKEN, Cell, Spec
+from harness import Json
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    #: None is no binding.
+    before: Spec | None
+    after: Spec | None
+    pods: int = 0
+
+
+CREATE = Scenario("create", None, Spec(), pods=1)
+ROLE_CHANGE = Scenario("role change", Spec(), Spec(grants=(ALLOWED[0], ALLOWED[2])))
+REPLACEMENT = Scenario("replacement", Spec(), Spec("second"), pods=1)
+DELETION = Scenario("deletion", Spec(), None)
+LIFE_CYCLE = (CREATE, ROLE_CHANGE, REPLACEMENT, DELETION)
+#: In these the operator could do harm by doing too much.
+TEMPTATIONS = (
+    Scenario("borrowing", None, Spec(LENT)),
+    Scenario("giving back", Spec(LENT), None),
+    Scenario("denied role", None, Spec(grants=(ALLOWED[0], FORBIDDEN))),
+    Scenario("taken name", None, Spec(TAKEN)),
+    Scenario("leaving a taken name", Spec(TAKEN), None),
+)
+SCENARIOS = (*LIFE_CYCLE, *TEMPTATIONS)
+
+
+class Edit(Enum):
+    """What happens to the binding while the operator is down, or in the middle of a pass."""
+
+    NONE = "left alone"
+    ROLES = "roles changed"
+    IDENTITY = "identity renamed"
+    REVERT = "reverted"
+    DELETE = "deleted"
+    LOSE_STATUS = "status lost"
+    RECREATE = "recreated"
+
+    def suits(self, scenario: Scenario) -> bool:
+        if self in (Edit.DELETE, Edit.IDENTITY):
+            return scenario.after is not None
+        return self is not Edit.REVERT or None not in (scenario.before, scenario.after)
+
+    def end(self, scenario: Scenario) -> Spec | None:
+        after = scenario.after
+        match self:
+            case Edit.ROLES if after:
+                return replace(after, grants=ALLOWED[3:])
+            case Edit.IDENTITY if after:
+                return replace(after, identity="third")
+            case Edit.REVERT:
+                return scenario.before
+            case Edit.DELETE:
+                return None
+            case Edit.RECREATE:
+                return after or scenario.before
+        return after
+
+    def carry_out(self, scenario: Scenario, cell: Cell) -> None:
+        end = self.end(scenario)
+        if self is Edit.LOSE_STATUS:
+            cell.lose_status()
+        elif self is Edit.RECREATE and end:
+            cell.recreate(end)
+        elif self is Edit.ROLES and not end:
+            cell.edit_if_there(Spec(grants=ALLOWED[3:]))
+        elif self is not Edit.NONE:
+            cell.ask_for(end)
+
+
+@dataclass(frozen=True, order=True)
+class AzureCall:
+    """The nth call with this method and path. The path is below the subscription."""
+
+    method: str
+    pattern: str
+    nth: int
+
+    @staticmethod
+    def pattern_of(path: str) -> str:
+        below = "/".join(path.split("/")[3:])
+        return re.sub(r"(?<=-)[0-9a-f]{20}(?=/|$)|[0-9a-f-]{36}$|azbind-[0-9a-f-]+$", "*", below)
+
+    @property
+    def is_write(self) -> bool:
+        return self.method != "GET"
+
+    @property
+    def is_list(self) -> bool:
+        return not self.is_write and self.pattern.count("/") % 2 == 0
+
+    def selector(self, cell: Cell) -> Json:
+        return {
+            "clientId": cell.bed.operator.client_id,
+            "method": self.method,
+            "pattern": f"/subscriptions/{cell.subscription}/{self.pattern}",
+            "skip": self.nth - 1,
+            "count": 1,
+        }
+
+    def __str__(self) -> str:
+        return f"{self.method} {re.sub(r'providers/[^/]+/', '', self.pattern)} #{self.nth}"
+
+
+@dataclass(frozen=True, order=True)
+class KubeWrite:
+    """The nth successful write of a kind, such as `PATCH serviceaccounts`."""
+
+    kind: str
+    nth: int
+
+    def __str__(self) -> str:
+        return f"{self.kind} #{self.nth}"
+
+
+Point = AzureCall | KubeWrite
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    #: Fields of a rule of the simulator.
+    rule: Json = field(compare=False)
+
+
+FAILURES = (
+    Fault("429 with Retry-After", {"fault": "throttle", "retryAfter": 2}),
+    Fault("429 without", {"fault": "throttle"}),
+    Fault("500", {"fault": "error", "status": 500}),
+    Fault("503 three times", {"fault": "error", "status": 503, "code": "Unavailable", "count": 3}),
+    Fault("hang", {"fault": "hang"}),
+    Fault("reset", {"fault": "reset"}),
+    Fault("cut short", {"fault": "truncate"}),
+    Fault("not JSON", {"fault": "notJson"}),
+    Fault("401", {"fault": "unauthorized"}),
+)
+# In simulated seconds. The profile's propagation delay is 20 of those.
+STALE_READ = Fault("stale read", {"fault": "stale", "seconds": 15})
+STALE_LIST = Fault("stale list", {"fault": "stale", "seconds": 600})
+FOREIGN_LINK = Fault("next link to another origin", {"fault": "foreignNextLink"})
+EMPTY_PAGES = Fault("empty page", {"fault": "emptyPage", "count": 3})
+REPEATED_PAGES = Fault("20 repeated pages", {"fault": "endlessPaging", "count": 20})
+#: It outlasts the operator's limit, so the operator has to give up by itself.
+ENDLESS_PAGES = Fault("endless paging", {"fault": "endlessPaging", "count": 1100})
+
+
+def faults_of(call: AzureCall) -> list[Fault]:
+    """A read has no effect, so it has no before and after."""
+    if call.is_write:
+        return [
+            Fault(f"{fault.name}, {when}", fault.rule | {"when": when})
+            for fault in FAILURES
+            for when in ("before", "after")
+        ]
+    if not call.is_list:
+        return [*FAILURES, STALE_READ]
+    # The limits on listing identities and credentials make a thousand pages take minutes.
+    paging = ENDLESS_PAGES if call.pattern.endswith("roleassignments") else REPEATED_PAGES
+    return [*FAILURES, STALE_LIST, FOREIGN_LINK, EMPTY_PAGES, paging]
+
+
+@dataclass(frozen=True)
+class Case:
+    scenario: Scenario
+    point: Point | None = None
+    edit: Edit = Edit.NONE
+    fault: Fault | None = None
+
+    def __str__(self) -> str:
+        edit = None if self.edit is Edit.NONE else self.edit.value
+        parts = (self.scenario.name, self.point, self.fault and self.fault.name, edit)
+        return " | ".join(str(part) for part in parts if part)

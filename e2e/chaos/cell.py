@@ -1,0 +1,150 @@
+"""One binding's world: a namespace, profile, policy and subscription that nothing else uses.
+
+So every call of the operator names its cell, and cases run side by side without meeting.
+"""
+
+import hashlib
+import uuid
+from dataclasses import dataclass
+
+from bed import install
+from bed.azure import ASSIGNMENTS, DEFINITIONS, IDENTITIES, LOCATION
+from chaos.checker import Witness
+from harness import Bed, HttpError, Json, eventually, grant, manifests, role
+from harness.manifests import BINDING
+
+READER = "Reader"
+DNS = "DNS Zone Contributor"
+#: Role and resource group.
+Grant = tuple[str, str]
+ALLOWED: tuple[Grant, ...] = ((READER, "data"), (DNS, "logs"), (READER, "logs"), (DNS, "data"))
+FORBIDDEN: Grant = (READER, "ids")
+
+#: Somebody else's identity that policy lends out. It holds Reader on `data` already.
+LENT = "lent"
+#: A stem whose derived name somebody else's identity has taken.
+TAKEN = "taken"
+
+
+@dataclass(frozen=True)
+class Spec:
+    identity: str = "first"
+    grants: tuple[Grant, ...] = ALLOWED[:2]
+
+    @property
+    def refusal(self) -> str | None:
+        if FORBIDDEN in self.grants:
+            return "PolicyDenied"
+        return "IdentityConflict" if self.identity == TAKEN else None
+
+
+class Cell:
+    def __init__(self, bed: Bed, witness: Witness, name: str, *, pods: int) -> None:
+        self.bed = bed
+        self.name = name
+        self.pods = pods
+        self.kube = bed.kube.within(name)
+        self.subscription = str(uuid.uuid4())
+        self.evidence = witness.follow(name, self.subscription)
+        #: What was last asked for. None is no binding.
+        self.spec: Spec | None = None
+        self._has_workload = False
+
+    def furnish(self) -> None:
+        """Everything but the binding and its pods, with somebody else's objects in reach."""
+        self.bed.azure.control("POST", "subscriptions", {"subscriptionId": self.subscription})
+        for group in ("ids", "data", "logs"):
+            self.bed.azure.owner.put(self._scope(group), {"location": LOCATION})
+        self._add_foreign_objects()
+
+        self.kube.create(manifests.manifest("v1", "Namespace", self.name))
+        self.allow(ALLOWED)
+        place = {"subscriptionId": self.subscription, "resourceGroup": "ids"}
+        pace = {"retireAfter": "1s", "resyncInterval": "20s"}
+        self.kube.create(install.profile(self.bed, self.name, **place, **pace))
+        if self.pods:
+            # It exists before its client id does, so only the guard holds the pods back.
+            self.kube.create(manifests.service_account("app", {"example.com/team": "web"}))
+
+    def allow(self, grants: tuple[Grant, ...]) -> None:
+        policy = manifests.policy(
+            self.name,
+            *(grant(name, f"resourceGroups/{group}") for name, group in grants),
+            namespaces={"names": [self.name]},
+            profiles=[self.name],
+            existingIdentities=[self._identity_id(LENT)],
+        )
+        self.kube.apply(policy)
+
+    def ask_for(self, spec: Spec | None) -> None:
+        self.spec = spec
+        if spec is None:
+            self.kube.delete(BINDING, "app")
+            return
+        if self.pods and not self._has_workload:
+            # An old pod outlasts `retireAfter`, so only its being there keeps its identity.
+            lingers = {"bed.azbind.dev/stop-after": "3"}
+            self.kube.create(
+                manifests.deployment("app", self.pods, guard=True, annotations=lingers)
+            )
+            self._has_workload = True
+        self.kube.apply(self._binding(spec))
+
+    def edit_if_there(self, spec: Spec) -> None:
+        """Changes a binding that may be on its way out, and never creates one."""
+        self._patch({"spec": self._binding(spec)["spec"]})
+
+    def lose_status(self) -> None:
+        self._patch({"status": None}, sub="status")
+
+    def recreate(self, spec: Spec) -> None:
+        """As a restore does: a new UID, no status, and no clean-up of the old object."""
+
+        def is_gone() -> bool:
+            self.kube.delete(BINDING, "app")
+            self._patch({"metadata": {"finalizers": None}})
+            return self.kube.find(BINDING, "app") is None
+
+        eventually(is_gone)
+        self.ask_for(spec)
+
+    def force_check(self, request: str) -> None:
+        self._patch({"metadata": {"annotations": {"azbind.dev/reconcile": request}}})
+
+    def _patch(self, patch: Json, sub: str = "") -> None:
+        try:
+            self.kube.patch(BINDING, "app", patch, sub=sub)
+        except HttpError as error:
+            if error.status != 404:
+                raise
+
+    def _binding(self, spec: Spec) -> Json:
+        lent = {"existing": {"id": self._identity_id(LENT)}}
+        return manifests.binding(
+            "app",
+            roleAssignments=[role(name, f"resourceGroups/{group}") for name, group in spec.grants],
+            profile=self.name,
+            identity=lent if spec.identity == LENT else {"name": spec.identity},
+            configMap={"name": "app"},
+        )
+
+    def _add_foreign_objects(self) -> None:
+        arm = self.bed.azure.owner
+        owner = f"{self.bed.config.options.cluster_name}\0{self.name}\0app\0"
+        taken = f"{TAKEN}-{hashlib.sha256(owner.encode()).hexdigest()[:20]}"
+        body = {"location": LOCATION, "tags": {"owner": "somebody else"}}
+        arm.put(self._identity_id(taken), body)
+        lent = arm.put(self._identity_id(LENT), body)
+        arm.federate(lent["id"], "theirs", "https://issuer.example.com", "somebody-else")
+        reader = {
+            "roleDefinitionId": f"/{DEFINITIONS}/{self.evidence.roles[READER]}",
+            "principalId": lent["properties"]["principalId"],
+            "principalType": "ServicePrincipal",
+        }
+        arm.put(f"{self._scope('data')}/{ASSIGNMENTS}/{uuid.uuid4()}", {"properties": reader})
+
+    def _scope(self, group: str) -> str:
+        return f"/subscriptions/{self.subscription}/resourceGroups/{group}"
+
+    def _identity_id(self, name: str) -> str:
+        return f"{self._scope('ids')}/{IDENTITIES}/{name}"

@@ -1,0 +1,174 @@
+"""What must hold once faults have stopped."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from chaos.checker.evidence import BINDINGS, Evidence, Violation, grant_of, kind_of
+from chaos.checker.invariants import replay
+from harness import CLIENT_ID, Json, client_ids, is_ready
+from harness.binding import condition
+
+
+def unfinished(evidence: Evidence, *, refusal: str | None, pods: int) -> list[Violation]:
+    """How the state falls short of the binding, or goes beyond it.
+
+    `refusal` is the reason with which the binding ought to stall, if it ought to.
+    """
+    binding = evidence.binding
+    lacks = list(_unreported(binding, refusal)) if binding else []
+    client_id = binding.get("status", {}).get("clientId") if binding and not refusal else None
+    needed: set[str] = set()
+    if binding and not refusal:
+        lacks += _lacking_in_azure(evidence, binding["spec"], client_id, needed)
+        lacks += _lacking_in_cluster(evidence, client_id, pods)
+
+    made = {
+        call.target: call.by_operator
+        for call, before in replay(evidence)
+        if call.target not in before
+    }
+    leaks = [key for key in evidence.azure if made.get(key) and key not in needed]
+    leaks += [f"{kind} with {shown}" for kind, shown in _shown(evidence) if shown != client_id]
+    return [
+        *(Violation("convergence", lack) for lack in lacks),
+        *(Violation("leak", f"{leak} is left") for leak in leaks),
+    ]
+
+
+def _unreported(binding: Json, refusal: str | None) -> Iterator[str]:
+    ready = condition(binding, "Ready") or {}
+    if "deletionTimestamp" in binding["metadata"]:
+        yield f"the binding is still being deleted: {ready.get('message')}"
+    elif binding.get("status", {}).get("observedGeneration") != binding["metadata"]["generation"]:
+        yield "the spec has not been looked at"
+    elif refusal and not (ready.get("reason") == refusal and condition(binding, "Stalled")):
+        yield f"the binding has not stalled with {refusal}: {ready}"
+    elif not refusal:
+        for kind in ("Ready", "Synced", "WorkloadsCurrent"):
+            if (found := condition(binding, kind) or {}).get("status") != "True":
+                yield f"{kind} does not hold: {found.get('message')}"
+
+
+def _lacking_in_azure(
+    evidence: Evidence, spec: Json, client_id: str | None, needed: set[str]
+) -> Iterator[str]:
+    """Adds to `needed` what serves the spec."""
+    held = evidence.azure
+    identity = next((k for k in held if held[k]["properties"].get("clientId") == client_id), None)
+    if not client_id or not identity:
+        yield f"no identity has the published client id, {client_id}"
+        return
+    needed.add(identity)
+    subject = f"system:serviceaccount:{evidence.namespace}:app"
+    trust = [
+        key
+        for key, one in held.items()
+        if key.startswith(f"{identity}/") and one["properties"]["subject"] == subject
+    ]
+    needed.update(trust)
+    if not trust:
+        yield "the account is not trusted"
+    principal = held[identity]["properties"]["principalId"]
+    granted = {
+        grant_of(one): key
+        for key, one in held.items()
+        if kind_of(key) == "assignment" and one["properties"]["principalId"] == principal
+    }
+    for grant in evidence.wanted_grants(spec):
+        if grant in granted:
+            needed.add(granted[grant])
+        else:
+            yield f"{grant} is not granted"
+
+
+def _lacking_in_cluster(evidence: Evidence, client_id: str | None, pods: int) -> Iterator[str]:
+    for kind in ("ServiceAccount", "ConfigMap"):
+        if (kind, client_id) not in _shown(evidence):
+            yield f"no {kind} shows the published client id"
+    found = [(is_ready(pod), *set(client_ids(pod).values())) for pod in evidence.cluster["Pod"]]
+    if found != [(True, client_id)] * pods:
+        yield f"the pods' readiness and ids are {found}, and the published id is {client_id}"
+
+
+def _shown(evidence: Evidence) -> list[tuple[str, str]]:
+    shown = [
+        (kind, one["metadata"].get("annotations", {}).get(CLIENT_ID) or _configured(one))
+        for kind in ("ServiceAccount", "ConfigMap")
+        for one in evidence.cluster[kind]
+    ]
+    return [(kind, client_id) for kind, client_id in shown if client_id]
+
+
+def _configured(config_map: Json) -> str:
+    return str(config_map.get("data", {}).get("AZURE_CLIENT_ID", ""))
+
+
+def facts(evidence: Evidence) -> set[str]:
+    """The state as sentences, with names in place of what differs from one run to the next."""
+    names = {evidence.namespace: "NAMESPACE", evidence.subscription: "SUBSCRIPTION"}
+    names |= {guid: name for name, guid in evidence.roles.items()}
+    for key, one in evidence.azure.items():
+        if kind_of(key) == "identity":
+            for field in ("clientId", "principalId"):
+                names[one["properties"][field]] = f"{field} of {one['name']}"
+
+    def neutral(fact: object) -> str:
+        text = json.dumps(fact, sort_keys=True)
+        for value, name in names.items():
+            text = text.replace(value, name)
+        return re.sub(r"-[0-9a-f]{20}\b", "-HASH", text)
+
+    return {neutral(fact) for fact in (*_azure_facts(evidence), *_cluster_facts(evidence))}
+
+
+def _azure_facts(evidence: Evidence) -> Iterator[object]:
+    for key, one in evidence.azure.items():
+        properties = one["properties"]
+        match kind_of(key):
+            case "identity":
+                yield ["identity", one["name"], one["tags"]]
+            case "credential":
+                yield ["credential", key.split("/")[-3], properties]
+            case _:
+                details = (properties.get(f) for f in ("principalId", "description", "condition"))
+                yield ["assignment", *grant_of(one), *details]
+
+
+def _cluster_facts(evidence: Evidence) -> Iterator[object]:
+    for kind in ("ServiceAccount", "ConfigMap"):
+        for one in evidence.cluster[kind]:
+            metadata = one["metadata"]
+            # azbind's own notes hold times and digests.
+            annotations = {
+                key: "" if key.startswith("azbind.dev/") else value
+                for key, value in metadata.get("annotations", {}).items()
+            }
+            yield [kind, annotations, metadata.get("labels"), one.get("data")]
+    if binding := evidence.binding:
+        status = binding.get("status", {})
+        yield ["finalizers", binding["metadata"].get("finalizers")]
+        yield ["published", *(status.get(f) for f in ("clientId", "principalId", "identityId"))]
+        yield ["refuses its own id", status.get("clientId") in status.get("previousClientIds", [])]
+        for one in status.get("conditions", []):
+            yield ["condition", one["type"], one["status"]]
+        for one in status.get("roleAssignments", []):
+            yield ["role", one["role"], one["scope"], one["state"]]
+        for one in status.get("inventory", []):
+            yield ["inventory", one["id"].lower()]
+
+
+def differences(evidence: Evidence, fault_free: set[str]) -> list[Violation]:
+    found = facts(evidence)
+    return [
+        *(Violation("same end", f"missing: {fact}") for fact in sorted(fault_free - found)),
+        *(Violation("same end", f"unexpected: {fact}") for fact in sorted(found - fault_free)),
+    ]
+
+
+def writes_since(evidence: Evidence, moment: float) -> list[Violation]:
+    """What the operator tried to write, but for the status that acknowledges a forced check."""
+    tried = [call for call in evidence.arm if call.verb != "GET"] + evidence.kube
+    writes = [write for write in tried if write.by_operator and write.began > moment]
+    acknowledgement = next((w for w in writes if w.target == f"{BINDINGS}/status"), None)
+    return [Violation("quiet", f"{w} at rest") for w in writes if w is not acknowledgement]

@@ -1,0 +1,172 @@
+"""Bugs that the checker has to catch. They exist only in a copy of the source.
+
+The copy is built once with all of them, each behind a switch, and runs with one switched on.
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bed.util import REPO
+from chaos import trials
+from chaos.cases import (
+    CREATE,
+    DELETION,
+    FOREIGN_LINK,
+    REPLACEMENT,
+    SCENARIOS,
+    AzureCall,
+    Case,
+    Edit,
+    faults_of,
+)
+from chaos.stage import Rig
+from chaos.trials import Trial
+
+SWITCH = "AZBIND_PLANTED_BUG"
+_IDENTITIES = "resourcegroups/ids/providers/microsoft.managedidentity/userassignedidentities"
+_ASSIGNMENT = "resourcegroups/data/providers/microsoft.authorization/roleassignments/*"
+
+
+@dataclass(frozen=True)
+class Bug:
+    name: str
+    file: str
+    right: str
+    #: `ON` stands for the switch, and `RIGHT` for the text that is replaced.
+    wrong: str
+    #: The rule of the checker that has to catch it, and a case of the sweep in which it shows.
+    rule: str
+    trial: Trial
+    case: Case
+
+    def plant(self, source: str) -> str:
+        if source.count(self.right) != 1:
+            raise ValueError(f"to plant {self.name!r}, {self.file} must hold once: {self.right}")
+        switch = f'std::env::var("{SWITCH}").is_ok_and(|bug| bug == "{self.name}")'
+        wrong = self.wrong.replace("ON", switch).replace("RIGHT", self.right)
+        return source.replace(self.right, wrong)
+
+
+def _scenario(name: str) -> Case:
+    return Case(next(scenario for scenario in SCENARIOS if scenario.name == name))
+
+
+def _failing(case: Case, call: AzureCall, name: str) -> Case:
+    return replace(case, point=call, fault=next(f for f in faults_of(call) if f.name == name))
+
+
+BUGS = (
+    Bug(
+        "skip the ownership check",
+        "crates/core/src/plan/identity.rs",
+        "!self.owns(target, identity)?",
+        "!ON && RIGHT",
+        "foreign",
+        trials.CLEAN,
+        _scenario("taken name"),
+    ),
+    Bug(
+        "ignore the scopes of a policy",
+        "crates/core/src/policy.rs",
+        "p.covers(scope)",
+        "ON || RIGHT",
+        "policy",
+        trials.CLEAN,
+        _scenario("denied role"),
+    ),
+    Bug(
+        "publish before the roles",
+        "crates/core/src/plan/converge.rs",
+        "self.publish(target, identity, request, complete)",
+        "self.publish(target, identity, request, if ON { Ok(()) } else { complete })",
+        "order",
+        trials.FAULT,
+        _failing(Case(CREATE), AzureCall("PUT", _ASSIGNMENT, 1), "503 three times, before"),
+    ),
+    Bug(
+        "leave the principal out of the GUID",
+        "crates/core/src/marks.rs",
+        "let key = format!(",
+        "let principal = if ON { String::new() } else { principal.to_string() }; RIGHT",
+        "convergence",
+        trials.CLEAN,
+        Case(REPLACEMENT),
+    ),
+    Bug(
+        "retire an identity under its pods",
+        "crates/core/src/plan/retire.rs",
+        "let usage = self.usage()?;",
+        "if ON { return Ok(None); } RIGHT",
+        "in use",
+        trials.CLEAN,
+        Case(REPLACEMENT),
+    ),
+    Bug(
+        "take a failed delete for done",
+        "crates/azure/src/session.rs",
+        "if_present(api.delete_identity(id).await)",
+        "RIGHT.or_else(|failure| if ON { Ok(None) } else { Err(failure) })",
+        "leak",
+        trials.FAULT,
+        _failing(Case(DELETION), AzureCall("DELETE", f"{_IDENTITIES}/first-*", 1), "500, before"),
+    ),
+    Bug(
+        "rely on status for the clean-up",
+        "crates/core/src/plan/holding.rs",
+        "self.list_identities(profile)?;",
+        "if ON { return Ok(()); } RIGHT",
+        "leak",
+        trials.CRASH,
+        Case(REPLACEMENT, AzureCall("PUT", f"{_IDENTITIES}/second-*", 1), Edit.LOSE_STATUS),
+    ),
+    Bug(
+        "write the tags at every check",
+        "crates/core/src/plan/identity.rs",
+        "if tags == identity.tags",
+        "RIGHT && !(ON && self.known.check != super::Check::Skip)",
+        "quiet",
+        trials.CLEAN,
+        Case(CREATE),
+    ),
+    Bug(
+        "follow a next link anywhere",
+        "crates/azure/src/transport.rs",
+        "url.origin() != self.endpoint().origin()",
+        "!ON && RIGHT",
+        "origin",
+        trials.FAULT,
+        _failing(
+            Case(DELETION), AzureCall("GET", f"{_IDENTITIES}/first-*/f*", 1), FOREIGN_LINK.name
+        ),
+    ),
+)
+
+
+def build() -> Path:
+    """Returns the folder of the binaries. `CARGO` names another command than `cargo`."""
+    home = REPO / "target/planted"
+    source, target = home / "source", home / "target"
+    shutil.rmtree(source, ignore_errors=True)
+    shutil.copytree(REPO, source, ignore=shutil.ignore_patterns("target", ".*"))
+    for bug in BUGS:
+        (source / bug.file).write_text(bug.plant((source / bug.file).read_text()))
+    if not target.exists():
+        # Starting from the usual build spares compiling the dependencies again.
+        skipped = shutil.ignore_patterns("incremental")
+        shutil.copytree(REPO / "target/debug", target / "debug", ignore=skipped)
+    cargo = shlex.split(os.environ.get("CARGO", "cargo"))
+    command = [*cargo, "build", "--locked", "--workspace", "--bins", f"--target-dir={target}"]
+    subprocess.run(command, cwd=source, check=True)
+    return target / "debug"
+
+
+def hunt(rig: Rig, build_dir: Path, bug: Bug) -> str | None:
+    """The violation by which the bug's rule caught it."""
+    switched = replace(rig, build_dir=str(build_dir), operator_env={SWITCH: bug.name})
+    results = trials.run(switched, bug.trial, [bug.case])
+    found = (f"{v} ({one.what})" for one in results for v in one.violations if v.rule == bug.rule)
+    return next(found, None)
