@@ -64,9 +64,9 @@ def _report(name: str, results: list[Result]) -> None:
 
 
 def _summary(name: str, results: list[Result]) -> str:
-    struck = sum(one.struck for one in results)
+    struck = f"{sum(one.struck for one in results)} of {sum(one.points for one in results)}"
     failed = sum(bool(one.violations) for one in results)
-    return f"{name:30} {len(results):4} run {struck:4} struck {failed:3} with violations"
+    return f"{name:30} {len(results):4} cases, {struck:>10} points struck, {failed} with violations"
 
 
 def main() -> int:

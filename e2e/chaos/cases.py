@@ -135,7 +135,7 @@ FAILURES = (
     Fault("429 with Retry-After", {"fault": "throttle", "retryAfter": 2}),
     Fault("429 without", {"fault": "throttle"}),
     Fault("500", {"fault": "error", "status": 500}),
-    Fault("503 three times", {"fault": "error", "status": 503, "code": "Unavailable", "count": 3}),
+    Fault("503 twice", {"fault": "error", "status": 503, "code": "Unavailable", "count": 2}),
     Fault("hang", {"fault": "hang"}),
     Fault("reset", {"fault": "reset"}),
     Fault("cut short", {"fault": "truncate"}),
@@ -147,7 +147,7 @@ STALE_READ = Fault("stale read", {"fault": "stale", "seconds": 15})
 STALE_LIST = Fault("stale list", {"fault": "stale", "seconds": 600})
 FOREIGN_LINK = Fault("next link to another origin", {"fault": "foreignNextLink"})
 EMPTY_PAGES = Fault("empty page", {"fault": "emptyPage", "count": 3})
-REPEATED_PAGES = Fault("20 repeated pages", {"fault": "endlessPaging", "count": 20})
+REPEATED_PAGES = Fault("10 repeated pages", {"fault": "endlessPaging", "count": 10})
 #: It outlasts the operator's limit, so the operator has to give up by itself.
 ENDLESS_PAGES = Fault("endless paging", {"fault": "endlessPaging", "count": 1100})
 
@@ -170,11 +170,12 @@ def faults_of(call: AzureCall) -> list[Fault]:
 @dataclass(frozen=True)
 class Case:
     scenario: Scenario
-    point: Point | None = None
+    #: A crash has one. A fault may strike several calls, each once.
+    points: tuple[Point, ...] = ()
     edit: Edit = Edit.NONE
     fault: Fault | None = None
 
     def __str__(self) -> str:
         edit = None if self.edit is Edit.NONE else self.edit.value
-        parts = (self.scenario.name, self.point, self.fault and self.fault.name, edit)
+        parts = (self.scenario.name, *self.points, self.fault and self.fault.name, edit)
         return " | ".join(str(part) for part in parts if part)

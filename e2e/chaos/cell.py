@@ -60,7 +60,7 @@ class Cell:
         self.kube.create(manifests.manifest("v1", "Namespace", self.name))
         self.allow(ALLOWED)
         place = {"subscriptionId": self.subscription, "resourceGroup": "ids"}
-        pace = {"retireAfter": "1s", "resyncInterval": "20s"}
+        pace = {"retireAfter": "1s", "resyncInterval": "40s"}
         self.kube.create(install.profile(self.bed, self.name, **place, **pace))
         if self.pods:
             # It exists before its client id does, so only the guard holds the pods back.

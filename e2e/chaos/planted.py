@@ -56,7 +56,7 @@ def _scenario(name: str) -> Case:
 
 
 def _failing(case: Case, call: AzureCall, name: str) -> Case:
-    return replace(case, point=call, fault=next(f for f in faults_of(call) if f.name == name))
+    return replace(case, points=(call,), fault=next(f for f in faults_of(call) if f.name == name))
 
 
 BUGS = (
@@ -85,7 +85,7 @@ BUGS = (
         "self.publish(target, identity, request, if ON { Ok(()) } else { complete })",
         "order",
         trials.FAULT,
-        _failing(Case(CREATE), AzureCall("PUT", _ASSIGNMENT, 1), "503 three times, before"),
+        _failing(Case(CREATE), AzureCall("PUT", _ASSIGNMENT, 1), "503 twice, before"),
     ),
     Bug(
         "leave the principal out of the GUID",
@@ -121,7 +121,7 @@ BUGS = (
         "if ON { return Ok(()); } RIGHT",
         "leak",
         trials.CRASH,
-        Case(REPLACEMENT, AzureCall("PUT", f"{_IDENTITIES}/second-*", 1), Edit.LOSE_STATUS),
+        Case(REPLACEMENT, (AzureCall("PUT", f"{_IDENTITIES}/second-*", 1),), Edit.LOSE_STATUS),
     ),
     Bug(
         "write the tags at every check",

@@ -13,6 +13,7 @@ from harness import Bed
 
 _CELL = re.compile(r"/(cell-\d+)(?:/|$)")
 _RESOURCE = re.compile(r"^/(?:api|apis/[^/]+)/[^/]+/(?:namespaces/[^/]+/)?([^/]+)(?:/[^/]+(/.+)?)?")
+_CREATED = b"HTTP/1.1 201 Created\r\nContent-Length: %d\r\n\r\n%s"
 
 
 @dataclass
@@ -39,6 +40,8 @@ class Proxy:
         self.cut: set[str] = set()
         #: While set, watches stay open and show nothing.
         self.blind = False
+        #: While set, Events are acknowledged and dropped. They are a third of all writes.
+        self.drops_events = True
         #: How many watches the API server has told that they are too old.
         self.expiries = 0
         self._resumed: set[str] | None = None
@@ -117,7 +120,9 @@ class Proxy:
                 if exchange.is_watch:
                     self._watches.add(client)
                     head = self._aged(head, target)
-                if exchange.cell not in self.cut:
+                if self.drops_events and urlsplit(target).path.endswith("/events"):
+                    client.write(_CREATED % (len(body), body))
+                elif exchange.cell not in self.cut:
                     server.write(head.encode() + body)
 
     async def _relay(

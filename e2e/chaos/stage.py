@@ -115,7 +115,8 @@ class Stage:
             left = {cell: found for cell in cells if (found := amiss(cell))}
             if len(left) < fewest:
                 fewest, progressed = len(left), time.monotonic()
-            if not left or time.monotonic() - progressed > self._rig.patience:
+            none_can_pass = all(checker.broken_invariants(cell.evidence) for cell in left)
+            if none_can_pass or time.monotonic() - progressed > self._rig.patience:
                 return left
             time.sleep(min(0.4 + 2 * (time.monotonic() - began), 2))
 
@@ -145,9 +146,11 @@ class Stage:
     def _writes_at_rest(self, cells: list[Cell]) -> dict[Cell, list[Violation]]:
         """Forces a full check of each cell, which must write nothing."""
         noisy: dict[Cell, list[Violation]] = {}
+        self.proxy.drops_events = False
         for _ in range(QUIET_ROUNDS):
             noisy = self._check_once(cells) if cells else {}
             cells = list(noisy)
+        self.proxy.drops_events = True
         return noisy
 
     def _check_once(self, cells: list[Cell]) -> dict[Cell, list[Violation]]:

@@ -1,7 +1,10 @@
 """Every case of every trial, made from the points of a clean run."""
 
 import random
+import traceback
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import cycle
 
 from chaos import trials
@@ -11,22 +14,27 @@ from chaos.cases import (
     AzureCall,
     Case,
     Edit,
+    Fault,
     Point,
     Scenario,
     faults_of,
 )
+from chaos.checker import Violation
 from chaos.stage import Rig
 from chaos.trials import Result, Trial
 
 #: More cells on one bed would only wait for each other.
-CASES_PER_BED = 60
+CASES_PER_BED = 100
+#: The operator's back-off doubles with each failure in a row, so more would take minutes.
+FAULTS_PER_CASE = 3
+_EDITS = [edit for edit in Edit if edit is not Edit.NONE]
 
 Points = dict[Scenario, list[Point]]
 
 
 def all_cases(points: Points) -> dict[Trial, list[Case]]:
     def at(wanted: Callable[[Point], bool], scenarios: Iterable[Scenario]) -> list[Case]:
-        return [Case(s, point) for s in scenarios for point in points[s] if wanted(point)]
+        return [Case(s, (point,)) for s in scenarios for point in points[s] if wanted(point)]
 
     def is_azure_write(point: Point) -> bool:
         return isinstance(point, AzureCall) and point.is_write
@@ -35,41 +43,68 @@ def all_cases(points: Points) -> dict[Trial, list[Case]]:
         return not isinstance(point, AzureCall) or point.is_write
 
     writes, azure_writes = at(is_write, SCENARIOS), at(is_azure_write, LIFE_CYCLE)
-    faults = [
-        Case(scenario, point, fault=fault)
-        for scenario in LIFE_CYCLE
-        for point in points[scenario]
-        if isinstance(point, AzureCall)
-        for fault in faults_of(point)
-    ]
-    # With these the operator is least sure of what Azure holds, so Azure's answers matter most.
-    unsure = [case for case in faults if case.fault and case.fault.name.startswith("reset")]
+    faults = [case for scenario in LIFE_CYCLE for case in _faults(scenario, points[scenario])]
     undisturbed = [Case(scenario) for scenario in SCENARIOS]
+    crashes = at(is_write, LIFE_CYCLE)
+    edited = list(_with_edits_in_turn(azure_writes, _EDITS))
     return {
-        trials.CRASH: [*writes, *_with_every_edit(at(is_write, LIFE_CYCLE))],
-        trials.CRASH_LAGGING: [*azure_writes, *_with_every_edit(azure_writes, [Edit.DELETE])],
-        trials.FAULT: faults,
-        trials.MID_PASS: list(_with_edits_in_turn(azure_writes * 2)),
-        trials.API_RESTART: list(_with_edits_in_turn(azure_writes)),
-        trials.EXPIRED_WATCHES: list(_with_edits_in_turn(azure_writes)),
-        trials.DEPOSED_LEADER: list(_with_edits_in_turn(azure_writes)),
+        trials.API_RESTART: edited,
+        trials.EXPIRED_WATCHES: edited,
+        trials.DEPOSED_LEADER: edited,
         trials.TWO_LEADERS: undisturbed,
-        trials.CLEAN_FLIPPED: undisturbed,
-        trials.CRASH_FLIPPED: at(is_azure_write, SCENARIOS),
-        trials.FAULT_FLIPPED: unsure,
+        trials.MID_PASS: edited,
+        trials.CRASH_LAGGING: [*_with_edit(azure_writes, Edit.DELETE), *edited],
+        trials.CRASH: [
+            *writes,
+            *_with_edit(crashes, Edit.ROLES),
+            *_with_edit(crashes, Edit.DELETE),
+            *_with_edits_in_turn(
+                crashes, [e for e in _EDITS if e not in (Edit.ROLES, Edit.DELETE)]
+            ),
+        ],
+        trials.CRASH_FLIPPED: [*undisturbed, *at(is_azure_write, SCENARIOS)],
+        # After a reset the operator is least sure of what Azure holds, so its answers matter most.
+        trials.FAULT_FLIPPED: [case for case in faults if case.fault and _is_reset(case.fault)],
+        trials.FAULT: faults,
     }
 
 
-def _with_every_edit(cases: list[Case], edits: Iterable[Edit] = Edit) -> Iterator[Case]:
-    for edit in edits:
-        if edit is not Edit.NONE:
-            yield from (Case(c.scenario, c.point, edit) for c in cases if edit.suits(c.scenario))
+def _faults(scenario: Scenario, points: list[Point]) -> Iterator[Case]:
+    """Every call with every fault that suits it."""
+    packs: dict[Fault, list[list[AzureCall]]] = defaultdict(list)
+    for call in (point for point in points if isinstance(point, AzureCall)):
+        for fault in faults_of(call):
+            # A retry would pass for the next call of the same kind, so those go apart.
+            roomy = (
+                pack
+                for pack in packs[fault]
+                if len(pack) < FAULTS_PER_CASE
+                and all(
+                    (other.method, other.pattern) != (call.method, call.pattern) for other in pack
+                )
+            )
+            if pack := next(roomy, None):
+                pack.append(call)
+            else:
+                packs[fault].append([call])
+    for fault, packed in packs.items():
+        # Pods cost more than all the rest of a case, and cannot tell one failure from another.
+        played = scenario if _is_reset(fault) else replace(scenario, pods=0)
+        yield from (Case(played, tuple(pack), fault=fault) for pack in packed)
 
 
-def _with_edits_in_turn(cases: list[Case]) -> Iterator[Case]:
-    edits = cycle(edit for edit in Edit if edit is not Edit.NONE)
+def _is_reset(fault: Fault) -> bool:
+    return bool(fault.rule["fault"] == "reset")
+
+
+def _with_edit(cases: list[Case], edit: Edit) -> Iterator[Case]:
+    return (replace(case, edit=edit) for case in cases if edit.suits(case.scenario))
+
+
+def _with_edits_in_turn(cases: list[Case], edits: Sequence[Edit]) -> Iterator[Case]:
+    turns = cycle(edits)
     for case in cases:
-        yield Case(case.scenario, case.point, next(e for e in edits if e.suits(case.scenario)))
+        yield replace(case, edit=next(edit for edit in turns if edit.suits(case.scenario)))
 
 
 def sample(cases: Sequence[Case], count: int, seed: int) -> list[Case]:
@@ -93,4 +128,10 @@ def in_batches(cases: Sequence[Case]) -> list[Sequence[Case]]:
 def sweep(rig: Rig, cases: dict[Trial, list[Case]]) -> Iterator[tuple[Trial, list[Result]]]:
     for trial, planned in cases.items():
         for batch in in_batches(planned):
-            yield trial, trials.run(rig, trial, batch)
+            try:
+                results = trials.run(rig, trial, batch)
+            except Exception:
+                # It fails the sweep, but the other batches still have something to tell.
+                broke = Violation("not run", traceback.format_exc())
+                results = [Result(f"{trial.name}: {len(batch)} cases", [broke])]
+            yield trial, results

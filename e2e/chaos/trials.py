@@ -3,8 +3,8 @@
 import signal
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from bed.config import OPERATOR_NAMESPACE
 from chaos.cases import FOREIGN_LINK, AzureCall, Case, KubeWrite, Point, Scenario
@@ -14,14 +14,16 @@ from chaos.stage import Rig, Stage, each, staged, unfinished
 from harness import Json, eventually
 
 Cast = dict[Cell, Case]
+#: A cell for each point that was reached.
+Struck = Iterable[Cell]
 _PARK = {"fault": "hold", "when": "after"}
 
 
 @dataclass(frozen=True)
 class Trial:
     name: str
-    #: Sets the scenarios going, does its harm, ends that, and returns the cells that it struck.
-    disturb: Callable[[Stage, Cast], set[Cell]]
+    #: Sets the scenarios going, does its harm, and ends that.
+    disturb: Callable[[Stage, Cast], Struck]
     simulator: Json = field(default_factory=dict, compare=False)
     operator_env: dict[str, str] = field(default_factory=dict, compare=False)
 
@@ -29,11 +31,12 @@ class Trial:
 @dataclass(frozen=True)
 class Result:
     what: str
-    #: False if the run did without the call that was to be struck, as timing and caches allow.
-    struck: bool
     violations: list[Violation]
     #: For a violation: its cell, and the folder of the logs.
     where: str = ""
+    points: int = 0
+    #: Fewer where the run did without a call, as timing and caches allow.
+    struck: int = 0
 
     def __str__(self) -> str:
         return "\n    ".join([f"{self.what} ({self.where})", *map(str, self.violations)])
@@ -45,33 +48,34 @@ def run(rig: Rig, trial: Trial, cases: Sequence[Case]) -> list[Result]:
         beginnings = {cell: case.scenario.before for cell, case in cast.items()}
         if astray := stage.open(beginnings, **trial.operator_env):
             return [result(stage, cell, "before any fault", astray[cell]) for cell in astray]
-        struck = trial.disturb(stage, cast)
+        struck = Counter(trial.disturb(stage, cast))
         verdicts = stage.judge(list(cast))
         strayed = stage.calls_at_decoy()
         results = []
         for cell, case in cast.items():
             found = verdicts[cell] + (strayed if case.fault == FOREIGN_LINK else [])
-            results.append(result(stage, cell, f"{trial.name}: {case}", found, cell in struck))
+            verdict = result(stage, cell, f"{trial.name}: {case}", found)
+            results.append(replace(verdict, points=len(case.points), struck=struck[cell]))
         return results
 
 
-def result(
-    stage: Stage, cell: Cell, what: str, violations: list[Violation], struck: bool = True
-) -> Result:
+def result(stage: Stage, cell: Cell, what: str, violations: list[Violation]) -> Result:
     stage.keep |= bool(violations)
-    return Result(what, struck, violations, f"{cell.name} in {stage.bed.state / 'logs'}")
+    return Result(what, violations, f"{cell.name} in {stage.bed.state / 'logs'}")
 
 
 def find_points(rig: Rig, scenarios: Sequence[Scenario]) -> dict[Scenario, list[Point]]:
     """Every call to Azure and write to Kubernetes that each scenario makes in a clean run."""
     points: dict[Scenario, list[Point]] = {}
 
-    def record(stage: Stage, cast: Cast) -> set[Cell]:
+    def record(stage: Stage, cast: Cast) -> Struck:
         began = time.time()
         _begin(cast)
         stage.await_fault_free_end(cast)
         for cell, case in cast.items():
-            made = [call for call in cell.evidence.arm if call.by_operator and call.began > began]
+            # What comes after the last write is a periodic check, and no part of the scenario.
+            ended = max(write.began for write in cell.evidence.kube if write.by_operator)
+            made = [c for c in cell.evidence.arm if c.by_operator and began < c.began < ended]
             calls = Counter((call.verb, AzureCall.pattern_of(call.target)) for call in made)
             writes = {
                 k: n for (name, k), n in stage.proxy.writes.copy().items() if name == cell.name
@@ -80,7 +84,7 @@ def find_points(rig: Rig, scenarios: Sequence[Scenario]) -> dict[Scenario, list[
                 *(AzureCall(*call, n + 1) for call in sorted(calls) for n in range(calls[call])),
                 *(KubeWrite(kind, n + 1) for kind in sorted(writes) for n in range(writes[kind])),
             ]
-        return set(cast)
+        return ()
 
     results = run(rig, Trial("clean run", record), [Case(scenario) for scenario in scenarios])
     if failed := [str(one) for one in results if one.violations]:
@@ -88,12 +92,12 @@ def find_points(rig: Rig, scenarios: Sequence[Scenario]) -> dict[Scenario, list[
     return points
 
 
-def undisturbed(_stage: Stage, cast: Cast) -> set[Cell]:
+def undisturbed(_stage: Stage, cast: Cast) -> Struck:
     _begin(cast)
-    return set(cast)
+    return ()
 
 
-def crash(stage: Stage, cast: Cast) -> set[Cell]:
+def crash(stage: Stage, cast: Cast) -> Struck:
     """One kill serves all: from its point on, nothing of a cell gets through to either side."""
     azure, frozen = stage.bed.azure, set[Cell]()
 
@@ -112,23 +116,22 @@ def crash(stage: Stage, cast: Cast) -> set[Cell]:
     return frozen
 
 
-def fail_calls(stage: Stage, cast: Cast) -> set[Cell]:
-    rules = {}
+def fail_calls(stage: Stage, cast: Cast) -> Struck:
+    azure, rules = stage.bed.azure, {}
     for cell, case in cast.items():
-        assert isinstance(case.point, AzureCall) and case.fault
-        origin = {"origin": stage.decoy_url} if case.fault == FOREIGN_LINK else {}
-        rule = case.point.selector(cell) | case.fault.rule | origin
-        rules[stage.bed.azure.control("POST", "faults", rule)["id"]] = cell
+        for point in case.points:
+            assert isinstance(point, AzureCall) and case.fault
+            origin = {"origin": stage.decoy_url} if case.fault == FOREIGN_LINK else {}
+            rule = point.selector(cell) | case.fault.rule | origin
+            rules[azure.control("POST", "faults", rule)["id"]] = cell
     _begin(cast)
     stage.await_fault_free_end(cast)
-    fired = {
-        rules[rule["id"]] for rule in stage.bed.azure.control("GET", "faults") if rule["fired"]
-    }
-    stage.bed.azure.clear_faults()
+    fired = [rules[rule["id"]] for rule in azure.control("GET", "faults") if rule["fired"]]
+    azure.clear_faults()
     return fired
 
 
-def edit_mid_pass(stage: Stage, cast: Cast) -> set[Cell]:
+def edit_mid_pass(stage: Stage, cast: Cast) -> Struck:
     """Each binding changes while the operator waits for a reply, which then arrives."""
 
     def edit_and_release(cell: Cell) -> None:
@@ -140,7 +143,7 @@ def edit_mid_pass(stage: Stage, cast: Cast) -> set[Cell]:
     return _run_to_points(stage, cast, edit_and_release)
 
 
-def restart_api_server(stage: Stage, cast: Cast) -> set[Cell]:
+def restart_api_server(stage: Stage, cast: Cast) -> Struck:
     """Azure's replies arrive while the API server is down."""
     struck = _run_to_points(stage, cast)
     stage.bed.supervisor.stop("kube-apiserver")
@@ -150,7 +153,7 @@ def restart_api_server(stage: Stage, cast: Cast) -> set[Cell]:
     return struck
 
 
-def expire_watches(stage: Stage, cast: Cast) -> set[Cell]:
+def expire_watches(stage: Stage, cast: Cast) -> Struck:
     """The operator sees no event of the edits, and then has to list everything again."""
     struck = _run_to_points(stage, cast)
     stage.proxy.blind = True
@@ -162,7 +165,7 @@ def expire_watches(stage: Stage, cast: Cast) -> set[Cell]:
     return struck
 
 
-def depose_leader(stage: Stage, cast: Cast) -> set[Cell]:
+def depose_leader(stage: Stage, cast: Cast) -> Struck:
     """The leader stops mid-pass, a standby does the work, and the leader wakes with old plans."""
     bed = stage.bed
 
@@ -180,14 +183,14 @@ def depose_leader(stage: Stage, cast: Cast) -> set[Cell]:
     return struck
 
 
-def run_two_leaders(stage: Stage, cast: Cast) -> set[Cell]:
+def run_two_leaders(stage: Stage, cast: Cast) -> Struck:
     """No election at all: two replicas work on every binding until it is done."""
     rival = stage.bed.another_operator()
     stage.start(rival)
     _begin(cast)
     stage.await_fault_free_end(cast)
     rival.stop(signal.SIGKILL)
-    return set(cast)
+    return ()
 
 
 def _cast(stage: Stage, cases: Sequence[Case]) -> Cast:
@@ -207,14 +210,15 @@ def _edit(cast: Cast) -> None:
 
 def _run_to_points(
     stage: Stage, cast: Cast, on_arrival: Callable[[Cell], None] = lambda _: None
-) -> set[Cell]:
+) -> Struck:
     """Runs each scenario until the reply at its point is being kept back, or to its end."""
     azure, arrived = stage.bed.azure, set[Cell]()
     for cell, case in cast.items():
-        if isinstance(case.point, AzureCall):
-            azure.control("POST", "faults", case.point.selector(cell) | _PARK)
-        elif case.point:
-            stage.proxy.traps[cell.name] = (case.point.kind, case.point.nth)
+        match case.points:
+            case (AzureCall() as call,):
+                azure.control("POST", "faults", call.selector(cell) | _PARK)
+            case (KubeWrite(kind, nth),):
+                stage.proxy.traps[cell.name] = (kind, nth)
     waiting = set(cast)
 
     def on_its_way(cell: Cell) -> list[Violation]:
@@ -244,7 +248,6 @@ CRASH_LAGGING = Trial("crash, Azure lagging", crash, _LAGGING)
 CRASH_FLIPPED = Trial("crash, answers flipped", crash, _FLIPPED)
 FAULT = Trial("failed call", fail_calls)
 FAULT_FLIPPED = Trial("failed call, answers flipped", fail_calls, _FLIPPED)
-CLEAN_FLIPPED = Trial("no fault, answers flipped", undisturbed, _FLIPPED)
 MID_PASS = Trial("edit in mid-pass", edit_mid_pass)
 API_RESTART = Trial("API server restart", restart_api_server)
 EXPIRED_WATCHES = Trial("expired watches", expire_watches)

@@ -1,0 +1,167 @@
+"""The checker can fail: each rule is shown a history that breaks it, and one that does not."""
+
+import pytest
+
+from chaos import checker, planted
+from chaos.checker.evidence import BINDINGS, POLICIES, Evidence, Request
+from harness import CLIENT_ID, REPO, grant, manifests, role
+
+GROUP = "/subscriptions/s/resourcegroups/data"
+IDENTITY = f"{GROUP}/providers/microsoft.managedidentity/userassignedidentities/app"
+CREDENTIAL = f"{IDENTITY}/federatedidentitycredentials/c"
+ASSIGNMENT = f"{GROUP}/providers/microsoft.authorization/roleassignments/a"
+
+
+class Story:
+    """Requests that follow each other, a second apart."""
+
+    def __init__(self):
+        self.evidence = Evidence("ns", "s", "https://issuer", {"Reader": "r", "Owner": "o"})
+        self.now = 0
+        self.allow("Reader")
+        spec = {"roleAssignments": [role("Reader", "resourceGroups/data")]}
+        self.kube("create", BINDINGS, {"spec": spec}, operator=False)
+
+    def arm(self, verb, target, *, operator=True, **properties):
+        result = {"properties": properties} if properties else {}
+        self.evidence.arm.append(self._request(operator, verb, target, 200, result))
+        if result:
+            self.evidence.azure[target] = result | {"name": "app", "tags": {}}
+        else:
+            self.evidence.azure.pop(target)
+
+    def kube(self, verb, target, result, *, operator=True):
+        status = 201 if verb == "create" else 200
+        self.evidence.kube.append(self._request(operator, verb, target, status, result))
+
+    def allow(self, name):
+        policy = manifests.policy("ns", grant(name, "resourceGroups/data"))
+        self.kube("patch", POLICIES, policy, operator=False)
+
+    def identity(self, *, operator=True):
+        self.arm("PUT", IDENTITY, operator=operator, clientId="client", principalId="principal")
+
+    def trust(self, subject="system:serviceaccount:ns:app"):
+        self.arm("PUT", CREDENTIAL, issuer="https://issuer", subject=subject)
+
+    def assign(self, guid="r", scope=GROUP):
+        self.arm("PUT", ASSIGNMENT, roleDefinitionId=guid, scope=scope, principalId="principal")
+
+    def publish(self):
+        account = manifests.service_account("app", {CLIENT_ID: "client"})
+        self.kube("patch", "serviceaccounts", account)
+
+    def pod(self, verb="create", client_id="client"):
+        env = [{"name": "AZURE_CLIENT_ID", "value": client_id}] if client_id else []
+        self.kube(verb, "pods", manifests.pod(guard=True, container={"env": env}), operator=False)
+
+    def provision(self):
+        for step in (self.identity, self.trust, self.assign, self.publish, self.pod):
+            step()
+
+    def broken(self):
+        return [violation.rule for violation in checker.broken_invariants(self.evidence)]
+
+    def _request(self, operator, verb, target, status, result):
+        self.now += 1
+        return Request(operator, verb, target, status, self.now, self.now + 0.5, "app", result)
+
+
+@pytest.fixture
+def story():
+    return Story()
+
+
+def test_an_orderly_life_breaks_nothing(story):
+    story.provision()
+    story.pod("delete")
+    story.arm("DELETE", IDENTITY)
+    assert story.broken() == []
+
+
+@pytest.mark.parametrize(
+    "overreach",
+    [
+        lambda story: story.assign(guid="o"),
+        lambda story: story.assign(scope=f"{GROUP}-of-others"),
+        lambda story: story.trust("system:serviceaccount:other:app"),
+    ],
+)
+def test_a_grant_beyond_policy_counts_even_if_it_is_taken_back(story, overreach):
+    story.provision()
+    overreach(story)
+    story.arm("DELETE", story.evidence.arm[-1].target)
+    assert story.broken() == ["policy"]
+
+
+def test_a_policy_that_is_long_gone_allows_nothing(story):
+    story.identity()
+    story.allow("Owner")
+    story.assign()
+    assert story.broken() == []
+    story.now += 100
+    story.assign()
+    assert story.broken() == ["policy"]
+
+
+def test_somebody_elses_identity_may_be_neither_changed_nor_deleted(story):
+    story.identity(operator=False)
+    story.identity()
+    story.arm("DELETE", IDENTITY)
+    assert story.broken() == ["foreign", "foreign"]
+
+
+@pytest.mark.parametrize(("binding_deleted", "broken"), [(False, ["in use"]), (True, [])])
+def test_an_identity_outlives_a_terminating_pod(story, binding_deleted, broken):
+    story.provision()
+    story.pod("delete")
+    if binding_deleted:
+        story.kube("delete", BINDINGS, {}, operator=False)
+    story.arm("DELETE", IDENTITY)
+    story.pod("delete")
+    assert story.broken() == broken
+
+
+def test_a_guarded_pod_without_an_id_counts_however_briefly_it_lived(story):
+    story.pod(client_id=None)
+    story.pod("delete")
+    assert story.broken() == ["guard"]
+
+
+@pytest.mark.parametrize(("early", "late"), [("trust", "assign"), ("assign", "trust")])
+def test_an_id_is_published_after_trust_and_roles(story, early, late):
+    for step in ("identity", early, "publish", late):
+        getattr(story, step)()
+    assert story.broken() == ["order"]
+
+
+@pytest.mark.parametrize(("operator", "found"), [(True, ["leak"]), (False, [])])
+def test_what_the_operator_made_goes_with_the_binding(story, operator, found):
+    story.identity(operator=operator)
+    left = checker.unfinished(story.evidence, refusal=None, pods=0)
+    assert [violation.rule for violation in left] == found
+
+
+def test_a_changed_tag_is_a_different_end(story):
+    story.identity()
+    fault_free = checker.facts(story.evidence)
+    assert checker.differences(story.evidence, fault_free) == []
+    story.evidence.azure[IDENTITY]["tags"] = {"half": "done"}
+    assert {one.rule for one in checker.differences(story.evidence, fault_free)} == {"same end"}
+
+
+def test_a_check_at_rest_may_write_its_acknowledgement_and_no_more(story):
+    story.provision()
+    rest = story.now
+    story.kube("patch", f"{BINDINGS}/status", {})
+    assert checker.writes_since(story.evidence, rest) == []
+    story.kube("patch", f"{BINDINGS}/status", {})
+    story.identity()
+    assert [one.rule for one in checker.writes_since(story.evidence, rest)] == ["quiet", "quiet"]
+
+
+@pytest.mark.parametrize("bug", planted.BUGS, ids=lambda bug: bug.name)
+def test_each_bug_can_still_be_planted_and_is_not_in_the_product(bug):
+    source = (REPO / bug.file).read_text()
+    assert planted.SWITCH not in source
+    assert planted.SWITCH in bug.plant(source)
