@@ -166,7 +166,7 @@ impl Knowledge {
                 for assignment in listed {
                     if self.assignments.current(&assignment.id).is_none() {
                         self.assignments
-                            .saw(assignment.id.clone(), Some(assignment.clone()), now);
+                            .saw_listed(assignment.id.clone(), assignment.clone(), now);
                     }
                 }
                 self.listings.push(call.clone());
@@ -257,6 +257,8 @@ struct Fact<K, T> {
     lag_ends: Option<Timestamp>,
     /// A read has contradicted that write.
     doubted: bool,
+    /// Only a shared listing has shown it, and those can be minutes old.
+    hearsay: bool,
 }
 
 /// Tells a resource from an earlier one with the same id.
@@ -291,6 +293,10 @@ impl<K: PartialEq, T: Incarnation> Facts<K, T> {
     /// The last value, however old.
     pub fn last(&self, key: &K) -> Option<&T> {
         self.find(key)?.value.as_ref()
+    }
+
+    pub fn is_hearsay(&self, key: &K) -> bool {
+        self.find(key).is_some_and(|fact| fact.hearsay)
     }
 
     pub fn present(&self) -> impl Iterator<Item = (&K, &T)> {
@@ -331,7 +337,18 @@ impl<K: PartialEq, T: Incarnation> Facts<K, T> {
             current: true,
             lag_ends: None,
             doubted: false,
+            hearsay: false,
         });
+    }
+
+    fn saw_listed(&mut self, key: K, seen: T, now: Timestamp)
+    where
+        K: Clone,
+    {
+        self.saw(key.clone(), Some(seen), now);
+        for fact in self.0.iter_mut().filter(|fact| fact.key == key) {
+            fact.hearsay = true;
+        }
     }
 
     fn wrote(&mut self, key: K, value: Option<T>, lag_ends: Timestamp) {
@@ -341,6 +358,7 @@ impl<K: PartialEq, T: Incarnation> Facts<K, T> {
             current: true,
             lag_ends: Some(lag_ends),
             doubted: false,
+            hearsay: false,
         });
     }
 

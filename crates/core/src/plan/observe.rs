@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use azbind_api::conditions::kind;
+
 use super::{
     Check,
     holding::Holding,
@@ -77,10 +79,13 @@ impl<'a> Planner<'a> {
         id: &AssignmentId,
         need: Need,
     ) -> Progress<Option<&'a Assignment>> {
-        if need == Need::Fresh || self.known.assignments.current(id).is_none() {
+        // A listing may still show what was revoked, so it only confirms what held already.
+        let facts = &self.known.assignments;
+        let held = self.held_before(kind::AUTHORIZED) && self.held_before(kind::ROLES_ASSIGNED);
+        if need == Need::Fresh || facts.current(id).is_none() || facts.is_hearsay(id) && !held {
             self.ask(profile, Call::GetAssignment(id.clone()))?;
         }
-        Ok(self.known.assignments.last(id))
+        Ok(facts.last(id))
     }
 
     /// Every assignment that a listing, read or write has shown.
