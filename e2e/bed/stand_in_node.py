@@ -106,6 +106,8 @@ class StandInNode:
             self._report(pod, "Pending", {"waiting": waiting}, ready=False)
             return 0.2
 
+        # Read again, since a pod must not seem to have started before its ConfigMap was there.
+        now = time.time()
         age = now - since.setdefault("started", now)
         in_job = any(owner["kind"] == "Job" for owner in metadata.get("ownerReferences", []))
         finish_after = _seconds(pod, FINISH_AFTER, 0 if in_job else math.inf)
