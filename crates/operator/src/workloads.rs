@@ -8,6 +8,7 @@ pub(crate) mod index;
 mod pods;
 mod restarts;
 mod turns;
+mod wakes;
 
 use std::{convert::Infallible, future::ready, sync::Arc, time::Duration};
 
@@ -17,20 +18,15 @@ use azbind_api::{
 };
 use azbind_core::restart::{Published, is_rolling};
 use futures::{Stream, StreamExt, stream};
-use jiff::Timestamp;
-use kube::{
-    Resource,
-    runtime::{
-        Controller,
-        controller::{self, Action},
-        events::EventType,
-        reflector::ObjectRef,
-    },
+use kube::runtime::{
+    Controller,
+    controller::{self, Action},
+    reflector::ObjectRef,
 };
-use tracing::{info, instrument, warn};
+use tracing::instrument;
 
 pub(crate) use self::pods::Pods;
-use self::{cluster::Cluster, index::Touched, turns::Turns};
+use self::{index::Touched, turns::Turns};
 use crate::context::Context;
 
 type Key = ObjectRef<WorkloadIdentityBinding>;
@@ -75,54 +71,21 @@ async fn reconcile(
     reconciler: Arc<Reconciler>,
 ) -> Result<Action, Infallible> {
     let Reconciler { cx, turns } = &*reconciler;
-    let mut turn = turns.begin(Key::from_obj(&binding));
+    let key = Key::from_obj(&binding);
+    let mut turn = turns.begin(key.clone());
     let Some(published) = Published::of(&binding).filter(|_| !binding.is_deleting()) else {
         turn.commit(0);
         return Ok(Action::await_change());
     };
-    let next_wake = wake(cx, &binding, &published).await;
+    let next_wake = wakes::pass(cx, &binding, &published).await;
     let next_look = restarts::pass(cx, &binding, &published, &mut turn).await;
+    drop(turn);
+    // A binding that went during this pass gets no other in which to return its turns.
+    if cx.cache.bindings.store().get(&key).is_none() {
+        turns.begin(key).commit(0);
+    }
     let next = next_wake.into_iter().chain(next_look).min();
     Ok(next.map_or_else(Action::await_change, Action::requeue))
-}
-
-/// Wakes the workloads that are due, and says when the next one is.
-async fn wake(
-    cx: &Context,
-    binding: &WorkloadIdentityBinding,
-    published: &Published<'_>,
-) -> Option<Duration> {
-    let mut shortages = cx.pods.shortages(binding.namespace());
-    shortages.retain(|(shortage, _)| published.is_on(&shortage.account));
-    if shortages.is_empty() || binding.spec.suspend {
-        return None;
-    }
-    let neighbours = cx.cache.bindings.in_namespace(binding.namespace());
-    let neighbours: Vec<_> = neighbours.iter().map(Arc::as_ref).collect();
-    let cluster = Cluster::new(cx, binding.namespace());
-    let (mut waits, mut woken) = (Vec::new(), Vec::new());
-    for (shortage, since) in shortages {
-        let other = published.yields_to(&shortage.account, &neighbours);
-        let wake = shortage.next_wake(published, since);
-        let Some(wake) = wake.filter(|_| other.is_none()) else {
-            continue;
-        };
-        let workload = &shortage.workload;
-        if let Ok(wait) = Timestamp::now().duration_until(wake.due).try_into() {
-            waits.push(wait);
-        } else if let Err(error) = cluster.wake(workload, &wake.value).await {
-            warn!(%workload, %error, "cannot wake a workload");
-            waits.push(RETRY);
-        } else {
-            info!(%workload, "woke a workload that is short of pods");
-            woken.push(format!("Woke {workload}, which is short of pods"));
-        }
-    }
-    for note in woken {
-        let about = binding.object_ref(&());
-        (cx.events.publish(&about, EventType::Normal, "Woke", &note)).await;
-    }
-    waits.into_iter().min()
 }
 
 /// The bindings to which a changed pod or shortage matters.

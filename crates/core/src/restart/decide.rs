@@ -16,7 +16,7 @@ use crate::marks::digest;
 
 pub(super) const MAX_ATTEMPTS: i32 = 3;
 
-/// Times the attempts so far. It also lets the pod cache catch up with the last step.
+/// Between attempts. It also lets the pod cache catch up with the last step.
 const COOL_DOWN: SignedDuration = SignedDuration::from_secs(5);
 
 /// A restart that replaces no pod for this long gives up its turn.
@@ -191,8 +191,8 @@ impl<'a> Pass<'_, 'a> {
         pod: &'a PodSummary,
         last: Option<RestartRecord>,
     ) -> Decision<'a> {
-        if let Some(record) = &last {
-            if self.now.duration_since(record.progressed_at.0) < COOL_DOWN * record.attempts {
+        if let Some(record) = last.as_ref().filter(|record| record.attempts > 0) {
+            if self.now.duration_since(record.progressed_at.0) < COOL_DOWN {
                 return self.wait(last);
             }
             if record.attempts >= MAX_ATTEMPTS {

@@ -51,13 +51,20 @@ impl Turns {
     fn room(&self, state: &State) -> usize {
         self.limit.saturating_sub(state.held.values().sum())
     }
+
+    /// No namespace gets every turn, so that its stuck rollouts hold up nobody else.
+    fn has_room_for(&self, state: &State, binding: &Key) -> bool {
+        let neighbours = (state.held.iter()).filter(|(key, _)| key.namespace == binding.namespace);
+        let held: usize = neighbours.map(|(_, held)| held).sum();
+        self.room(state) > 0 && (held == 0 || held + 1 < self.limit)
+    }
 }
 
 impl Turn<'_> {
     /// Takes a turn for one more workload, or joins the queue.
     pub fn take(&mut self) -> bool {
         let mut state = self.turns.state.lock();
-        let granted = self.turns.room(&state) > 0;
+        let granted = self.turns.has_room_for(&state, &self.binding);
         if granted {
             *state.held.entry(self.binding.clone()).or_default() += 1;
         }
@@ -88,8 +95,11 @@ impl Drop for Turn<'_> {
         if self.refused && !state.waiting.contains(&self.binding) {
             state.waiting.push_back(self.binding.clone());
         }
-        let called = self.turns.room(&state).min(state.waiting.len());
-        for binding in state.waiting.drain(..called) {
+        for _ in 0..self.turns.room(&state) {
+            let next = (state.waiting.iter()).position(|key| self.turns.has_room_for(&state, key));
+            let Some(binding) = next.and_then(|at| state.waiting.remove(at)) else {
+                break;
+            };
             self.turns.call.unbounded_send(binding).ok();
         }
     }
@@ -114,6 +124,15 @@ mod tests {
 
         assert_eq!(called.next().now_or_never(), Some(Some(b)));
         assert_eq!(called.next().now_or_never(), None);
+    }
+
+    #[test]
+    fn one_turn_is_kept_for_other_namespaces() {
+        let (turns, mut called) = Turns::new(3);
+        turns.begin(Key::new("a").within("busy")).commit(2);
+        assert!(!turns.begin(Key::new("b").within("busy")).take());
+        assert_eq!(called.next().now_or_never(), None);
+        assert!(turns.begin(Key::new("a").within("other")).take());
     }
 
     #[test]

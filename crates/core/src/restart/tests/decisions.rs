@@ -216,3 +216,25 @@ fn status_is_bounded_and_keeps_the_restarts_under_way() {
     assert_eq!(report.workloads[0], rolling);
     assert!(report.condition.message.contains("99 more"));
 }
+
+#[test]
+fn a_full_quota_is_safe_only_on_the_guards_word() {
+    let scene = Scene::new("Rolling", &[OLD]);
+    let case = &Published::of(&scene.binding).unwrap().cases(&scene.pods)[0];
+    let objects = Objects::from([(case.workload.clone(), scene.set.clone())]);
+    let probe = Probe::from_template(case, &scene.pods[0], &objects).unwrap();
+    let judge = |probe: &Probe, refusal: &str| probe.judge(case, &scene.pods[0], Err(refusal));
+    let full = "exceeded quota: q, requested: pods=1, used: pods=1, limited: pods=1";
+    assert_eq!(judge(&probe, full), Admission::AskGuard);
+
+    let probe = probe.for_guard();
+    let echo = |id| {
+        judge(
+            &probe,
+            &format!("denied: azbind probe: main={NEW},sidecar={id}"),
+        )
+    };
+    assert_eq!(judge(&probe, full), Admission::Hold(State::QuotaExceeded));
+    assert_eq!(echo(NEW), Admission::Safe);
+    assert!(matches!(echo(OLD), Admission::Hold(State::NotAdmitted(_))));
+}
