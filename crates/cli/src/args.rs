@@ -42,6 +42,13 @@ pub(crate) enum Command {
     /// Check each link of the chain, and name the broken one with its fix
     Doctor(crate::doctor::Args),
 
+    /// Publish and check the token issuer of a cluster that has no public one
+    #[command(subcommand)]
+    Issuer(crate::issuer::Command),
+
+    /// Print the volume, mount and variables with which a pod needs no webhook
+    PodSpec(crate::pod_spec::Args),
+
     /// Print a shell's completion script
     Completion { shell: clap_complete::Shell },
 }

@@ -50,7 +50,7 @@ impl Cloud {
     }
 }
 
-fn overridden(endpoints: &Endpoints) -> anyhow::Result<Endpoints> {
+pub(crate) fn overridden(endpoints: &Endpoints) -> anyhow::Result<Endpoints> {
     let mut endpoints = endpoints.clone();
     if let Some(host) = variable::<String>("AZURE_AUTHORITY_HOST")? {
         // Microsoft's SDKs take a bare host name here too.

@@ -10,6 +10,8 @@ mod cluster;
 mod doctor;
 mod exit;
 mod input;
+mod issuer;
+mod pod_spec;
 mod ui;
 
 use std::process::ExitCode;
@@ -38,6 +40,8 @@ pub fn main(invoked_as: &'static str) -> ExitCode {
 async fn run(Cli { global, command }: Cli) -> Outcome {
     match command {
         Command::Doctor(args) => doctor::run(&global, args).await,
+        Command::Issuer(command) => issuer::run(&global, command).await,
+        Command::PodSpec(args) => pod_spec::run(&global, args).await,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "azbind", &mut script);

@@ -66,7 +66,7 @@ struct Row {
 
 /// The findings about the cluster, one profile or one binding.
 #[derive(Debug, Serialize)]
-pub(super) struct Section {
+pub(crate) struct Section {
     subject: String,
     findings: Vec<Row>,
 }
