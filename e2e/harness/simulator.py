@@ -74,13 +74,20 @@ class Issuer:
 @contextmanager
 def served_issuer(folder: Path, pki: Pki) -> Iterator[Issuer]:
     """An issuer on loopback. Its URL ends in a slash, as on AKS."""
+    with served_folder(folder, pki) as url:
+        yield Issuer(folder, url)
+
+
+@contextmanager
+def served_folder(folder: Path, pki: Pki, port: int = 0) -> Iterator[str]:
+    """Static hosting on loopback. Yields the folder's URL."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(pki.server_cert, pki.server_key)
     handler = partial(SimpleHTTPRequestHandler, directory=folder)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", port), handler) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            yield Issuer(folder, f"https://127.0.0.1:{server.server_port}/")
+            yield f"https://127.0.0.1:{server.server_port}/"
         finally:
             server.shutdown()
