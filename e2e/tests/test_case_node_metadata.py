@@ -1,5 +1,7 @@
 """docs/guides/node-metadata.md. No policy engine runs: the tests evaluate the NetworkPolicies."""
 
+import json
+
 import pytest
 
 from bed.config import OPERATOR_NAMESPACE, OPERATOR_USER
@@ -29,11 +31,10 @@ def exposed(policy, reason):
     """Wait until this is the only way that the status lists, and return its message."""
 
     def message():
-        (way,) = policy.status["nodeMetadata"]["exposed"]
-        assert way["reason"] == reason, way
-        return way["message"]
+        ways = policy.status["nodeMetadata"]["exposed"]
+        assert [way["reason"] for way in ways] == [reason], ways
+        return ways[0]["message"]
 
-    eventually(lambda: len(policy.status["nodeMetadata"]["exposed"]) == 1)
     return eventually(message)
 
 
@@ -215,3 +216,24 @@ def test_the_operators_account_may_write_no_other_network_policy(tenant):
 
     tenant.apply(network_policy(OURS))
     refused(lambda: operator.delete("NetworkPolicy", OURS), "that is marked")
+
+
+def test_doctor_names_what_is_still_exposed(tenant):
+    def findings():
+        report = json.loads(tenant.azbind("doctor", "-o", "json", check=False).stdout)
+        rows = [row for section in report["sections"] for row in section["findings"]]
+        return [row for row in rows if row["check"] == "node metadata"]
+
+    assert [row["verdict"] for row in findings()] == ["skipped"]
+
+    policy = tenant.allow(nodeMetadata="Block")
+    policy.wait("NodeMetadataBlocked")
+    assert [row["verdict"] for row in findings()] == ["ok"]
+
+    tenant.apply(network_policy("open", egress=[{}]))
+    tenant.apply(manifests.pod("probe", account="default", azwi=False, hostNetwork=True))
+    eventually(lambda: len(policy.status["nodeMetadata"]["exposed"]) == 2)
+    egress, host = findings()
+    assert (egress["verdict"], host["verdict"]) == ("warning", "warning")
+    assert "NetworkPolicy open" in egress["message"] and "ipBlock" in egress["fix"]
+    assert "Pod probe" in host["message"] and "hostNetwork" in host["fix"]
