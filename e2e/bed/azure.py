@@ -131,10 +131,11 @@ class Arm:
 
     def assign(self, principal_id: str, role: str, scope: str = "", **properties: str) -> Json:
         """Assign a role by name. The default scope is the subscription."""
-        properties |= {
+        properties = {
             "roleDefinitionId": self.role_id(role),
             "principalId": principal_id,
             "principalType": "ServicePrincipal",
+            **properties,
         }
         path = f"{self.id(scope)}/{ASSIGNMENTS}/{uuid.uuid4()}"
         return self.put(path, {"properties": properties})
@@ -160,7 +161,7 @@ class Azure:
         #: `clientId`, `clientSecret` and `principalId`.
         self.owner_login: dict[str, str] = facts["owner"]
         self.https = Https(self.url, ca_file)
-        self.owner = Arm(self.https, self.subscription_id, self._owner_token)
+        self.owner = Arm(self.https, self.subscription_id, self.owner_token)
 
     def exchange(self, client_id: str, assertion: str) -> str:
         """Trade a ServiceAccount token for an ARM token. A refusal's `code` is its AADSTS code."""
@@ -204,7 +205,7 @@ class Azure:
     def clear_faults(self) -> None:
         self.control("DELETE", "faults")
 
-    def _owner_token(self) -> str:
+    def owner_token(self) -> str:
         login = self.owner_login
         return self._token(client_id=login["clientId"], client_secret=login["clientSecret"])
 

@@ -69,10 +69,14 @@ def reload(bed: Bed) -> None:
         _start_azbind(bed)
 
 
+def build_dir() -> Path:
+    """Where `make build` puts the programs."""
+    return Path(os.environ.get("CARGO_TARGET_DIR", REPO / "target")) / "debug"
+
+
 def take_programs(bed: Bed) -> None:
     """The bed keeps its own copies, so that a rebuild does not disturb it."""
-    target = Path(os.environ.get("CARGO_TARGET_DIR", REPO / "target"))
-    built = Path(bed.config.options.build_dir or target / "debug")
+    built = Path(bed.config.options.build_dir or build_dir())
     for name in PROGRAMS:
         if not (built / name).exists():
             raise BedError(f"{built / name} does not exist: run `make build`")

@@ -8,6 +8,7 @@ pub mod marks;
 pub mod node_metadata;
 pub mod plan;
 pub mod policy;
+pub mod preview;
 pub mod profile;
 pub mod request;
 pub mod restart;

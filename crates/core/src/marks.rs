@@ -240,8 +240,9 @@ impl FromStr for Claim {
 }
 
 /// The claims in an assignment's description. The last claim out deletes the assignment.
+// Sorted and distinct. There is usually one, for which a set would take a kilobyte.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Claims(BTreeSet<Claim>);
+pub struct Claims(Box<[Claim]>);
 
 impl Claims {
     /// A description that azbind did not write holds no claims.
@@ -285,7 +286,7 @@ impl Claims {
 
 impl FromIterator<Claim> for Claims {
     fn from_iter<I: IntoIterator<Item = Claim>>(claims: I) -> Self {
-        Self(claims.into_iter().collect())
+        Self(BTreeSet::from_iter(claims).into_iter().collect())
     }
 }
 

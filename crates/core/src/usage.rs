@@ -12,7 +12,8 @@ use crate::{
 /// The workload side's answer to "may a replaced identity go?".
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    /// Every client id that a live pod in the binding's namespace carries.
+    /// Every client id that a live pod in the binding's namespace carries. That of an existing
+    /// identity counts only on an account that this binding made it trust.
     pub carried: BTreeSet<ClientId>,
     /// A live pod read the binding's ConfigMap before that last changed.
     pub reads_old_config: bool,
@@ -36,7 +37,8 @@ impl Usage {
         let mut workloads = binding.status.iter().flat_map(|s| &s.outdated_workloads);
         usage.starting |= !binding.is_deleting() && workloads.any(is_rolling);
         for pod in pods {
-            usage.carried.extend(pod.client_ids());
+            pod.client_ids()
+                .for_each(|id| usage.carry(binding, &pod.account, id));
             usage.reads_old_config |= published.is_some_and(|p| p.read_old_config(pod));
             // By the spec too: a binding that hands its account over no longer publishes on it.
             usage.starting |= !pod.ready
@@ -45,5 +47,20 @@ impl Usage {
                     || pod.client_ids().next().is_some() && binding.annotates(&pod.account));
         }
         usage
+    }
+
+    /// Notes that a pod of this account carries the id. A neighbour may share an existing
+    /// identity for good, and its pods must not keep this binding's roles on it.
+    pub fn carry(&mut self, binding: &WorkloadIdentityBinding, account: &str, id: ClientId) {
+        let mut shared = binding.inventory().iter().filter(|record| record.existing);
+        let is_a_neighbours = shared.any(|record| {
+            record.client_id == Some(id.to_string())
+                && !record
+                    .accounts
+                    .contains(&format!("{}/{account}", binding.namespace()))
+        });
+        if !is_a_neighbours {
+            self.carried.insert(id);
+        }
     }
 }

@@ -64,9 +64,9 @@ async fn reconcile(
     }
 
     let span = info_span!(
-        "binding",
+        "reconcile",
         namespace = binding.namespace(),
-        name = binding.name()
+        binding = binding.name()
     );
     let _admitted = reconciler.gates.admit(&binding).await;
     // Boxed, so that thousands of bindings waiting at the gate stay small.

@@ -36,6 +36,10 @@ pub(crate) struct Tuning {
     #[arg(long, env = "AZBIND_STALL_GRACE", default_value = "30s", value_parser = duration())]
     pub stall_grace: Duration,
 
+    /// How long a read that contradicts azbind's own write to Azure is taken for replication lag
+    #[arg(long, env = "AZBIND_LAG_GRACE", default_value = "15s", value_parser = duration())]
+    pub lag_grace: Duration,
+
     /// How many workloads may be restarting at once
     #[arg(long, env = "AZBIND_MAX_ROLLOUTS", default_value = "5")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=10_000))]

@@ -49,7 +49,8 @@ pub fn main() -> ExitCode {
     let args = Args::parse();
     start_logging(&args);
     // This fails only if a provider is installed already.
-    _ = rustls::crypto::ring::default_provider().install_default();
+    #[expect(deprecated, reason = "ring lacks only post-quantum key exchange")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = runtime::Builder::new_multi_thread()
         .worker_threads(WORKER_THREADS)
         .enable_all()

@@ -110,6 +110,19 @@ impl Call {
         )
     }
 
+    /// The built-in role that allows the call.
+    pub fn needed_role(&self) -> &'static str {
+        match self {
+            Self::FindRole { .. } | Self::GetAssignment(_) | Self::ListAssignments { .. } => {
+                "Role Based Access Control Administrator"
+            }
+            Self::PutAssignment(_) | Self::DeleteAssignment(_) => {
+                "Role Based Access Control Administrator, whose condition must list this role"
+            }
+            _ => "Managed Identity Contributor",
+        }
+    }
+
     /// A name from a fixed set, for logs and metrics.
     pub fn operation(&self) -> &'static str {
         match self {

@@ -5,8 +5,9 @@ use azbind_api::conditions::{kind, reason};
 use super::{
     Notice,
     holding::{Holding, insert},
+    knowledge::after,
     observe::Need,
-    obstacle::{Obstacle, Progress, unless_refused},
+    obstacle::{Obstacle, Progress},
     planner::Planner,
 };
 use crate::{
@@ -175,16 +176,8 @@ impl<'a> Planner<'a> {
 
     /// Deletes the identity if it is the binding's and no other cluster or binding uses it.
     pub fn delete_identity(&mut self, holding: &Holding, identity: Option<&Identity>) -> Progress {
-        let delete = Call::DeleteIdentity(holding.id.clone());
         let Some(identity) = identity else {
-            // Its creation may have been the last thing before a crash, and not be visible yet.
-            let unfinished = self
-                .record_before(holding)
-                .is_some_and(|r| r.complete_since.is_none());
-            if unfinished && holding.owner().named_identity(holding.id.name()) {
-                return unless_refused(self.write(holding.profile, delete, None));
-            }
-            return Ok(());
+            return self.delete_unseen_identity(holding);
         };
         if holding.owner().judge(&identity.tags) != Tagged::Ours {
             return Ok(());
@@ -206,17 +199,44 @@ impl<'a> Planner<'a> {
             ));
         }
         let trusted = self.credentials(holding, Need::Fresh)?;
-        let claimed = |a: &Assignment| a.principal == identity.principal_id && !a.claims.is_empty();
-        if trusted.iter().any(|c| marks::is_azbind_credential(&c.name))
-            || self.known_assignments().any(claimed)
-        {
+        if trusted.iter().any(|c| marks::is_azbind_credential(&c.name)) {
             return Ok(());
+        }
+        // That listing can lag, so another cluster's claim on a role counts as well.
+        let is_claimed =
+            |a: &Assignment| a.principal == identity.principal_id && !a.claims.is_empty();
+        for listed in self.known_assignments().filter(|a| is_claimed(a)) {
+            if self
+                .assignment(holding.profile, &listed.id, Need::Fresh)?
+                .is_some_and(is_claimed)
+            {
+                return Ok(());
+            }
         }
         let notice = Notice::new(
             "IdentityDeleted",
             format!("deleted identity {}", holding.id.name()),
         );
+        let delete = Call::DeleteIdentity(holding.id.clone());
         self.write(holding.profile, delete, Some(notice))
+    }
+
+    /// An identity that was created a moment ago may not be visible yet.
+    fn delete_unseen_identity(&mut self, holding: &Holding) -> Progress {
+        let lag = self.at.patience.lag;
+        let may_be_new = self.record_before(holding).is_some_and(|record| {
+            (record.complete_since.as_ref()).is_none_or(|since| self.now < after(since.0, lag))
+        });
+        if !may_be_new || !holding.owner().named_identity(holding.id.name()) {
+            return Ok(());
+        }
+        let delete = Call::DeleteIdentity(holding.id.clone());
+        match self.write(holding.profile, delete, None) {
+            Err(obstacle) if obstacle.is_refusal() => {
+                self.outwait(format!("identity {} is gone", holding.id.name()))
+            }
+            deleted => deleted,
+        }
     }
 }
 

@@ -115,7 +115,14 @@ impl<'a> Planner<'a> {
         subscriptions.extend(scopes.iter().filter_map(Scope::subscription));
         subscriptions.insert(profile.subscription);
 
-        let freshness = self.freshness(profile.resync_interval() / 2);
+        // Without a record, the listing is all there is to go by.
+        let is_recorded = self
+            .record_before(holding)
+            .is_some_and(|r| r.principal_id.is_some());
+        let freshness = match principal {
+            Some(_) if !is_recorded => Freshness::NOW,
+            _ => self.freshness(profile.resync_interval() / 2),
+        };
         let mut list = |scope: &Scope| {
             self.list(
                 profile,

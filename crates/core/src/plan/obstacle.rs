@@ -94,6 +94,12 @@ impl Obstacle {
             retry_after,
             ref detail,
         } = *failure;
+        let remedy = match kind {
+            FailureKind::Forbidden => {
+                format!("{}, as in the role {}", kind.remedy(), call.needed_role())
+            }
+            _ => kind.remedy().into(),
+        };
         Self {
             severity: if kind.is_transient() {
                 Severity::Passing
@@ -106,11 +112,7 @@ impl Obstacle {
                 retry_after,
             },
             reason: kind.reason(),
-            message: format!(
-                "cannot {call}: {}; {}",
-                detail.trim_end_matches('.'),
-                kind.remedy()
-            ),
+            message: format!("cannot {call}: {}; {remedy}", detail.trim_end_matches('.')),
         }
     }
 

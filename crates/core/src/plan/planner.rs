@@ -203,6 +203,15 @@ impl<'a> Planner<'a> {
         self.has_passed(since, delay)
     }
 
+    /// Believes what reads say only once they have said it for longer than they can lag.
+    pub fn outwait(&mut self, belief: String) -> Progress {
+        let message = format!("making sure that {belief}");
+        if self.has_lasted(belief, self.at.patience.lag) {
+            return Ok(());
+        }
+        Err(Obstacle::passing(conditions::reason::PROGRESSING, message))
+    }
+
     /// Pods raise no event on this side, so look again: often at first, then less and less.
     pub fn poll_pods(&mut self, waiting_since: Timestamp) {
         let waited = self.now.duration_since(waiting_since).unsigned_abs();
@@ -233,7 +242,16 @@ impl<'a> Planner<'a> {
         let must_write = if self.plan.steps.is_empty() {
             self.status != stored
         } else {
-            self.plan.steps.iter().any(Step::needs_hints) && !same_hints(&self.status, &stored)
+            let is_stored = |id: &String| stored.inventory.iter().any(|record| record.id == *id);
+            // A recovered record must be stored before the marks that it was found by are removed.
+            let recovered = !self
+                .status
+                .inventory
+                .iter()
+                .all(|record| is_stored(&record.id));
+            let needs_hints =
+                |step: &Step| step.makes_something() || recovered && step.action.is_write();
+            self.plan.steps.iter().any(needs_hints) && !same_hints(&self.status, &stored)
         };
         if must_write {
             let write = cluster::Call::WriteStatus(Box::new(mem::take(&mut self.status)));
@@ -248,7 +266,7 @@ impl<'a> Planner<'a> {
 
 impl Step {
     /// Whether the step makes something that would have to be found again after a crash.
-    fn needs_hints(&self) -> bool {
+    fn makes_something(&self) -> bool {
         use azure::Call::{CreateIdentity, PutAssignment, PutCredential, SetTags};
         match &self.action {
             Action::Azure { call, .. } => matches!(

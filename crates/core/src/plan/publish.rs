@@ -50,6 +50,8 @@ impl Planner<'_> {
             .flatten()
             .flatten()
             .any(|change| change.displaces);
+        let nothing_waits =
+            is_published && complete.is_err() && changes.iter().flatten().all(Option::is_none);
         let settled = self.settle(target, complete, is_published, displaces);
         if settled.is_ok() {
             self.status
@@ -83,6 +85,8 @@ impl Planner<'_> {
             self.report_output(key, result, *writing);
         }
 
+        // A missing role is not the fault of accounts that are as they should be.
+        let settled = if nothing_waits { Ok(()) } else { settled };
         all(results
             .into_iter()
             .map(|(_, result, _)| result)

@@ -12,7 +12,7 @@ use super::{
     roles::also_held,
 };
 use crate::{
-    arm::PrincipalId,
+    arm::{AssignmentId, PrincipalId},
     azure::{Assignment, Call, Grant, Identity},
     marks::{self, Claim},
 };
@@ -183,11 +183,14 @@ impl Planner<'_> {
         let id = marks::assignment_id(&grant.scope, grant.role, principal);
         let delete = Call::DeleteAssignment(id.clone());
         let Some(found) = self.assignment(profile, &id, Need::Fresh)? else {
-            // The read may lag behind a write from before a crash.
-            return if recorded {
-                unless_refused(self.write(profile, delete, None))
-            } else {
-                Ok(())
+            if !recorded {
+                return Ok(());
+            }
+            // The read may lag behind a write from before a crash. A lock refuses the delete
+            // whether or not there is anything to delete.
+            return match self.write(profile, delete, None) {
+                Err(obstacle) if obstacle.is_refusal() => self.outwait_lag(&id),
+                deleted => deleted,
             };
         };
 
@@ -195,7 +198,11 @@ impl Planner<'_> {
         // Wiping the description must not make a role permanent. The GUID is still azbind's.
         let wiped = recorded && found.claims.is_empty() && self.has_mark_on(holding, principal)?;
         if remaining == found.claims && !wiped {
-            return Ok(());
+            return if recorded {
+                self.outwait_lag(&id)
+            } else {
+                Ok(())
+            };
         }
         let text = id.to_string();
         let named = self
@@ -217,6 +224,16 @@ impl Planner<'_> {
         };
         let message = format!("gave up role {role} at {}{outcome}", grant.scope);
         self.write(profile, call, Some(Notice::new("RoleRevoked", message)))
+    }
+
+    /// A recorded claim that a read does not show may have been added a moment ago.
+    fn outwait_lag(&mut self, id: &AssignmentId) -> Progress {
+        let withdrawn = (self.known.azure_history())
+            .any(|(call, _)| matches!(call, Call::PutAssignment(put) if put.id == *id));
+        if withdrawn {
+            return Ok(());
+        }
+        self.outwait(format!("role assignment {id} is given up"))
     }
 
     /// Whether Azure shows that the binding has a part in the identity with this principal.

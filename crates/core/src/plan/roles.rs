@@ -172,7 +172,11 @@ impl<'a> Planner<'a> {
                 assignments_at(target, Some(principal), &grant.scope, Freshness::NOW),
             )?;
         }
-        written
+        // A call knows the role only by its GUID.
+        written.map_err(|obstacle| Obstacle {
+            message: (obstacle.message).replacen(&grant.role.to_string(), &status.role, 1),
+            ..obstacle
+        })
     }
 
     fn granted(&self, status: &RoleAssignmentStatus, id: &str, edited: bool) -> Notice {

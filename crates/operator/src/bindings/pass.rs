@@ -135,10 +135,7 @@ impl Reconciler {
             patience: Patience {
                 stall: cx.tuning.stall_grace,
                 revoke: cx.tuning.revoke_grace,
-                // Never so short that a retry within one pass outlasts it.
-                lag: Patience::default()
-                    .lag
-                    .div_f64(cx.tuning.pace.clamp(1.0, 3.0)),
+                lag: cx.tuning.lag_grace,
             },
             binding,
         })

@@ -1,0 +1,101 @@
+//! Histories that once broke a promise. The judges of the random ones watch over these too.
+
+use azbind_api::binding::DeletionPolicy;
+
+use crate::{
+    history::{
+        Edit::*,
+        Event::{self, *},
+        Fault::*,
+    },
+    replay,
+    wish::{Choice::Named, Choice::Shared, Role::*, Side::*, Slot::*, Who},
+};
+
+const APP: Who = Who(Blue, App);
+const NEXT: Who = Who(Blue, Next);
+const TWIN: Who = Who(Green, App);
+const READS_LAG: Event = Lag(true, false);
+const LISTS_LAG: Event = Lag(false, true);
+
+#[track_caller]
+fn keeps_every_promise(events: &[Event]) {
+    replay(events).unwrap_or_else(|violation| panic!("{violation}"));
+}
+
+#[test]
+fn a_role_that_comes_back_is_not_taken_from_an_old_listing() {
+    keeps_every_promise(&[
+        LISTS_LAG,
+        Apply(APP, Create),
+        Settle,
+        Apply(APP, DropRole(ReadDns)),
+        Reconcile(APP, NoFault, 0),
+        Wait(40),
+        Apply(APP, AddRole(ReadDns, None)),
+        Reconcile(APP, NoFault, 1),
+    ]);
+}
+
+#[test]
+fn a_recreated_binding_is_not_published_on_the_word_of_an_old_listing() {
+    keeps_every_promise(&[
+        LISTS_LAG,
+        Apply(APP, OnDeletion(DeletionPolicy::RetainIdentity)),
+        Settle,
+        Remove(APP),
+        Reconcile(APP, NoFault, 0),
+        Apply(APP, Create),
+        Reconcile(APP, NoFault, 0),
+        Wait(40),
+        Reconcile(APP, NoFault, 0),
+    ]);
+}
+
+#[test]
+fn a_claim_that_reads_do_not_show_yet_is_still_given_up() {
+    keeps_every_promise(&[
+        READS_LAG,
+        Apply(APP, Create),
+        Settle,
+        Apply(TWIN, Create),
+        Reconcile(TWIN, NoFault, 0),
+        Remove(TWIN),
+        Reconcile(TWIN, NoFault, 0),
+    ]);
+}
+
+#[test]
+fn a_neighbours_pods_do_not_keep_a_binding_on_a_shared_identity() {
+    keeps_every_promise(&[
+        Apply(APP, UseIdentity(Shared)),
+        Apply(NEXT, UseIdentity(Shared)),
+        Settle,
+        Apply(APP, UseIdentity(Named)),
+    ]);
+}
+
+#[test]
+fn a_lock_does_not_hide_a_role_that_reads_do_not_show_yet() {
+    keeps_every_promise(&[
+        READS_LAG,
+        Apply(APP, Create),
+        Reconcile(APP, NoFault, 0),
+        Remove(APP),
+        Lock(Some("dns")),
+        Reconcile(APP, NoFault, 0),
+        Settle,
+    ]);
+}
+
+#[test]
+fn a_failed_delete_does_not_hide_an_identity_that_reads_do_not_show_yet() {
+    keeps_every_promise(&[
+        READS_LAG,
+        Apply(APP, Create),
+        Reconcile(APP, NoFault, 0),
+        Remove(APP),
+        Reconcile(APP, Refused, 2),
+        Settle,
+    ]);
+}
