@@ -17,8 +17,9 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from bed.azure import Azure
 from bed.config import TOKEN_AUDIENCE
+from bed.launch import build_dir
 from bed.pki import Pki
-from bed.util import REPO, wait_for
+from bed.util import wait_for
 
 
 @contextmanager
@@ -29,7 +30,7 @@ def lone_simulator(folder: Path) -> Iterator[tuple[Azure, Pki]]:
     settings = folder / "settings.json"
     settings.write_text(json.dumps({"latency": "none", "throttling": False}))
     command = [
-        str(REPO / "target/debug/azbind-sim"),
+        str(build_dir() / "azbind-sim"),
         *(f"--state-dir={folder}", f"--settings={settings}", f"--issuer-ca={pki.ca_file}"),
         *(f"--tls-cert={pki.server_cert}", f"--tls-key={pki.server_key}"),
     ]

@@ -179,6 +179,11 @@ class Tenant:
         path = self.bed.state / f"{self.name}.kubeconfig"
         return write_kubeconfig(self.bed, path, self.bed.config.admin_token, self.name)
 
+    def kubeconfig_of(self, account: str) -> Path:
+        """For running commands with no more rights than this ServiceAccount has."""
+        path = self.bed.state / f"{self.name}-{account}.kubeconfig"
+        return write_kubeconfig(self.bed, path, self.kube.token(account, audience=None), self.name)
+
     def describe(self) -> str:
         """What helps to understand a failure."""
         bindings = {b["metadata"]["name"]: b.get("status") for b in self._bindings()}

@@ -39,8 +39,32 @@ pub(crate) struct Global {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Create the operator's identity and roles, and print the Helm values
+    Bootstrap(crate::bootstrap::Args),
+
+    /// Check manifests offline: schema, rules, and any policies beside them
+    Validate(crate::validate::Args),
+
+    /// Show what applying manifests would create, change, revoke and restart
+    Plan(crate::plan::Args),
+
+    /// Show each binding's identity, credentials, roles, accounts and workloads
+    Status(crate::status::Args),
+
     /// Check each link of the chain, and name the broken one with its fix
     Doctor(crate::doctor::Args),
+
+    /// Make the operator check a binding now, and wait for the result
+    Reconcile(crate::reconcile::Args),
+
+    /// Write bindings and policies for accounts that were annotated without azbind
+    Import(crate::import::Args),
+
+    /// Let go of bindings, and leave Azure and the accounts working
+    Release(crate::release::Args),
+
+    /// List what this cluster name owns in Azure with no binding behind it
+    Orphans(crate::orphans::Args),
 
     /// Publish and check the token issuer of a cluster that has no public one
     #[command(subcommand)]

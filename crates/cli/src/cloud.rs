@@ -5,11 +5,14 @@ use std::{env, fmt::Display, str::FromStr};
 use anyhow::{Context as _, anyhow};
 use azbind_azure::{Azure, Caller, Options, Priority, Secret, Session, SignIn};
 use azbind_core::{
-    azure::{Call, Failure, Reply},
+    arm::{AssignmentId, IdentityId, RoleId, Scope, SubscriptionId},
+    azure::{
+        Assignment, Call, Concern, Credential, Failure, FailureKind, Freshness, Identity, Reply,
+    },
     profile::Endpoints,
 };
 
-use crate::exit::BadInput;
+use crate::{exit::BadInput, roles};
 
 #[derive(Clone)]
 pub(crate) struct Cloud {
@@ -18,15 +21,20 @@ pub(crate) struct Cloud {
 
 impl Cloud {
     /// Contacts nobody: the first call signs in.
-    pub fn connect(endpoints: &Endpoints) -> anyhow::Result<Self> {
+    fn connect(sign_in: SignIn, endpoints: &Endpoints) -> anyhow::Result<Self> {
         let azure = Azure::new(Options::default())?;
-        let session = azure.session(sign_in()?, &overridden(endpoints)?)?;
+        let session = azure.session(sign_in, &overridden(endpoints)?)?;
         Ok(Self { session })
+    }
+
+    /// For signing in as somebody else, which needs nothing of the user.
+    pub fn anonymous(endpoints: &Endpoints) -> anyhow::Result<Self> {
+        Self::connect(SignIn::AzureCli { tenant: None }, endpoints)
     }
 
     /// Connects, and fails unless the user is signed in.
     pub async fn signed_in(endpoints: &Endpoints) -> anyhow::Result<Self> {
-        let cloud = Self::connect(endpoints)?;
+        let cloud = Self::connect(sign_in()?, endpoints)?;
         cloud.session.sign_in().await.map_err(|failure| {
             anyhow!(
                 "cannot sign in to Azure: {failure}; run `az login`, or set AZURE_TENANT_ID, \
@@ -48,8 +56,79 @@ impl Cloud {
     pub async fn call(&self, call: Call) -> anyhow::Result<Reply> {
         (self.perform(&call).await).with_context(|| format!("cannot {call}"))
     }
+
+    pub async fn identity(&self, id: &IdentityId) -> anyhow::Result<Option<Identity>> {
+        match self.call(Call::GetIdentity(id.clone())).await? {
+            Reply::Identity(found) => Ok(found),
+            other => Err(unfitting(&other)),
+        }
+    }
+
+    pub async fn identities(&self, scope: &Scope) -> anyhow::Result<Vec<Identity>> {
+        let call = Call::ListIdentities {
+            scope: scope.clone(),
+            concern: Concern::Everything,
+            freshness: Freshness::NOW,
+        };
+        match self.call(call).await? {
+            Reply::Identities(found) => Ok(found),
+            other => Err(unfitting(&other)),
+        }
+    }
+
+    pub async fn credentials(&self, of: &IdentityId) -> anyhow::Result<Vec<Credential>> {
+        match self.call(Call::ListCredentials(of.clone())).await? {
+            Reply::Credentials(found) => Ok(found),
+            other => Err(unfitting(&other)),
+        }
+    }
+
+    pub async fn assignment(&self, id: &AssignmentId) -> anyhow::Result<Option<Assignment>> {
+        match self.call(Call::GetAssignment(id.clone())).await? {
+            Reply::Assignment(found) => Ok(found),
+            other => Err(unfitting(&other)),
+        }
+    }
+
+    pub async fn assignments(&self, scope: &Scope) -> anyhow::Result<Vec<Assignment>> {
+        let call = Call::ListAssignments {
+            scope: scope.clone(),
+            concern: Concern::Everything,
+            freshness: Freshness::NOW,
+        };
+        match self.call(call).await? {
+            Reply::Assignments(found) => Ok(found),
+            other => Err(unfitting(&other)),
+        }
+    }
+
+    /// The role's name, or its GUID where Azure does not tell.
+    pub async fn role_name(&self, role: RoleId, scope: &Scope) -> String {
+        if let Some(name) = roles::name_of(role) {
+            return name.into();
+        }
+        let found = self.session.role_name(role, scope).await;
+        found.ok().flatten().unwrap_or_else(|| role.to_string())
+    }
 }
 
+pub(crate) fn unfitting(reply: &Reply) -> anyhow::Error {
+    anyhow!("Azure's reply does not fit the call: {reply:?}")
+}
+
+pub(crate) fn failed_with(error: &anyhow::Error, kind: FailureKind) -> bool {
+    (error.downcast_ref::<Failure>()).is_some_and(|failure| failure.kind == kind)
+}
+
+/// A scope as a binding would write it.
+pub(crate) fn relative(scope: &Scope, home: SubscriptionId) -> &str {
+    let below = scope
+        .as_str()
+        .strip_prefix(&format!("/subscriptions/{home}/"));
+    (below.filter(|_| scope.group_name().is_some())).unwrap_or(scope.as_str())
+}
+
+/// The endpoints, after the variables that point at another cloud.
 pub(crate) fn overridden(endpoints: &Endpoints) -> anyhow::Result<Endpoints> {
     let mut endpoints = endpoints.clone();
     if let Some(host) = variable::<String>("AZURE_AUTHORITY_HOST")? {

@@ -3,12 +3,15 @@
 use std::{fmt::Debug, time::Duration};
 
 use anyhow::{Context as _, anyhow};
-use azbind_api::{AzureProfile, WorkloadIdentityBinding};
+use azbind_api::{
+    AzureProfile, WorkloadIdentityBinding,
+    conditions::{self, Condition},
+};
 use azbind_core::profile::Profile;
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
     Api, Client, Config, Resource,
-    api::ListParams,
+    api::{ListParams, PatchParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
 use serde::de::DeserializeOwned;
@@ -35,6 +38,10 @@ pub(crate) struct Selection {
     #[arg(short = 'A', long, conflicts_with = "name")]
     pub all_namespaces: bool,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the cluster does not know {0}; install azbind's CRDs")]
+pub(crate) struct NotInstalled(String);
 
 #[derive(Clone)]
 pub(crate) struct Cluster {
@@ -74,6 +81,11 @@ impl Cluster {
         // Fifteen retries would look like a hang.
         config.default_retry = false;
         let namespace = (global.namespace.clone()).unwrap_or(config.default_namespace.clone());
+        if namespace.is_empty()
+            || namespace.contains(|c: char| !c.is_ascii_alphanumeric() && c != '-')
+        {
+            return Err(BadInput(format!("{namespace:?} is not the name of a namespace")).into());
+        }
         let client = Client::try_from(config).context("cannot use the kubeconfig")?;
         Ok(Self { client, namespace })
     }
@@ -98,9 +110,18 @@ impl Cluster {
 
     pub async fn binding(&self, name: &str) -> anyhow::Result<WorkloadIdentityBinding> {
         let namespace = &self.namespace;
-        get(&self.within(namespace), name).await?.ok_or_else(|| {
-            anyhow!("namespace {namespace} has no binding {name:?}; `azbind status -A` lists them")
-        })
+        if let Some(binding) = get(&self.within(namespace), name).await? {
+            return Ok(binding);
+        }
+        let others = list::<WorkloadIdentityBinding>(&self.within(namespace)).await?;
+        let hint = match crate::ui::nearest(name, others.iter().map(|other| other.name())) {
+            Some(near) => format!("did you mean {near}?"),
+            None => "`azbind status -A` lists all of them".into(),
+        };
+        Err(BadInput(format!(
+            "namespace {namespace} has no binding {name:?}; {hint}"
+        ))
+        .into())
     }
 
     pub async fn bindings(&self, of: &Selection) -> anyhow::Result<Vec<WorkloadIdentityBinding>> {
@@ -161,7 +182,7 @@ pub(crate) async fn list_where<K: Kind>(api: &Api<K>, by: ListParams) -> anyhow:
     loop {
         let page = match api.list(&params).await {
             Err(kube::Error::Api(status)) if status.code == 404 => {
-                anyhow::bail!("the cluster does not know {plural}; install azbind's CRDs")
+                return Err(NotInstalled(plural.into()).into());
             }
             page => page.with_context(|| format!("cannot list {plural}"))?,
         };
@@ -176,4 +197,33 @@ pub(crate) async fn list_where<K: Kind>(api: &Api<K>, by: ListParams) -> anyhow:
 /// Whether the user lacks the right, as opposed to anything being wrong.
 pub(crate) fn is_forbidden(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403)
+}
+
+pub(crate) fn patch_params() -> PatchParams {
+    PatchParams {
+        field_manager: Some("azbind-cli".into()),
+        ..PatchParams::default()
+    }
+}
+
+/// `namespace/name`.
+pub(crate) fn full_name(binding: &WorkloadIdentityBinding) -> String {
+    format!("{}/{}", binding.namespace(), binding.name())
+}
+
+/// Whether status describes the present spec.
+pub(crate) fn is_observed(binding: &WorkloadIdentityBinding) -> bool {
+    let observed = binding.status.as_ref().map(|s| s.observed_generation);
+    observed == binding.metadata.generation
+}
+
+pub(crate) fn condition<'a>(
+    binding: &'a WorkloadIdentityBinding,
+    kind: &str,
+) -> Option<&'a Condition> {
+    conditions::find(&binding.status.as_ref()?.conditions, kind)
+}
+
+pub(crate) fn holds(binding: &WorkloadIdentityBinding, kind: &str) -> bool {
+    condition(binding, kind).is_some_and(|condition| condition.status == "True")
 }

@@ -2,19 +2,27 @@
 //!
 //! Each command is a module with its `Args` and a `run`. They reach the world through
 //! `cluster` and `cloud`, read manifests through `input`, and print only through `ui`.
-#![allow(dead_code)]
 
 mod args;
+mod bootstrap;
 mod cloud;
 mod cluster;
 mod doctor;
 mod exit;
+mod import;
 mod input;
 mod issuer;
+mod orphans;
+mod plan;
 mod pod_spec;
+mod reconcile;
+mod release;
+mod roles;
+mod status;
 mod ui;
+mod validate;
 
-use std::process::ExitCode;
+use std::{env, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches};
 
@@ -23,8 +31,17 @@ use crate::{
     exit::{Exit, Outcome},
 };
 
-/// Runs the process. `invoked_as` is what help and usage call it.
-pub fn main(invoked_as: &'static str) -> ExitCode {
+/// Runs the process.
+pub fn main() -> ExitCode {
+    let program = PathBuf::from(env::args_os().next().unwrap_or_default());
+    let is_plugin = program
+        .file_stem()
+        .is_some_and(|name| name == "kubectl-azbind");
+    let invoked_as = if is_plugin {
+        "kubectl azbind"
+    } else {
+        "azbind"
+    };
     let matches = Cli::command().bin_name(invoked_as).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // This fails only if a provider is installed already.
@@ -39,7 +56,15 @@ pub fn main(invoked_as: &'static str) -> ExitCode {
 
 async fn run(Cli { global, command }: Cli) -> Outcome {
     match command {
+        Command::Bootstrap(args) => bootstrap::run(&global, args).await,
+        Command::Validate(args) => validate::run(&global, &args),
+        Command::Plan(args) => plan::run(&global, args).await,
+        Command::Status(args) => status::run(&global, args).await,
         Command::Doctor(args) => doctor::run(&global, args).await,
+        Command::Reconcile(args) => reconcile::run(&global, args).await,
+        Command::Import(args) => import::run(&global, args).await,
+        Command::Release(args) => release::run(&global, args).await,
+        Command::Orphans(args) => orphans::run(&global, args).await,
         Command::Issuer(command) => issuer::run(&global, command).await,
         Command::PodSpec(args) => pod_spec::run(&global, args).await,
         Command::Completion { shell } => {

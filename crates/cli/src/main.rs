@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    azbind::main("azbind")
+    azbind::main()
 }

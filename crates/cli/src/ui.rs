@@ -73,6 +73,12 @@ pub(crate) fn print(lines: &[Line]) -> io::Result<()> {
     lines.iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 
+/// Replaces what a terminal shows.
+pub(crate) fn redraw(lines: &[Line]) -> io::Result<()> {
+    write!(io::stdout(), "\x1b[H\x1b[2J")?;
+    print(lines)
+}
+
 pub(crate) fn data(format: Format, value: &impl Serialize) -> anyhow::Result<()> {
     let text = match format {
         Format::Json => serde_json::to_string_pretty(value)? + "\n",
@@ -117,6 +123,45 @@ impl Progress {
     }
 }
 
+/// How something is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Health {
+    Ok,
+    Pending,
+    Warning,
+    Broken,
+}
+
+impl Health {
+    pub fn style(self) -> Style {
+        match self {
+            Self::Ok => GOOD,
+            Self::Pending | Self::Warning => WARN,
+            Self::Broken => BAD,
+        }
+    }
+
+    /// A sign that needs no colour, and a space.
+    pub fn mark(self) -> Line {
+        let sign = match self {
+            Self::Ok => "✓ ",
+            Self::Pending => "… ",
+            Self::Warning => "! ",
+            Self::Broken => "✗ ",
+        };
+        Line::new().styled(self.style(), sign)
+    }
+}
+
+/// Prints one of several values, so that the whole can be read as a stream.
+pub(crate) fn document(format: Format, value: &impl Serialize) -> anyhow::Result<()> {
+    if format == Format::Yaml {
+        verbatim("---\n")?;
+    }
+    data(format, value)
+}
+
 /// "1 binding", "2 bindings".
 pub(crate) fn count(number: usize, noun: &str) -> String {
     match (number, noun.strip_suffix('y')) {
@@ -124,6 +169,17 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
         (_, Some(stem)) if !stem.ends_with('e') => format!("{number} {stem}ies"),
         _ => format!("{number} {noun}s"),
     }
+}
+
+/// The candidate that `word` is most likely a typo for.
+pub(crate) fn nearest<'a>(word: &str, among: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let likeness = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
+    let scored = among
+        .into_iter()
+        .map(|candidate| (likeness(candidate), candidate));
+    let (score, best) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (score > 0.8).then_some(best)
 }
 
 /// Control characters, and those that reorder the text around them.

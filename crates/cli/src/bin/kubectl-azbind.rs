@@ -1,5 +1,5 @@
 //! The name under which kubectl finds the plugin.
 
 fn main() -> std::process::ExitCode {
-    azbind::main("kubectl azbind")
+    azbind::main()
 }

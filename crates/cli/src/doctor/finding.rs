@@ -94,6 +94,13 @@ impl Section {
         rows.filter(|row| row.finding.verdict == verdict).count()
     }
 
+    /// The check and its subject.
+    pub fn first_broken(&self) -> Option<String> {
+        let mut rows = self.findings.iter();
+        let row = rows.find(|row| row.finding.verdict == Verdict::Broken)?;
+        Some(format!("\"{}\" of {}", row.check, self.subject))
+    }
+
     pub fn lines(&self) -> Vec<Line> {
         let mut lines = vec![Line::new().styled(BOLD, &self.subject)];
         for Row { check, finding } in &self.findings {

@@ -61,11 +61,19 @@ fn json_stream(text: &str) -> Option<Vec<Node>> {
 fn explain(error: &Error, text: &str) -> String {
     let words = error.to_string();
     let line = error.location().map_or(0, |at| at.line());
-    match error.without_snippet() {
+    let too_deep =
+        format!("line {line} is nested more than {MAX_DEPTH} levels deep; no manifest is");
+    let mut cause = error.without_snippet();
+    while let Error::AliasError { error, .. } = cause {
+        cause = error;
+    }
+    match cause {
         Error::Budget {
             breach: BudgetBreach::Depth { .. },
             ..
-        } => format!("line {line} is nested more than {MAX_DEPTH} levels deep; no manifest is"),
+        } => too_deep,
+        // The scanner reads ahead through brackets, and so meets its own limit first.
+        _ if words.starts_with("recursion limit") => too_deep,
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
             "its aliases expand to far more than any manifest holds; write the values out".into()
         }

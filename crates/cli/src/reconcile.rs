@@ -1,0 +1,115 @@
+//! `azbind reconcile`: forces a check against Azure, and waits for its result.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow};
+use azbind_api::{
+    WorkloadIdentityBinding,
+    conditions::{kind, reason},
+    keys,
+};
+use futures::StreamExt;
+use kube::{
+    api::Patch,
+    runtime::{WatchStreamExt, watcher::watch_object},
+};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    args::Global,
+    cluster::{Cluster, condition, full_name, patch_params},
+    exit::{Exit, Outcome},
+    ui::{self, BOLD, Health, Progress},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The binding
+    name: String,
+
+    /// How long to wait, such as 90s or 5m
+    #[arg(long, default_value = "5m", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+}
+
+#[derive(Serialize)]
+struct Report {
+    binding: String,
+    succeeded: bool,
+    reason: String,
+    message: String,
+}
+
+pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
+    let cluster = Cluster::connect(global).await?;
+    let name = full_name(&cluster.binding(&args.name).await?);
+    let api = cluster.within::<WorkloadIdentityBinding>(&cluster.namespace);
+    let request = json!({"metadata": {"annotations": {keys::RECONCILE: jiff::Timestamp::now()}}});
+    let patched = api
+        .patch(&args.name, &patch_params(), &Patch::Merge(request))
+        .await;
+    let mut binding = patched.with_context(|| format!("cannot annotate {name}"))?;
+
+    let progress = Progress::start(format_args!("Waiting for the operator to check {name}"));
+    let mut versions = watch_object(api, &args.name).default_backoff().boxed();
+    let wait = async {
+        while let Some(version) = versions.next().await {
+            // The watch starts again by itself, and the time-out bounds that.
+            let Ok(version) = version else { continue };
+            binding = version.ok_or_else(|| anyhow!("{name} was deleted meanwhile"))?;
+            match condition(&binding, kind::READY)
+                .filter(|_| binding.requested_reconcile().is_none())
+            {
+                Some(ready)
+                    if [reason::PROGRESSING, reason::PROPAGATING].contains(&&*ready.reason) =>
+                {
+                    progress.set(&ready.message);
+                }
+                Some(_) => break,
+                None => {}
+            }
+        }
+        anyhow::Ok(())
+    };
+    let waited = tokio::time::timeout(args.timeout, wait).await;
+    drop(progress);
+    if let Ok(outcome) = waited {
+        outcome?;
+    }
+
+    let failed = [kind::READY, kind::SYNCED].map(|kind| condition(&binding, kind));
+    let failed = failed.into_iter().flatten().find(|c| c.status != "True");
+    let (reason, message) = match failed {
+        _ if binding.requested_reconcile().is_some() => {
+            let waited = humantime::format_duration(args.timeout);
+            let hint = format!("`azbind doctor {}` says whether it runs", args.name);
+            (
+                "TimedOut".into(),
+                format!("the operator has not answered within {waited}; {hint}"),
+            )
+        }
+        Some(failed) => (failed.reason.clone(), failed.message.clone()),
+        None => (
+            reason::SUCCEEDED.to_owned(),
+            "checked against Azure, and ready".into(),
+        ),
+    };
+    let report = Report {
+        binding: name,
+        succeeded: reason == reason::SUCCEEDED,
+        reason,
+        message,
+    };
+    ui::show(global.output, &report, |report| {
+        let (health, reason) = match report.succeeded {
+            true => (Health::Ok, String::new()),
+            false => (Health::Broken, format!("{}: ", report.reason)),
+        };
+        let head = health
+            .mark()
+            .styled(BOLD, format_args!("{}  ", report.binding));
+        vec![head.styled(health.style(), reason).plain(&report.message)]
+    })?;
+    Ok(Exit::problem_if(!report.succeeded))
+}

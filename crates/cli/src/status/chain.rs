@@ -1,0 +1,235 @@
+//! What one binding's status and its pods say about each link.
+
+use std::collections::BTreeMap;
+
+use azbind_api::{
+    WorkloadIdentityBinding,
+    binding::{BindingStatus, OutputState, OutputStatus, RoleState},
+    conditions::{kind, reason},
+};
+use azbind_core::{
+    arm::{IdentityId, Scope},
+    restart::{PodSummary, Published, Verdict},
+};
+use serde::Serialize;
+
+use crate::{
+    cloud::relative,
+    cluster::{condition, holds, is_observed},
+    ui::{Health, count},
+};
+
+#[derive(PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Chain {
+    pub namespace: String,
+    pub name: String,
+    pub health: Health,
+    pub reason: String,
+    pub message: String,
+    client_id: Option<String>,
+    pub identities: Vec<Link>,
+    pub credentials: Vec<Link>,
+    pub roles: Vec<Link>,
+    pub accounts: Vec<Link>,
+    pub config_maps: Vec<Link>,
+    pub workloads: Vec<Link>,
+}
+
+#[derive(PartialEq, Serialize)]
+pub(super) struct Link {
+    pub name: String,
+    pub health: Health,
+    pub detail: String,
+}
+
+fn link(name: impl ToString, health: Health, detail: impl ToString) -> Link {
+    Link {
+        name: name.to_string(),
+        health,
+        detail: detail.to_string(),
+    }
+}
+
+impl Chain {
+    pub fn of(binding: &WorkloadIdentityBinding, pods: Option<&[PodSummary]>) -> Self {
+        let status = binding.status.clone().unwrap_or_default();
+        let (health, reason, message) = summary(binding);
+        Self {
+            namespace: binding.namespace().into(),
+            name: binding.name().into(),
+            health,
+            reason: reason.into(),
+            message: message.into(),
+            identities: identities(binding, &status),
+            credentials: credentials(binding, &status),
+            roles: roles(&status),
+            accounts: status.service_accounts.iter().map(output).collect(),
+            config_maps: status.config_maps.iter().map(output).collect(),
+            workloads: workloads(binding, &status, pods.unwrap_or_default()),
+            client_id: status.client_id,
+        }
+    }
+}
+
+fn summary(binding: &WorkloadIdentityBinding) -> (Health, &str, &str) {
+    let Some(ready) = condition(binding, kind::READY).filter(|_| is_observed(binding)) else {
+        return (
+            Health::Pending,
+            "Waiting",
+            "the operator has not looked at this spec yet",
+        );
+    };
+    if ready.status != "True" {
+        return (part(binding, kind::READY), &ready.reason, &ready.message);
+    }
+    let apart = [kind::SYNCED, kind::WORKLOADS_CURRENT].map(|kind| condition(binding, kind));
+    match apart.into_iter().flatten().find(|c| c.status != "True") {
+        Some(trouble) => (Health::Warning, &trouble.reason, &trouble.message),
+        None => (Health::Ok, "Ready", &ready.message),
+    }
+}
+
+fn part(binding: &WorkloadIdentityBinding, kind: &str) -> Health {
+    const PASSING: [&str; 5] = [
+        reason::PROGRESSING,
+        reason::PROPAGATING,
+        reason::DELETING,
+        reason::HANDING_OVER,
+        reason::SUSPENDED,
+    ];
+    match condition(binding, kind) {
+        _ if holds(binding, kind) => Health::Ok,
+        Some(failed) if !PASSING.contains(&&*failed.reason) => Health::Broken,
+        _ => Health::Pending,
+    }
+}
+
+fn identities(binding: &WorkloadIdentityBinding, status: &BindingStatus) -> Vec<Link> {
+    let links = status.inventory.iter().map(|record| {
+        let parsed = record.id.parse::<IdentityId>();
+        let name = parsed.map_or(record.id.clone(), |id| {
+            format!("{}/{}", id.group_name(), id.name())
+        });
+        let is_published = record.client_id.is_some() && record.client_id == status.client_id;
+        let (health, note) = match (record.retiring_since.is_some(), is_published) {
+            (true, _) => (Health::Pending, Some("retiring")),
+            (false, true) => (
+                part(binding, kind::IDENTITY_READY),
+                record.existing.then_some("existing"),
+            ),
+            (false, false) => (
+                part(binding, kind::IDENTITY_READY).max(Health::Pending),
+                Some("not published yet"),
+            ),
+        };
+        let client_id = record
+            .client_id
+            .as_ref()
+            .map(|id| format!("client id {id}"));
+        let detail: Vec<_> = client_id.as_deref().into_iter().chain(note).collect();
+        link(name, health, detail.join(", "))
+    });
+    links.collect()
+}
+
+fn credentials(binding: &WorkloadIdentityBinding, status: &BindingStatus) -> Vec<Link> {
+    let health = part(binding, kind::FEDERATION_READY);
+    let accounts = binding.accounts();
+    let own = accounts.iter().map(|account| {
+        let namespace = account.namespace.as_deref().unwrap_or(binding.namespace());
+        link(
+            format!("system:serviceaccount:{namespace}:{}", account.name),
+            health,
+            "",
+        )
+    });
+    let others = status.other_credentials.iter();
+    let others = others.map(|other| {
+        link(
+            &other.subject,
+            Health::Ok,
+            format!("for another cluster, {}", other.issuer),
+        )
+    });
+    own.chain(others).collect()
+}
+
+fn roles(status: &BindingStatus) -> Vec<Link> {
+    let home = status
+        .inventory
+        .iter()
+        .find_map(|record| record.id.parse::<IdentityId>().ok());
+    let links = status.role_assignments.iter().map(|entry| {
+        let (health, state) = match entry.state {
+            RoleState::Assigned => (Health::Ok, ""),
+            RoleState::External => (Health::Ok, "assigned by somebody else"),
+            RoleState::Pending => (Health::Pending, "pending"),
+            RoleState::Dropped => (Health::Warning, "left the spec, but is still in Azure"),
+            RoleState::Denied => (Health::Broken, "denied by policy"),
+            RoleState::Conflict | RoleState::Failed => (Health::Broken, "failed"),
+        };
+        let scope = entry.scope.parse::<Scope>().ok();
+        let short = scope
+            .as_ref()
+            .zip(home.as_ref())
+            .map(|(scope, home)| relative(scope, home.subscription()));
+        let detail = entry
+            .message
+            .as_deref()
+            .filter(|_| entry.state != RoleState::Denied);
+        link(
+            format!("{} at {}", entry.role, short.unwrap_or(&entry.scope)),
+            health,
+            detail.unwrap_or(state),
+        )
+    });
+    links.collect()
+}
+
+fn output(status: &OutputStatus) -> Link {
+    let (health, detail) = match status.state {
+        OutputState::Published => (Health::Ok, ""),
+        OutputState::Pending => (Health::Pending, "waits for the client id"),
+        OutputState::Missing => (Health::Broken, "does not exist"),
+        OutputState::Conflict => (Health::Broken, "holds somebody else's value"),
+    };
+    link(&status.name, health, detail)
+}
+
+fn workloads(
+    binding: &WorkloadIdentityBinding,
+    status: &BindingStatus,
+    pods: &[PodSummary],
+) -> Vec<Link> {
+    let published = Published::of(binding);
+    let mut verdicts = BTreeMap::<_, Vec<_>>::new();
+    for pod in pods.iter().filter(|pod| !pod.terminating) {
+        if let Some(verdict) = published.and_then(|published| published.judge(pod)) {
+            verdicts
+                .entry(pod.workload.to_string())
+                .or_default()
+                .push(verdict);
+        }
+    }
+    let mut links = BTreeMap::new();
+    for (name, verdicts) in verdicts {
+        let pods = count(verdicts.len(), "pod");
+        let (health, detail) = match verdicts.iter().filter(|v| **v != Verdict::Current).count() {
+            0 => (Health::Ok, pods),
+            behind => (
+                Health::Warning,
+                format!("{behind} of {pods} without the published identity"),
+            ),
+        };
+        links.insert(name, (health, detail));
+    }
+    for outdated in &status.outdated_workloads {
+        let name = format!("{} {}", outdated.kind, outdated.name);
+        links.insert(name, (Health::Warning, outdated.message.clone()));
+    }
+    links
+        .into_iter()
+        .map(|(name, (health, detail))| link(name, health, detail))
+        .collect()
+}
