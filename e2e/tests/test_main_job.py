@@ -138,6 +138,20 @@ def test_what_it_makes_is_marked_as_its_own(tenant):
     assert all(entry["manager"].startswith("azbind/") for entry in account["managedFields"])
 
 
+def test_a_settled_binding_is_checked_again_and_again_without_a_write(tenant):
+    binding = tenant.bind(configMap={"name": "ids"}, identity={"name": tenant.name})
+    binding.wait("WorkloadsCurrent")
+    activity = tenant.activity()
+
+    def checks():
+        return [c for c in activity.arm_calls() if c["path"].endswith("IdentityCredentials")]
+
+    eventually(lambda: len(checks()) >= 3)
+
+    assert activity.arm_writes() == []
+    assert [write for write in activity.kube_writes() if write.resource != "events"] == []
+
+
 def test_status_events_and_logs_tell_what_happened(tenant):
     tenant.profile(propagationDelay="1h")
     tenant.allow()
