@@ -64,9 +64,10 @@ def _report(name: str, results: list[Result]) -> None:
 
 
 def _summary(name: str, results: list[Result]) -> str:
-    struck = f"{sum(one.struck for one in results)} of {sum(one.points for one in results)}"
+    points, struck = sum(one.points for one in results), sum(one.struck for one in results)
     failed = sum(bool(one.violations) for one in results)
-    return f"{name:30} {len(results):4} cases, {struck:>10} points struck, {failed} with violations"
+    reach = f"; {struck} of {points} points struck" if points else ""
+    return f"{name:30} {len(results):4} run, {failed} with violations{reach}"
 
 
 def main() -> int:

@@ -106,13 +106,14 @@ class History:
 
 def one_round(rig: Rig, seed: int) -> list[Result]:
     dice = random.Random(seed)
-    with staged(rig, {"flipUnconfirmed": seed % 2 == 1}) as stage:
+    with staged(rig) as stage:
         histories = []
         for _ in range(HISTORIES):
             end = dice.choice((None, Spec(), Spec("second", ALLOWED[2:]), Spec(LENT)))
             cell = stage.cell(pods=dice.randint(0, 1), ends_as=[end])
             histories.append(History(cell, random.Random(dice.random()), end))
-        if astray := stage.open({history.cell: None for history in histories}):
+        simulator = {"flipUnconfirmed": seed % 2 == 1}
+        if astray := stage.open({history.cell: None for history in histories}, simulator):
             return [result(stage, cell, "before any fault", astray[cell]) for cell in astray]
 
         for _ in range(STEPS):

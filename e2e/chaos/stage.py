@@ -72,10 +72,13 @@ class Stage:
         self._cells.append(Cell(self.bed, self.witness, f"cell-{len(self._cells):03}", pods=pods))
         return self._cells[-1]
 
-    def open(self, beginnings: dict[Cell, Spec | None], **env: str) -> dict[Cell, list[Violation]]:
+    def open(
+        self, beginnings: dict[Cell, Spec | None], simulator: Json, **env: str
+    ) -> dict[Cell, list[Violation]]:
         """Starts the operator, and brings cells and twins to rest. Returns those that failed."""
         self._admit_operator_everywhere()
         each(self._cells, Cell.furnish)
+        self.bed.azure.configure(**simulator)
         self._await_guard()
         self.start(self.bed.operator, **env)
         eventually(self._profiles_are_ready, timeout=self._rig.patience)
@@ -207,7 +210,7 @@ def each(items: Iterable[T], act: Callable[[T], object]) -> None:
 
 
 @contextmanager
-def staged(rig: Rig, simulator: Json | None = None) -> Iterator[Stage]:
+def staged(rig: Rig) -> Iterator[Stage]:
     folder = Path(tempfile.mkdtemp(prefix="stage-", dir=rig.folder))
     policy = folder / "audit-policy.json"
     policy.write_text(json.dumps(checker.AUDIT_POLICY))
@@ -218,7 +221,6 @@ def staged(rig: Rig, simulator: Json | None = None) -> Iterator[Stage]:
             folder / "bed",
             operator=False,
             build_dir=rig.build_dir,
-            simulator=simulator or {},
             api_server_flags=[f"--audit-policy-file={policy}"],
         )
         bed = stack.enter_context(running)

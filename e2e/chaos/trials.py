@@ -43,10 +43,10 @@ class Result:
 
 
 def run(rig: Rig, trial: Trial, cases: Sequence[Case]) -> list[Result]:
-    with staged(rig, trial.simulator) as stage:
+    with staged(rig) as stage:
         cast = _cast(stage, cases)
         beginnings = {cell: case.scenario.before for cell, case in cast.items()}
-        if astray := stage.open(beginnings, **trial.operator_env):
+        if astray := stage.open(beginnings, trial.simulator, **trial.operator_env):
             return [result(stage, cell, "before any fault", astray[cell]) for cell in astray]
         struck = Counter(trial.disturb(stage, cast))
         verdicts = stage.judge(list(cast))

@@ -4,10 +4,10 @@ import json
 
 import pytest
 import yaml
-from harness.workloads import identity_exists, replace_identity
 
 from harness import consistently, eventually, examples, manifests, stand_in_charts
 from harness.strict_owner import StrictOwner
+from harness.workloads import identity_exists, replace_identity
 
 EXAMPLE = examples.EXAMPLES / "jenkins"
 POD = "jenkins-jenkins"
