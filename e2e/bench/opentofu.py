@@ -1,0 +1,130 @@
+"""The same Azure objects made and checked by OpenTofu with azurerm, on a simulator of its own."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from bed.azure import Azure
+from bed.util import BedError, Json, cache_dir, run
+from bench.calls import tally
+from bench.rig import DNS_GROUP, LIKE_AZURE, UNLIMITED, Key, Rig, keys_in
+from harness.simulator import lone_simulator
+
+OPENTOFU = "1.11.5"
+AZURERM = "4.74.0"
+#: It polls each new assignment for 20 s, so at its default of 10 a fleet takes over 16 minutes.
+PARALLELISM = 50
+#: Seconds after which a command is stopped and reported as unfinished.
+LIMIT = 600
+
+
+def opentofu(rig: Rig) -> Json:
+    """One binding's objects, then a fleet's, then a plan that finds no drift in those."""
+    programs = _locate()
+    with tempfile.TemporaryDirectory(prefix="azbind-bench-") as temporary:
+        folder = Path(temporary)
+        with lone_simulator(folder) as (azure, pki):
+            for group in ("identities", "dns"):
+                azure.owner.create_group(group)
+            solo = Project(programs, folder / "solo", azure, pki.ca_file, keys_in("solo", 1))
+            keys = keys_in("fleet", rig.sizes.fleet)
+            fleet = Project(programs, folder / "fleet", azure, pki.ca_file, keys)
+            figures: Json = {"bindings": len(keys), "single": solo.run("apply", "-auto-approve")}
+            figures["burst"] = fleet.run("apply", "-auto-approve")
+            if figures["burst"]["finished"]:
+                figures["check"] = fleet.run("plan", "-detailed-exitcode")
+            return figures
+
+
+class Project:
+    def __init__(
+        self, programs: Path, folder: Path, azure: Azure, ca_file: Path, keys: list[Key]
+    ) -> None:
+        self._tofu, self._folder, self._azure = programs / "bin/tofu", folder, azure
+        # Nothing is inherited, so it knows of no Azure but the simulator.
+        self._env = {
+            "HOME": str(folder),
+            "CHECKPOINT_DISABLE": "1",
+            "SSL_CERT_FILE": str(ca_file),
+            "ARM_TENANT_ID": azure.tenant_id,
+            "ARM_SUBSCRIPTION_ID": azure.subscription_id,
+            "ARM_CLIENT_ID": azure.owner_login["clientId"],
+            "ARM_CLIENT_SECRET": azure.owner_login["clientSecret"],
+        }
+        arm = azure.owner
+        azure.configure(**UNLIMITED)
+        for key in keys:
+            arm.create_zone("dns", key.zone)
+        azure.configure(**LIKE_AZURE)
+        variables = {
+            "simulator": azure.url.removeprefix("https://"),
+            "dns_group": arm.id(DNS_GROUP),
+            "zones": {"-".join(key): arm.id(key.zone_scope) for key in keys},
+        }
+        folder.mkdir()
+        shutil.copy(Path(__file__).with_name("main.tf"), folder)
+        (folder / "terraform.tfvars.json").write_text(json.dumps(variables))
+        run(
+            self._tofu, f"-chdir={folder}", "init", f"-plugin-dir={programs}/plugins", env=self._env
+        )
+
+    def run(self, *args: str) -> Json:
+        command = [self._tofu, *args, "-no-color", "-input=false", f"-parallelism={PARALLELISM}"]
+        offset, began, log = len(self._azure.requests()), time.time(), self._folder / "log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                list(map(str, command)),
+                cwd=self._folder,
+                env=self._env,
+                stdout=output,
+                stderr=output,
+            )
+        limit = threading.Timer(LIMIT, os.kill, (process.pid, signal.SIGTERM))
+        limit.start()
+        _, status, usage = os.wait4(process.pid, 0)
+        limit.cancel()
+        process.returncode, seconds = os.waitstatus_to_exitcode(status), time.time() - began
+        if process.returncode and seconds < LIMIT:
+            raise BedError(f"`tofu {args[0]}` failed:\n{log.read_text()[-2000:]}")
+        # Its listing of resource providers is a cost of starting, and is not held against it.
+        calls = [c for c in self._azure.requests(offset) if not c["path"].endswith("/providers")]
+        outcome = {"finished": not process.returncode, "peakMiB": usage.ru_maxrss / 1024}
+        return {"seconds": seconds, **outcome, **tally(calls)}
+
+
+def _locate() -> Path:
+    """A folder with `bin/tofu` and `plugins/`, fetched the first time."""
+    if named := os.environ.get("AZBIND_OPENTOFU_DIR"):
+        folder = Path(named).resolve()
+        if not (folder / "bin/tofu").is_file() or not (folder / "plugins").is_dir():
+            raise BedError(f"AZBIND_OPENTOFU_DIR ({folder}) must hold bin/tofu and plugins/")
+        return folder
+    prefix = cache_dir() / f"opentofu-{OPENTOFU}-azurerm-{AZURERM}"
+    if not (prefix / "complete").exists():
+        conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+        if not conda:
+            raise BedError(
+                "install micromamba to have OpenTofu fetched, or set AZBIND_OPENTOFU_DIR"
+            )
+        print(f"Fetching OpenTofu and azurerm from conda-forge into {prefix}")
+        shutil.rmtree(prefix, ignore_errors=True)
+        packages = f"opentofu={OPENTOFU}", f"terraform-provider-azurerm={AZURERM}"
+        run(
+            conda,
+            "create",
+            "-y",
+            "-p",
+            prefix,
+            "--override-channels",
+            "-c",
+            "conda-forge",
+            *packages,
+        )
+        (prefix / "complete").touch()
+    return prefix
