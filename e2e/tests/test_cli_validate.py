@@ -59,6 +59,7 @@ def policy(*grants, **spec):
         pytest.param(AS_JSON, id="JSON"),
         pytest.param(f'{{"kind": "Secret"}}\n{AS_JSON}\n', id="JSON stream"),
         pytest.param(f'{{"apiVersion": "v1", "kind": "List", "items": [{AS_JSON}]}}', id="List"),
+        pytest.param(f'{{"kind": "list", "items": [{AS_JSON}]}}', id="misspelt List"),
         pytest.param(BINDING.replace("\n", "\r\n"), id="CRLF"),
         pytest.param("\ufeff" + BINDING, id="byte-order mark"),
         pytest.param(BINDING.encode("utf-16"), id="UTF-16"),
@@ -208,8 +209,10 @@ def _laughs():
         (lambda: b"kind: \xff\xfe", "save it as UTF-8"),
         (lambda: "kind: A\nkind: B\n", "duplicate"),
         (lambda: "{{- if .Values.on }}\nkind: A\n{{- end }}\n", "render it first"),
+        (lambda: BINDING.replace("kind: ", "kind:\xa0"), "line 2 has a non-breaking space"),
+        (lambda: "---\n", "holds no object"),
     ],
-    ids=["huge", "brackets", "indents", "aliases", "binary", "duplicate key", "template"],
+    ids=["huge", "deep", "indents", "aliases", "binary", "twice", "template", "pasted", "empty"],
 )
 def test_unusable_input_gets_a_quick_refusal_with_its_cause(make, cause):
     text, began = make(), time.monotonic()

@@ -37,7 +37,7 @@ impl Exit {
     pub fn report(error: &anyhow::Error) -> Self {
         let cut_off = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
         if !error.downcast_ref().is_some_and(cut_off) {
-            ui::error(&describe(error));
+            ui::error(describe(error));
         }
         if error.is::<BadInput>() {
             Self::BadInput

@@ -46,6 +46,12 @@ impl Files {
         for file in &files {
             documents.extend(read_file(file)?);
         }
+        // A `helm template` that failed leaves its pipe empty, which must not pass a check.
+        if documents.is_empty() {
+            return Err(BadInput(
+                "the input holds no object; check what wrote it".into(),
+            ));
+        }
         Ok(documents)
     }
 

@@ -96,11 +96,10 @@ async fn watch(
     selection: &Selection,
     with_pods: bool,
 ) -> Outcome {
-    let mut only = watcher::Config::default();
-    only.field_selector = selection
-        .name
-        .as_ref()
-        .map(|name| format!("metadata.name={name}"));
+    let only = watcher::Config {
+        field_selector: (selection.name.as_ref()).map(|name| format!("metadata.name={name}")),
+        ..watcher::Config::default()
+    };
     let (bindings, writer) = reflector::store::<WorkloadIdentityBinding>();
     let api = cluster.scoped(selection.all_namespaces);
     let binding_events = watcher(api, only)

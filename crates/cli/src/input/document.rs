@@ -35,9 +35,8 @@ impl Document {
     }
 
     fn unpack(mut self, into: &mut Vec<Self>) {
-        if self.kind().ends_with("List")
-            && let Some(items) = self.value.get_mut("items")
-        {
+        // As for kubectl, `items` makes a list, whatever `kind` says.
+        if let Some(items) = self.value.get_mut("items") {
             self.value = items.take();
             self.lines = self.lines.at("items").cloned().unwrap_or_default();
         }

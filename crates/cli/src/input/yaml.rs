@@ -82,7 +82,13 @@ fn explain(error: &Error, text: &str) -> String {
                 "{words}; if this is a template, render it first: helm template | azbind ... -f -"
             )
         }
-        _ => words,
+        _ => match text.lines().position(|line| line.contains('\u{a0}')) {
+            Some(index) => format!(
+                "{words}; line {} has a non-breaking space, as text from a web page may",
+                index + 1
+            ),
+            None => words,
+        },
     }
 }
 

@@ -50,7 +50,7 @@ pub enum Edit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    NoFault,
+    Undisturbed,
     /// The next write fails without taking effect.
     Refused,
     /// The next write takes effect, but its reply is lost.
@@ -186,8 +186,8 @@ fn change(who: Who) -> impl Strategy<Value = Event> {
 }
 
 fn pass(who: Who) -> impl Strategy<Value = Event> {
-    use Fault::{Crash, NoFault, Pause, ReadFails, Refused, ReplyLost};
-    let fault = select(&[NoFault, Refused, ReplyLost, ReadFails, Crash, Pause]);
+    use Fault::{Crash, Pause, ReadFails, Refused, ReplyLost, Undisturbed};
+    let fault = select(&[Undisturbed, Refused, ReplyLost, ReadFails, Crash, Pause]);
     (fault, 0..6_usize).prop_map(move |(fault, after)| Event::Reconcile(who, fault, after))
 }
 

@@ -48,7 +48,7 @@ impl World {
 
     pub fn resume(&mut self, side: Side) -> Verdict {
         let paused = self.cluster_mut(side).pass.take();
-        paused.map_or(Ok(()), |pass| self.carry_out(pass, Fault::NoFault, 0))
+        paused.map_or(Ok(()), |pass| self.carry_out(pass, Fault::Undisturbed, 0))
     }
 
     fn begin(&mut self, who: Who, check: Check) -> Option<Pass> {
@@ -121,16 +121,16 @@ impl World {
 
             let action = &pass.steps[0].action;
             let is_exposed = match fault {
-                Fault::NoFault => false,
+                Fault::Undisturbed => false,
                 Fault::ReadFails => matches!(action, Action::Azure { .. }) && !action.is_write(),
                 _ => action.is_write(),
             };
             let strikes = is_exposed && after == 0;
             after = after.saturating_sub(is_exposed.into());
             let struck = if strikes {
-                mem::replace(&mut fault, Fault::NoFault)
+                mem::replace(&mut fault, Fault::Undisturbed)
             } else {
-                Fault::NoFault
+                Fault::Undisturbed
             };
             if strikes {
                 self.count("faults");
@@ -149,7 +149,7 @@ impl World {
             }
             let step = pass.steps.remove(0);
             let outcome = match struck {
-                Fault::NoFault => self.perform(&mut pass, &step.action)?,
+                Fault::Undisturbed => self.perform(&mut pass, &step.action)?,
                 Fault::ReplyLost => self
                     .perform(&mut pass, &step.action)
                     .map(|_| failure(&step))?,

@@ -96,8 +96,11 @@ impl World {
         let (azure, who) = (&self.azure, pass.who);
         (pass.created_at).is_some_and(|since| azure.assignments.changed_behind(key, who, since))
             || pass.read.iter().any(|(read, &since)| {
-                (read == key && azure.assignments.changed_behind(key, who, since))
-                    || (read == key && azure.identities.changed_behind(key, who, since))
+                let has_changed = || {
+                    azure.assignments.changed_behind(key, who, since)
+                        || azure.identities.changed_behind(key, who, since)
+                };
+                (read == key && has_changed())
                     || (read.strip_suffix('/') == Some(key)
                         && azure.credentials.changed_behind(read, who, since))
             })

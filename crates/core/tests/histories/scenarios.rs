@@ -30,10 +30,10 @@ fn a_role_that_comes_back_is_not_taken_from_an_old_listing() {
         Apply(APP, Create),
         Settle,
         Apply(APP, DropRole(ReadDns)),
-        Reconcile(APP, NoFault, 0),
+        Reconcile(APP, Undisturbed, 0),
         Wait(40),
         Apply(APP, AddRole(ReadDns, None)),
-        Reconcile(APP, NoFault, 1),
+        Reconcile(APP, Undisturbed, 1),
     ]);
 }
 
@@ -44,11 +44,11 @@ fn a_recreated_binding_is_not_published_on_the_word_of_an_old_listing() {
         Apply(APP, OnDeletion(DeletionPolicy::RetainIdentity)),
         Settle,
         Remove(APP),
-        Reconcile(APP, NoFault, 0),
+        Reconcile(APP, Undisturbed, 0),
         Apply(APP, Create),
-        Reconcile(APP, NoFault, 0),
+        Reconcile(APP, Undisturbed, 0),
         Wait(40),
-        Reconcile(APP, NoFault, 0),
+        Reconcile(APP, Undisturbed, 0),
     ]);
 }
 
@@ -59,9 +59,9 @@ fn a_claim_that_reads_do_not_show_yet_is_still_given_up() {
         Apply(APP, Create),
         Settle,
         Apply(TWIN, Create),
-        Reconcile(TWIN, NoFault, 0),
+        Reconcile(TWIN, Undisturbed, 0),
         Remove(TWIN),
-        Reconcile(TWIN, NoFault, 0),
+        Reconcile(TWIN, Undisturbed, 0),
     ]);
 }
 
@@ -80,10 +80,10 @@ fn a_lock_does_not_hide_a_role_that_reads_do_not_show_yet() {
     keeps_every_promise(&[
         READS_LAG,
         Apply(APP, Create),
-        Reconcile(APP, NoFault, 0),
+        Reconcile(APP, Undisturbed, 0),
         Remove(APP),
         Lock(Some("dns")),
-        Reconcile(APP, NoFault, 0),
+        Reconcile(APP, Undisturbed, 0),
         Settle,
     ]);
 }
@@ -93,7 +93,7 @@ fn a_failed_delete_does_not_hide_an_identity_that_reads_do_not_show_yet() {
     keeps_every_promise(&[
         READS_LAG,
         Apply(APP, Create),
-        Reconcile(APP, NoFault, 0),
+        Reconcile(APP, Undisturbed, 0),
         Remove(APP),
         Reconcile(APP, Refused, 2),
         Settle,

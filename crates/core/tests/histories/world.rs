@@ -187,7 +187,7 @@ impl World {
                     cluster.roll_pods();
                 }
                 for who in Vec::from_iter(cluster.bindings.keys().copied()) {
-                    self.reconcile(who, Check::Due, Fault::NoFault, 0)?;
+                    self.reconcile(who, Check::Due, Fault::Undisturbed, 0)?;
                 }
             }
             quiet_rounds = if self.counts["writes"] == writes {
