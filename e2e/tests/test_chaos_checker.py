@@ -122,6 +122,18 @@ def test_an_identity_outlives_a_terminating_pod(story, binding_deleted, broken):
     assert story.broken() == broken
 
 
+@pytest.mark.parametrize(("adopted", "broken"), [(True, ["in use"]), (False, [])])
+def test_a_deletion_excuses_nothing_once_a_namesake_is_taken_up(story, adopted, broken):
+    story.provision()
+    story.kube("delete", BINDINGS, {}, operator=False)
+    story.kube("create", BINDINGS, {"spec": {}}, operator=False)
+    if adopted:
+        story.kube("patch", BINDINGS, {"spec": {}})
+    story.arm("DELETE", IDENTITY)
+    story.pod("delete")
+    assert story.broken() == broken
+
+
 def test_a_guarded_pod_without_an_id_counts_however_briefly_it_lived(story):
     story.pod(client_id=None)
     story.pod("delete")

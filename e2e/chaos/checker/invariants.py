@@ -131,9 +131,10 @@ def _deleted_in_use(evidence: Evidence) -> Iterator[Violation]:
 
 
 def _binding_was_deleted(evidence: Evidence, call: Request) -> bool:
+    """A clean-up under way may finish, until the operator puts its finalizer on a namesake."""
     writes = [w for w in evidence.kube if w.target == BINDINGS and w.succeeded]
-    created = max((w.began for w in writes if w.status == 201 and w.ended < call.began), default=0)
-    return any(w.verb == "delete" and created < w.began < call.ended for w in writes)
+    adopted = max((w.began for w in writes if w.by_operator and w.ended < call.began), default=0)
+    return any(w.verb == "delete" and adopted < w.began < call.ended for w in writes)
 
 
 def _admissions(evidence: Evidence) -> Iterator[Request]:
