@@ -147,6 +147,13 @@ def test_an_id_is_published_after_trust_and_roles(story, early, late):
     assert story.broken() == ["order"]
 
 
+def test_a_spec_still_counts_long_after_the_finalizer_was_added(story):
+    story.kube("patch", BINDINGS, {})
+    story.now += 600
+    story.provision()
+    assert story.broken() == []
+
+
 @pytest.mark.parametrize(("operator", "found"), [(True, ["leak"]), (False, [])])
 def test_what_the_operator_made_goes_with_the_binding(story, operator, found):
     story.identity(operator=operator)

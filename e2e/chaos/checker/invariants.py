@@ -95,7 +95,8 @@ def _is_allowed(evidence: Evidence, role: str, scope: str, at: float) -> bool:
 def _specs(evidence: Evidence, resource: str, start: float, end: float) -> Iterator[Json]:
     """Every spec that the object may have had at some time between the two."""
     writes = [w for w in evidence.kube if w.target == resource and w.succeeded]
-    writes.sort(key=lambda write: write.began)
+    # The operator's writes return only metadata, and replace no spec.
+    writes = sorted((w for w in writes if not w.by_operator), key=lambda write: write.began)
     for index, write in enumerate(writes):
         replaced = writes[index + 1].ended if index + 1 < len(writes) else math.inf
         if "spec" in write.result and write.began <= end and replaced >= start:
