@@ -1,6 +1,6 @@
 //! What live pods say about a binding's identities.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use azbind_api::WorkloadIdentityBinding;
 
@@ -12,9 +12,9 @@ use crate::{
 /// The workload side's answer to "may a replaced identity go?".
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    /// Every client id that a live pod in the binding's namespace carries. That of an existing
-    /// identity counts only on an account that this binding made it trust.
-    pub carried: BTreeSet<ClientId>,
+    /// Every client id that a live pod in the binding's namespace carries, with the accounts of
+    /// those pods. That of an existing identity counts only where this binding added the trust.
+    pub carried: BTreeMap<ClientId, BTreeSet<String>>,
     /// A live pod read the binding's ConfigMap before that last changed.
     pub reads_old_config: bool,
     /// A pod of the binding is not ready yet, or one of its workloads is short of pods.
@@ -60,7 +60,7 @@ impl Usage {
                     .contains(&format!("{}/{account}", binding.namespace()))
         });
         if !is_a_neighbours {
-            self.carried.insert(id);
+            self.carried.entry(id).or_default().insert(account.into());
         }
     }
 }

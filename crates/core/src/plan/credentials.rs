@@ -1,6 +1,7 @@
 //! Federated credentials: which accounts an identity trusts.
 
 use azbind_api::{
+    WorkloadIdentityBinding,
     binding::OtherCredential,
     conditions::{kind, reason},
 };
@@ -175,23 +176,21 @@ impl Planner<'_> {
         own_name: &str,
         present: &[&Credential],
     ) -> Progress {
-        if self.another_binding_trusts(holding, account)? {
+        let (profile, subject) = (holding.profile, account.subject());
+        let own = present.iter().find(|c| c.name == own_name);
+        let trusting = present
+            .iter()
+            .find(|c| c.issuer == profile.issuer && c.subject == subject);
+        // One that somebody has edited is of no use to another binding.
+        let is_spoilt = own.is_some() && own != trusting;
+        if !is_spoilt && self.another_binding_trusts(holding, account)? {
             return Ok(());
         }
-        if present.iter().any(|credential| credential.name == own_name) {
+        if own.is_some() {
             return self.delete_credential(holding, own_name);
         }
-        let (profile, subject) = (holding.profile, account.subject());
-        match present
-            .iter()
-            .find(|c| c.issuer == profile.issuer && c.subject == subject)
-        {
-            // A binding that shared it left it to this one. Policy keeps a forged record from
-            // reaching another namespace's credential.
-            Some(shared)
-                if marks::cluster_made_credential(&profile.spec.cluster_name, &shared.name)
-                    && self.allowance(profile).allows_account(account) =>
-            {
+        match trusting {
+            Some(shared) if self.is_left_behind(holding, shared)? => {
                 self.delete_credential(holding, &shared.name)
             }
             Some(_) => Ok(()),
@@ -212,6 +211,27 @@ impl Planner<'_> {
                 unless_refused(self.write(profile, delete, None))
             }
         }
+    }
+
+    /// Whether a binding of this cluster made the credential, and no longer wants it. Policy has
+    /// no say, or sharing a credential would be a way to keep it in spite of `Revoke`.
+    fn is_left_behind(&mut self, holding: &Holding, credential: &Credential) -> Progress<bool> {
+        let profile = holding.profile;
+        // Its maker may have lost the status that would show that it does.
+        let wants_it = |other: &WorkloadIdentityBinding| {
+            let owner = profile.owner(other.namespace(), other.name());
+            let trusts = |request: Request| {
+                request.identity == holding.id
+                    && (request.accounts.iter()).any(|a| a.subject() == credential.subject)
+            };
+            owner.made_credential(&credential.name)
+                && Request::new(other, profile).is_ok_and(trusts)
+        };
+        let bindings = self.live_bindings(cluster::Call::ListBindings)?;
+        Ok(
+            marks::cluster_made_credential(&profile.spec.cluster_name, &credential.name)
+                && !bindings.into_iter().any(wants_it),
+        )
     }
 
     fn another_binding_trusts(&mut self, holding: &Holding, account: &Account) -> Progress<bool> {

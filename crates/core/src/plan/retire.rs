@@ -81,7 +81,7 @@ impl<'a> Planner<'a> {
         let usage = self.usage()?;
         let carried = client_id
             .parse()
-            .is_ok_and(|id| usage.carried.contains(&id));
+            .is_ok_and(|id| usage.carried.contains_key(&id));
         if carried || usage.reads_old_config || usage.starting {
             self.poll_pods(after(since, retire_after));
             return Ok(Some("until every pod has moved on and is ready"));

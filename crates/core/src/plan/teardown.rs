@@ -125,11 +125,9 @@ impl Planner<'_> {
                 Some(theirs) if *theirs == client_id => continue,
                 Some(_) => {
                     let usage = self.usage()?;
-                    if !usage.starting
-                        && !client_id
-                            .parse()
-                            .is_ok_and(|id| usage.carried.contains(&id))
-                    {
+                    // Pods on an account that nobody takes over have nowhere to move.
+                    let carriers = client_id.parse().ok().and_then(|id| usage.carried.get(&id));
+                    if !usage.starting && !carriers.is_some_and(|on| on.contains(account)) {
                         continue;
                     }
                     "its pods have not moved yet"

@@ -181,8 +181,11 @@ impl World {
             old.is_none() || self.azure.assignments.maker(key).is_some(),
             "somebody else's assignment is changed"
         );
+        // A lagging read may still show a claim that was lost in a race, and so bring it back.
+        let restores =
+            self.excused.contains(key) && others(&before).iter().all(|c| after.contains(c));
         ensure!(
-            others(&before) == others(&after),
+            others(&before) == others(&after) || restores,
             "another binding's claim on {role:?} is changed"
         );
 

@@ -1,15 +1,16 @@
 //! Histories that once broke a promise. The judges of the random ones watch over these too.
 
-use azbind_api::binding::DeletionPolicy;
+use azbind_api::binding::{AccountMode::*, DeletionPolicy};
 
 use crate::{
     history::{
         Edit::*,
         Event::{self, *},
         Fault::*,
+        Meddling::EditCredential,
     },
     replay,
-    wish::{Choice::Named, Choice::Shared, Role::*, Side::*, Slot::*, Who},
+    wish::{Account::*, Ban, Choice::Named, Choice::Shared, Role::*, Side::*, Slot::*, Who},
 };
 
 const APP: Who = Who(Blue, App);
@@ -96,6 +97,54 @@ fn a_failed_delete_does_not_hide_an_identity_that_reads_do_not_show_yet() {
         Reconcile(APP, Undisturbed, 0),
         Remove(APP),
         Reconcile(APP, Refused, 2),
+        Settle,
+    ]);
+}
+
+#[test]
+fn a_credential_that_another_binding_left_does_not_outlive_its_policy() {
+    for revokes in [false, true] {
+        keeps_every_promise(&[
+            Apply(APP, UseIdentity(Shared)),
+            Apply(APP, AddAccount(Keda, FederateOnly)),
+            Settle,
+            Rename(Blue),
+            Settle,
+            Govern(Blue, Ban::ForeignAccount, revokes),
+        ]);
+    }
+}
+
+#[test]
+fn an_edited_credential_is_not_left_to_a_successor() {
+    keeps_every_promise(&[
+        Apply(APP, UseIdentity(Shared)),
+        Settle,
+        Rename(Blue),
+        Meddle(EditCredential, 2),
+    ]);
+}
+
+#[test]
+fn a_hand_over_does_not_wait_for_pods_on_an_account_that_nobody_takes() {
+    keeps_every_promise(&[
+        Apply(APP, AddAccount(Worker, Manage)),
+        Apply(NEXT, AddAccount(Worker, Annotate)),
+        Settle,
+        Remove(APP),
+    ]);
+}
+
+#[test]
+fn two_clusters_that_race_for_one_role_both_end_up_with_it() {
+    keeps_every_promise(&[
+        READS_LAG,
+        Apply(APP, AddRole(ReadHub, None)),
+        Apply(TWIN, AddRole(ReadHub, None)),
+        Reconcile(APP, Refused, 5),
+        Reconcile(TWIN, Refused, 5),
+        Reconcile(TWIN, Pause, 1),
+        Wait(40),
         Settle,
     ]);
 }

@@ -136,10 +136,8 @@ fn a_terminating_pod_still_uses_its_identity() {
     let binding = binding(json!({}));
 
     let usage = Usage::of(&binding, [&leaving, &ready], []);
-    assert_eq!(
-        usage.carried,
-        [OLD, NEW].map(|id| id.parse().unwrap()).into()
-    );
+    let carried = |id: &str| usage.carried.contains_key(&id.parse().unwrap());
+    assert!(carried(OLD) && carried(NEW) && usage.carried.len() == 2);
     assert!(!usage.starting);
     assert!(Usage::of(&binding, [&unready], []).starting);
 }
