@@ -80,9 +80,9 @@ BUGS = (
     ),
     Bug(
         "publish before the roles",
-        "crates/core/src/plan/converge.rs",
-        "self.publish(target, identity, request, complete)",
-        "self.publish(target, identity, request, if ON { Ok(()) } else { complete })",
+        "crates/core/src/plan/publish.rs",
+        "self.settle(target, complete, is_published, displaces)",
+        "if ON { Ok(()) } else { RIGHT }",
         "order",
         trials.FAULT,
         _failing(Case(CREATE), AzureCall("PUT", _ASSIGNMENT, 1), "503 twice, before"),
