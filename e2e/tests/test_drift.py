@@ -176,6 +176,22 @@ def test_equivalents_made_by_others_satisfy_the_binding_and_are_never_deleted(te
     assert inspect_azure.roles(tenant.bed, principal) == [DNS_ROLE]
 
 
+@pytest.mark.exclusive
+def test_an_equivalent_that_the_listing_leaves_out_causes_no_write_at_rest(bed, tenant):
+    bed.azure.configure(unconfirmed={"unfilteredListStopsAtScope": True})
+    identity, spec = existing(tenant)
+    tenant.arm.assign(identity["properties"]["principalId"], DNS_ROLE, tenant.zone)
+    tenant.bind(identity=spec)
+    activity = tenant.activity()
+
+    def checks():
+        return [c for c in activity.arm_calls() if c["path"].endswith("IdentityCredentials")]
+
+    eventually(lambda: len(checks()) >= 3)
+
+    assert activity.arm_writes() == []
+
+
 def test_an_equivalent_that_appears_unseen_is_found_and_replaced_when_it_goes(tenant):
     tenant.profile(resyncInterval="1h")
     binding = tenant.bind(profile=tenant.name, roleAssignments=[])

@@ -11,6 +11,7 @@ use serde_saphyr::{Error, Spanned, budget::BudgetBreach};
 
 /// Deep enough for the CRDs of other projects, which lie in the same folders.
 const MAX_DEPTH: usize = 100;
+const MAX_ALIASED_NODES: usize = 100_000;
 
 /// Where a value starts, and where its fields or items do. Line 0 is unknown.
 #[derive(Clone, Debug, Default)]
@@ -32,9 +33,10 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, String> {
         .trim_start_matches('\u{feff}')
         .replace("\n\u{feff}", "\n");
     // The file's size bounds what is written out; these bound what aliases add to it.
-    let events = text.len() + 1_000_000;
+    let events = text.len() + MAX_ALIASED_NODES;
     let options = serde_saphyr::options! {
         with_snippet: false,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_NODES },
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
             max_events: events,

@@ -14,6 +14,7 @@ use super::{
     planner::Planner,
 };
 use crate::{
+    arm::{AssignmentId, Scope},
     azure::{Assignment, Call, FailureKind, Freshness, Grant, Identity},
     marks::{self, Claims},
     request::Request,
@@ -92,6 +93,12 @@ impl<'a> Planner<'a> {
 
         let is_equivalent =
             |a: &&Assignment| a.id != id && a.principal == principal && a.grant() == *grant;
+        if !self.known_assignments().any(|a| is_equivalent(&a)) {
+            // A subscription's listing may stop at its own scope.
+            for last_seen in self.foreign_assignments_before(&grant.scope) {
+                self.assignment(profile, &last_seen, Need::Remembered)?;
+            }
+        }
         if let Some(listed) = self.known_assignments().find(is_equivalent)
             && self.known.assignments.last(&id).is_none()
         {
@@ -275,6 +282,14 @@ impl<'a> Planner<'a> {
             .status
             .iter()
             .flat_map(|status| &status.role_assignments)
+    }
+
+    fn foreign_assignments_before(&self, scope: &Scope) -> Vec<AssignmentId> {
+        self.role_statuses_before()
+            .filter(|before| matches!(before.state, RoleState::External | RoleState::Conflict))
+            .filter_map(|before| before.id.as_ref()?.parse::<AssignmentId>().ok())
+            .filter(|id| id.scope == *scope)
+            .collect()
     }
 
     fn blank_status(&self, request: &Request, index: usize) -> RoleAssignmentStatus {
