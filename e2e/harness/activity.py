@@ -1,6 +1,7 @@
 """What the operator has done since a moment, to Azure and to Kubernetes."""
 
 import json
+import time
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -28,6 +29,8 @@ class Activity:
     def __init__(self, bed: Bed, about: str = "") -> None:
         self._bed = bed
         self._about = about.lower()
+        # A write is logged after it can be seen, so an earlier one may lie past the offset.
+        self._since = time.time()
         self._audit_log = bed.state / "logs/audit.log"
         self._audit_offset = self._audit_log.stat().st_size
         self._arm_offset = len(bed.azure.requests())
@@ -55,7 +58,8 @@ class Activity:
         return [
             write
             for write in writes
-            if self._about in f"{write.namespace}/{write.name}"
+            if write.at >= self._since
+            and self._about in f"{write.namespace}/{write.name}"
             and write.resource != "leases"
             and not write.resource.endswith("reviews")
             and (dry_runs or not write.dry_run)
