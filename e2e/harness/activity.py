@@ -48,6 +48,10 @@ class Activity:
         """Attempts count, whether or not they succeeded."""
         return [call for call in self.arm_calls(client_id) if call["method"] not in ("GET", "HEAD")]
 
+    def drift_checks(self) -> int:
+        """Each one lists the credentials of a binding's identity."""
+        return sum(call["path"].endswith("IdentityCredentials") for call in self.arm_calls())
+
     def kube_writes(self, *, dry_runs: bool = False) -> list[KubeWrite]:
         """From the API server's audit log, without the renewals of the leader's lease."""
         with self._audit_log.open("rb") as log:

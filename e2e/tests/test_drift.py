@@ -184,10 +184,7 @@ def test_an_equivalent_that_the_listing_leaves_out_causes_no_write_at_rest(bed, 
     tenant.bind(identity=spec)
     activity = tenant.activity()
 
-    def checks():
-        return [c for c in activity.arm_calls() if c["path"].endswith("IdentityCredentials")]
-
-    eventually(lambda: len(checks()) >= 3)
+    eventually(lambda: activity.drift_checks() >= 3)
 
     assert activity.arm_writes() == []
 

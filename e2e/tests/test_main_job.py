@@ -143,10 +143,7 @@ def test_a_settled_binding_is_checked_again_and_again_without_a_write(tenant):
     binding.wait("WorkloadsCurrent")
     activity = tenant.activity()
 
-    def checks():
-        return [c for c in activity.arm_calls() if c["path"].endswith("IdentityCredentials")]
-
-    eventually(lambda: len(checks()) >= 3)
+    eventually(lambda: activity.drift_checks() >= 3)
 
     assert activity.arm_writes() == []
     assert [write for write in activity.kube_writes() if write.resource != "events"] == []
