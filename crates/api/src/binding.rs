@@ -9,7 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::status::*;
-use crate::{keys, schema};
+use crate::{
+    conditions::{self, Condition},
+    keys, schema,
+};
 
 /// An Azure identity with its roles, and the ServiceAccounts that may use it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -239,6 +242,20 @@ impl WorkloadIdentityBinding {
 
     pub fn is_deleting(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Whether status describes the present spec.
+    pub fn is_observed(&self) -> bool {
+        self.status.as_ref().map(|s| s.observed_generation) == self.metadata.generation
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        conditions::find(&self.status.as_ref()?.conditions, kind)
+    }
+
+    /// Whether the condition is true, of this spec or of an earlier one.
+    pub fn holds(&self, kind: &str) -> bool {
+        (self.status.as_ref()).is_some_and(|status| conditions::is_true(&status.conditions, kind))
     }
 
     /// The listed accounts, or the one that is implied.

@@ -3,10 +3,7 @@
 use std::{fmt::Debug, time::Duration};
 
 use anyhow::{Context as _, anyhow};
-use azbind_api::{
-    AzureProfile, WorkloadIdentityBinding,
-    conditions::{self, Condition},
-};
+use azbind_api::{AzureProfile, WorkloadIdentityBinding};
 use azbind_core::profile::Profile;
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
@@ -209,21 +206,4 @@ pub(crate) fn patch_params() -> PatchParams {
 /// `namespace/name`.
 pub(crate) fn full_name(binding: &WorkloadIdentityBinding) -> String {
     format!("{}/{}", binding.namespace(), binding.name())
-}
-
-/// Whether status describes the present spec.
-pub(crate) fn is_observed(binding: &WorkloadIdentityBinding) -> bool {
-    let observed = binding.status.as_ref().map(|s| s.observed_generation);
-    observed == binding.metadata.generation
-}
-
-pub(crate) fn condition<'a>(
-    binding: &'a WorkloadIdentityBinding,
-    kind: &str,
-) -> Option<&'a Condition> {
-    conditions::find(&binding.status.as_ref()?.conditions, kind)
-}
-
-pub(crate) fn holds(binding: &WorkloadIdentityBinding, kind: &str) -> bool {
-    condition(binding, kind).is_some_and(|condition| condition.status == "True")
 }

@@ -16,7 +16,7 @@ use self::{
 };
 use crate::{
     args::Global,
-    cluster::{Cluster, condition, full_name},
+    cluster::{Cluster, full_name},
     exit::{BadInput, Exit, Outcome},
     input::Files,
     ui::{self, BAD, BOLD, DIM, Health, Line, Progress, count},
@@ -132,7 +132,7 @@ fn blocked(binding: &WorkloadIdentityBinding) -> Option<Blocked> {
     // A failed read leaves a ready binding ready, but it leaves the plan incomplete.
     let mut conditions = [kind::READY, kind::SYNCED]
         .into_iter()
-        .filter_map(|kind| condition(binding, kind));
+        .filter_map(|kind| binding.condition(kind));
     let failed = conditions
         .find(|c| c.status != "True" && (binding.is_deleting() || c.reason != reason::SUSPENDED))?;
     let as_user = match failed.reason.as_str() {

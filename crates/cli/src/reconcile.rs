@@ -18,7 +18,7 @@ use serde_json::json;
 
 use crate::{
     args::Global,
-    cluster::{Cluster, condition, full_name, patch_params},
+    cluster::{Cluster, full_name, patch_params},
     exit::{Exit, Outcome},
     ui::{self, BOLD, Health, Progress},
 };
@@ -58,7 +58,8 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
             // The watch starts again by itself, and the time-out bounds that.
             let Ok(version) = version else { continue };
             binding = version.ok_or_else(|| anyhow!("{name} was deleted meanwhile"))?;
-            match condition(&binding, kind::READY)
+            match binding
+                .condition(kind::READY)
                 .filter(|_| binding.requested_reconcile().is_none())
             {
                 Some(ready)
@@ -78,7 +79,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
         outcome?;
     }
 
-    let failed = [kind::READY, kind::SYNCED].map(|kind| condition(&binding, kind));
+    let failed = [kind::READY, kind::SYNCED].map(|kind| binding.condition(kind));
     let failed = failed.into_iter().flatten().find(|c| c.status != "True");
     let (reason, message) = match failed {
         _ if binding.requested_reconcile().is_some() => {

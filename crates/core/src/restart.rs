@@ -22,7 +22,7 @@ mod workload;
 pub use self::{
     case::{Case, Objects},
     decide::{Decision, Step},
-    pod::PodSummary,
+    pod::{PodSummary, account, containers},
     probe::{Admission, Probe},
     published::{Published, Verdict},
     report::{MAX_LISTED, Report, State, is_rolling},

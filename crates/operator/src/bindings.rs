@@ -8,10 +8,7 @@ mod triggers;
 
 use std::{convert::Infallible, sync::Arc};
 
-use azbind_api::{
-    WorkloadIdentityBinding,
-    conditions::{self, kind},
-};
+use azbind_api::{WorkloadIdentityBinding, conditions::kind};
 use futures::{StreamExt, stream};
 use kube::runtime::{Controller, controller::Action, reflector::ObjectRef};
 use tracing::{Instrument, info_span};
@@ -81,8 +78,6 @@ async fn reconcile(
 fn is_settled(binding: &WorkloadIdentityBinding) -> bool {
     !binding.is_deleting()
         && binding.requested_reconcile().is_none()
-        && binding.status.as_ref().is_some_and(|status| {
-            Some(status.observed_generation) == binding.metadata.generation
-                && conditions::is_true(&status.conditions, kind::READY)
-        })
+        && binding.is_observed()
+        && binding.holds(kind::READY)
 }

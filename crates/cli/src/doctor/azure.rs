@@ -9,7 +9,6 @@ use azbind_core::{arm::IdentityId, azure::Credential, marks::Account, profile::P
 use super::{Checked, Finding, reported};
 use crate::{
     cloud::{Cloud, relative},
-    cluster::holds,
     exit::describe,
 };
 
@@ -113,7 +112,7 @@ impl Sight {
             .status
             .as_ref()
             .and_then(|s| s.identity_id.as_ref()?.parse().ok());
-        let Some(id) = published.filter(|_| holds(binding, part)) else {
+        let Some(id) = published.filter(|_| binding.holds(part)) else {
             return Ok(reported::part(binding, part));
         };
         let seen = match &self.0 {

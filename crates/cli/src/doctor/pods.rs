@@ -6,14 +6,14 @@ use anyhow::anyhow;
 use azbind_api::{WorkloadIdentityBinding, conditions::kind, keys::azwi};
 use azbind_core::{
     marks::Account,
-    restart::{PodSummary, Published, Verdict},
+    restart::{self, PodSummary, Published, Verdict},
 };
 use k8s_openapi::api::core::v1::{Container, Pod, ServiceAccount};
 use kube::ResourceExt;
 
 use super::{Checked, Finding, reported};
 use crate::{
-    cluster::{Cluster, get, holds, list},
+    cluster::{Cluster, get, list},
     exit::describe,
     ui::count,
 };
@@ -47,7 +47,7 @@ pub(super) async fn annotations(cluster: &Cluster, binding: &Binding) -> Checked
     let status = binding
         .status
         .as_ref()
-        .filter(|_| holds(binding, kind::SERVICE_ACCOUNT_READY));
+        .filter(|_| binding.holds(kind::SERVICE_ACCOUNT_READY));
     let Some((status, client_id)) = status.and_then(|s| Some((s, s.client_id.as_ref()?))) else {
         return Ok(reported::part(binding, kind::SERVICE_ACCOUNT_READY));
     };
@@ -103,20 +103,7 @@ pub(super) async fn read(cluster: &Cluster, binding: &Binding) -> anyhow::Result
 }
 
 fn account_of(pod: &Pod) -> &str {
-    let named = pod
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.service_account_name.as_deref());
-    named.unwrap_or("default")
-}
-
-fn containers_of(pod: &Pod) -> impl Iterator<Item = &Container> {
-    pod.spec.iter().flat_map(|spec| {
-        spec.init_containers
-            .iter()
-            .flatten()
-            .chain(&spec.containers)
-    })
+    pod.spec.as_ref().map_or("", restart::account)
 }
 
 fn is_labelled(pod: &Pod) -> bool {
@@ -126,7 +113,10 @@ fn is_labelled(pod: &Pod) -> bool {
 }
 
 fn has(pod: &Pod, name: &str) -> bool {
-    containers_of(pod).any(|container| variable(container, name).is_some())
+    pod.spec
+        .iter()
+        .flat_map(restart::containers)
+        .any(|container| variable(container, name).is_some())
 }
 
 fn projects_own_token(pod: &Pod) -> bool {
@@ -225,7 +215,7 @@ pub(super) fn containers(binding: &Binding, pods: &anyhow::Result<Vec<Pod>>) -> 
         let ((pod, verdict), rest) = pods.split_first()?;
         let skipped = pod.annotations().get(azwi::SKIP_CONTAINERS).map_or("", String::as_str);
         let is_skipped = |container: &Container| skipped.split(';').any(|name| name.trim() == container.name);
-        let wrong = containers_of(pod).filter_map(|container| {
+        let wrong = pod.spec.iter().flat_map(restart::containers).filter_map(|container| {
             let name = &container.name;
             match variable(container, "AZURE_CLIENT_ID") {
                 None if *verdict == Verdict::MissingId && !is_skipped(container) => {

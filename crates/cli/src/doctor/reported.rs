@@ -10,7 +10,7 @@ use kube::runtime::wait::await_condition;
 use tokio::time::{Instant, timeout_at};
 
 use super::Finding;
-use crate::cluster::{Cluster, condition, is_observed};
+use crate::cluster::Cluster;
 
 /// How long a whole run waits for the operator to notice fresh edits.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -21,10 +21,10 @@ pub(super) async fn once_observed(
     binding: &WorkloadIdentityBinding,
     since: Instant,
 ) -> WorkloadIdentityBinding {
-    if is_observed(binding) {
+    if binding.is_observed() {
         return binding.clone();
     }
-    let observed = |found: Option<&WorkloadIdentityBinding>| found.is_none_or(is_observed);
+    let observed = |found: Option<&WorkloadIdentityBinding>| found.is_none_or(|b| b.is_observed());
     let wait = await_condition(
         cluster.within(binding.namespace()),
         binding.name(),
@@ -38,8 +38,8 @@ pub(super) async fn once_observed(
 
 /// Whether the operator is looking after the binding. Silent if it is.
 pub(super) fn attention(binding: &WorkloadIdentityBinding) -> Vec<Finding> {
-    let failed = |kind| condition(binding, kind).filter(|c| c.status != "True");
-    let finding = if !is_observed(binding) {
+    let failed = |kind| binding.condition(kind).filter(|c| c.status != "True");
+    let finding = if !binding.is_observed() {
         Finding::broken(
             "the operator has not looked at the present spec",
             "check that the operator runs, and read its log",
@@ -71,7 +71,7 @@ pub(super) fn attention(binding: &WorkloadIdentityBinding) -> Vec<Finding> {
 
 /// One of the conditions that `Ready` sums up. Silent while it waits for an earlier one.
 pub(super) fn part(binding: &WorkloadIdentityBinding, kind: &str) -> Vec<Finding> {
-    match condition(binding, kind) {
+    match binding.condition(kind) {
         Some(met) if met.status == "True" => vec![Finding::ok(&met.message)],
         Some(unmet)
             if !unmet.message.starts_with("waiting for") || unmet.reason != reason::PROGRESSING =>

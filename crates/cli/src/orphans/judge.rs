@@ -12,10 +12,7 @@ use azbind_core::{
 use serde::Serialize;
 
 use super::survey::Survey;
-use crate::{
-    cloud::relative,
-    cluster::{full_name, holds, is_observed},
-};
+use crate::{cloud::relative, cluster::full_name};
 
 pub(super) enum Thing {
     Claim(AssignmentId, Claim),
@@ -131,7 +128,7 @@ impl<'a> Judge<'a> {
         let is_wanted = self.bindings.get(&claim.owner).is_some_and(|binding| {
             // A settled binding has put every principal that it has on record.
             let is_settled =
-                is_observed(binding) && holds(binding, kind::READY) && !binding.spec.suspend;
+                binding.is_observed() && binding.holds(kind::READY) && !binding.spec.suspend;
             let mut recorded = binding
                 .inventory()
                 .iter()

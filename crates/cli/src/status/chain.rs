@@ -15,7 +15,6 @@ use serde::Serialize;
 
 use crate::{
     cloud::relative,
-    cluster::{condition, holds, is_observed},
     ui::{Health, count},
 };
 
@@ -73,7 +72,10 @@ impl Chain {
 }
 
 fn summary(binding: &WorkloadIdentityBinding) -> (Health, &str, &str) {
-    let Some(ready) = condition(binding, kind::READY).filter(|_| is_observed(binding)) else {
+    let Some(ready) = binding
+        .condition(kind::READY)
+        .filter(|_| binding.is_observed())
+    else {
         return (
             Health::Pending,
             "Waiting",
@@ -83,7 +85,7 @@ fn summary(binding: &WorkloadIdentityBinding) -> (Health, &str, &str) {
     if ready.status != "True" {
         return (part(binding, kind::READY), &ready.reason, &ready.message);
     }
-    let apart = [kind::SYNCED, kind::WORKLOADS_CURRENT].map(|kind| condition(binding, kind));
+    let apart = [kind::SYNCED, kind::WORKLOADS_CURRENT].map(|kind| binding.condition(kind));
     match apart.into_iter().flatten().find(|c| c.status != "True") {
         Some(trouble) => (Health::Warning, &trouble.reason, &trouble.message),
         None => (Health::Ok, "Ready", &ready.message),
@@ -98,8 +100,8 @@ fn part(binding: &WorkloadIdentityBinding, kind: &str) -> Health {
         reason::HANDING_OVER,
         reason::SUSPENDED,
     ];
-    match condition(binding, kind) {
-        _ if holds(binding, kind) => Health::Ok,
+    match binding.condition(kind) {
+        _ if binding.holds(kind) => Health::Ok,
         Some(failed) if !PASSING.contains(&&*failed.reason) => Health::Broken,
         _ => Health::Pending,
     }

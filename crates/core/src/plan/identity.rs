@@ -102,7 +102,7 @@ impl<'a> Planner<'a> {
             .credentials(target, Need::Remembered)?
             .iter()
             .any(|c| target.made_elsewhere(c));
-        let overrule = !shared || !self.spec_is_old();
+        let overrule = !shared || !self.binding.is_observed();
 
         let placed = self
             .record_before(target)

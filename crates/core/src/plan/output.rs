@@ -67,7 +67,7 @@ impl<'a> Planner<'a> {
                 .is_some_and(|s| s.state == OutputState::Missing);
             self.await_creation(output, was_published || was_missing)?;
             mark(keys::CREATED, "true");
-            let notice = if was_published || was_missing && self.spec_is_old() {
+            let notice = if was_published || was_missing && self.binding.is_observed() {
                 Notice::repair("object", format!("{key} was deleted"))
             } else {
                 Notice::new("Published", format!("created {key}"))

@@ -54,16 +54,9 @@ impl<'a> Planner<'a> {
         written.or(self.binding.status.as_ref())
     }
 
-    /// Whether this generation had been looked at when the pass began.
-    pub fn spec_is_old(&self) -> bool {
-        self.binding.status.as_ref().map(|s| s.observed_generation)
-            == self.binding.metadata.generation
-    }
-
     /// Whether the condition held for this spec when the pass began. If so, what is amiss is drift.
     pub fn held_before(&self, kind: &str) -> bool {
-        let before = self.binding.status.as_ref();
-        self.spec_is_old() && before.is_some_and(|s| conditions::is_true(&s.conditions, kind))
+        self.binding.is_observed() && self.binding.holds(kind)
     }
 
     pub fn allowance(&self, profile: &Profile) -> Allowance {

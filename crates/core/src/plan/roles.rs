@@ -191,7 +191,7 @@ impl<'a> Planner<'a> {
         let was_assigned = self
             .role_statuses_before()
             .any(|before| before.state == RoleState::Assigned && before.id.as_deref() == Some(id));
-        if was_assigned && (self.spec_is_old() || !edited) {
+        if was_assigned && (self.binding.is_observed() || !edited) {
             let found = if edited { "changed" } else { "deleted" };
             Notice::repair(
                 "assignment",

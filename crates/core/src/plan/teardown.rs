@@ -3,7 +3,7 @@
 use azbind_api::{
     WorkloadIdentityBinding,
     binding::{DeletionPolicy, OutputState},
-    conditions::{self, kind, reason},
+    conditions::{kind, reason},
 };
 
 use super::{
@@ -161,5 +161,5 @@ fn published_id<'b>(binding: &'b WorkloadIdentityBinding, account: &str) -> Opti
     status
         .client_id
         .as_ref()
-        .filter(|_| shows && conditions::is_true(&status.conditions, kind::ROLES_ASSIGNED))
+        .filter(|_| shows && binding.holds(kind::ROLES_ASSIGNED))
 }

@@ -92,12 +92,14 @@ impl PodSummary {
     }
 }
 
-pub(super) fn account(spec: &PodSpec) -> &str {
+/// The name of the ServiceAccount on which the pod runs.
+pub fn account(spec: &PodSpec) -> &str {
     let name = spec.service_account_name.as_deref();
     name.filter(|name| !name.is_empty()).unwrap_or("default")
 }
 
-pub(super) fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
+/// Init containers too.
+pub fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
     let init = spec.init_containers.iter().flatten();
     init.chain(&spec.containers)
 }

@@ -72,7 +72,7 @@ impl Reconciler {
             } else {
                 Check::Skip
             };
-            if check == Check::Forced || !is_observed(binding) {
+            if check == Check::Forced || !binding.is_observed() {
                 memory.failures = 0;
             }
             if !is_settled(binding) {
@@ -302,14 +302,6 @@ fn log<T>(
         Ok(_) if notable => info!("done: {call}"),
         Ok(_) => debug!("done: {call}"),
     }
-}
-
-fn is_observed(binding: &WorkloadIdentityBinding) -> bool {
-    binding
-        .status
-        .as_ref()
-        .map(|status| status.observed_generation)
-        == binding.metadata.generation
 }
 
 fn profile<'a>(situation: &'a Situation, name: &str) -> Option<&'a Profile> {

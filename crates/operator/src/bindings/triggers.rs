@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use azbind_api::{
     WorkloadIdentityBinding,
-    conditions::{self, kind, reason},
+    conditions::{kind, reason},
     keys,
 };
 use azbind_core::{
@@ -171,7 +171,7 @@ fn concerned_by_binding(cache: &Cache, change: &Change<WorkloadIdentityBinding>)
 }
 
 fn ready_reason(binding: &WorkloadIdentityBinding) -> Option<&str> {
-    Some(&conditions::find(&binding.status.as_ref()?.conditions, kind::READY)?.reason)
+    Some(&binding.condition(kind::READY)?.reason)
 }
 
 /// Profiles, policies, namespaces' labels and the issuer.
