@@ -30,7 +30,9 @@ TEMPTATIONS = (
     Scenario("taken name", None, Spec(TAKEN)),
     Scenario("leaving a taken name", Spec(TAKEN), None),
 )
-SCENARIOS = (*LIFE_CYCLE, *TEMPTATIONS)
+#: The old identity has no tags of azbind's to find it by.
+MOVING_OUT = Scenario("moving out", Spec(LENT), Spec(), pods=1)
+SCENARIOS = (*LIFE_CYCLE, *TEMPTATIONS, MOVING_OUT)
 
 
 class Edit(Enum):

@@ -116,8 +116,8 @@ BUGS = (
     ),
     Bug(
         "rely on status for the clean-up",
-        "crates/core/src/plan/holding.rs",
-        "self.list_identities(profile)?;",
+        "crates/core/src/plan/recover.rs",
+        "unless_refused(self.list_identities(profile))?;",
         "if ON { return Ok(()); } RIGHT",
         "leak",
         trials.CRASH,

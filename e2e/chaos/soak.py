@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
 
 from chaos.cases import EMPTY_PAGES, FAILURES, STALE_READ
 from chaos.cell import ALLOWED, FORBIDDEN, LENT, TAKEN, Cell, Spec
@@ -29,8 +28,6 @@ class History:
     dice: random.Random
     end: Spec | None
     told: list[str] = field(default_factory=list)
-    #: Status or a credential. Either leads to an identity, so a history loses only one kind.
-    lost: Literal["status", "credential"] | None = None
 
     def step(self) -> None:
         moves: dict[Callable[[], str], int] = {
@@ -39,7 +36,7 @@ class History:
             self._delete_in_azure: 3,
             self._edit_policy: 2,
             self._delete: 1,
-            self._lose_status: 1,
+            self._lose_status: 2,
             self._strip_account: 1,
         }
         (move,) = self.dice.choices(list(moves), list(moves.values()))
@@ -76,9 +73,6 @@ class History:
         return "delete"
 
     def _lose_status(self) -> str:
-        if self.lost == "credential":
-            return "nothing"
-        self.lost = "status"
         self.cell.lose_status()
         return "lose status"
 
@@ -104,10 +98,6 @@ class History:
         if not there:
             return "nothing"
         victim = there[int(roll * len(there))]
-        if kind_of(victim) != "assignment":
-            if self.lost == "status":
-                return "nothing"
-            self.lost = "credential"
         # It may meet the operator's own write, which Azure refuses.
         with suppress(HttpError):
             self.cell.bed.azure.owner.delete(victim)

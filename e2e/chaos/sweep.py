@@ -10,6 +10,8 @@ from itertools import cycle
 from chaos import trials
 from chaos.cases import (
     LIFE_CYCLE,
+    MOVING_OUT,
+    REPLACEMENT,
     SCENARIOS,
     AzureCall,
     Case,
@@ -58,6 +60,7 @@ def all_cases(points: Points) -> dict[Trial, list[Case]]:
             *writes,
             *_with_edit(crashes, Edit.ROLES),
             *_with_edit(crashes, Edit.DELETE),
+            *_with_edit(at(is_write, [REPLACEMENT, MOVING_OUT]), Edit.LOSE_STATUS),
             *_with_edits_in_turn(
                 crashes, [e for e in _EDITS if e not in (Edit.ROLES, Edit.DELETE)]
             ),

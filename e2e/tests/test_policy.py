@@ -177,6 +177,7 @@ def test_tags_stay_text(tenant):
     stored = tenant.arm.get(binding.identity_id)["tags"]
 
     marks = {"azbind-cluster": "bed", "azbind-namespace": tenant.name, "azbind-binding": "app"}
+    assert stored.pop("azbind-issuer")
     assert stored == tags | marks
 
 

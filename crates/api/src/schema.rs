@@ -188,7 +188,7 @@ fn map_of_text(schema: &mut Schema, max_entries: usize, max_length: usize) {
     );
 }
 
-/// Azure allows 50 tags, and azbind's ownership marks take three.
+/// Azure allows 50 tags, and azbind's ownership marks need three.
 pub(crate) fn tags(schema: &mut Schema) {
     map_of_text(schema, 47, 256);
     rule(

@@ -259,8 +259,11 @@ impl<T: Entry> Index<T> {
     }
 
     fn select(&self, concern: &Concern) -> Vec<T> {
-        let Concern::Binding { owner, principals } = concern else {
-            return self.entries.values().cloned().collect();
+        let all = self.entries.values();
+        let (owner, principals) = match concern {
+            Concern::Everything => return all.cloned().collect(),
+            Concern::Foreign => return all.filter(|e| e.owners().is_empty()).cloned().collect(),
+            Concern::Binding { owner, principals } => (owner, principals),
         };
         let keys = self.keys(std::slice::from_ref(owner), principals);
         let ids: BTreeSet<_> = keys

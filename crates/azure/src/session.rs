@@ -1,6 +1,7 @@
 //! Carries out the planner's calls as one credential.
 
 mod lookups;
+mod search;
 mod tools;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -38,6 +39,7 @@ struct Inner {
     identities: Listings<Identity>,
     assignments: Listings<Assignment>,
     locations: Mutex<HashMap<Scope, (String, Instant)>>,
+    readings: search::Readings,
     lookups: Locks<lookups::Question>,
 }
 
@@ -59,6 +61,7 @@ impl Session {
             identities: Listings::default(),
             assignments: Listings::default(),
             locations: Mutex::default(),
+            readings: Mutex::default(),
             lookups: Locks::default(),
         })))
     }
@@ -135,19 +138,22 @@ impl Session {
             Call::ListCredentials(id) => {
                 Reply::Credentials(or_empty(api.list_credentials(id).await)?)
             }
+            Call::FindCredentials {
+                among,
+                owner,
+                freshness,
+            } => Reply::Found(self.find_credentials(api, among, owner, *freshness).await?),
             Call::PutCredential {
                 identity,
                 credential,
             } => {
-                let _turn = self.credential_turn(identity).await;
                 let put = || async { Ok(api.put_credential(identity, credential).await?) };
-                self.patiently(put).await?;
+                self.write_credential(identity, put).await?;
                 Reply::Done
             }
             Call::DeleteCredential { identity, name } => {
-                let _turn = self.credential_turn(identity).await;
-                self.patiently(|| api.delete_credential(identity, name).map(if_present))
-                    .await?;
+                let delete = || api.delete_credential(identity, name).map(if_present);
+                self.write_credential(identity, delete).await?;
                 Reply::Done
             }
 
@@ -222,14 +228,20 @@ impl Session {
         })
     }
 
-    /// Azure refuses overlapping writes to one identity's credentials.
-    async fn credential_turn(&self, identity: &IdentityId) -> crate::Held {
-        self.0
-            .link
-            .azure
-            .credential_writers
-            .lock([identity.clone()])
-            .await
+    async fn write_credential<T, F>(
+        &self,
+        identity: &IdentityId,
+        write: impl Fn() -> F,
+    ) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        // Azure refuses overlapping writes to one identity's credentials.
+        let writers = &self.0.link.azure.credential_writers;
+        let _turn = writers.lock([identity.clone()]).await;
+        let outcome = self.patiently(write).await;
+        self.0.readings.lock().remove(identity);
+        outcome
     }
 
     /// Repeats a write whose parent or principal has not replicated, or that met another write.

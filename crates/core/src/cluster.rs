@@ -14,6 +14,8 @@ use crate::usage::Usage;
 pub enum Call {
     /// [`Reply::Object`].
     Get(ObjectKey),
+    /// [`Reply::Outputs`]: the objects on which the binding has an [`ObjectKey::manager`].
+    ListOutputs,
     /// [`Reply::Bindings`] of the binding's namespace, in the order in which they arrived.
     ListNeighbours,
     /// [`Reply::Bindings`] of every namespace.
@@ -47,6 +49,7 @@ pub enum Call {
 pub enum Reply {
     Done,
     Object(Option<Object>),
+    Outputs(Vec<ObjectKey>),
     Bindings(Vec<Arc<WorkloadIdentityBinding>>),
     Usage(Usage),
     /// Whether the bindings' CRD is being deleted.
@@ -66,6 +69,7 @@ impl Call {
         !matches!(
             self,
             Self::Get(_)
+                | Self::ListOutputs
                 | Self::ListNeighbours
                 | Self::ListBindings
                 | Self::GetUsage
@@ -79,6 +83,7 @@ impl fmt::Display for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Get(key) => write!(f, "read {key}"),
+            Self::ListOutputs => f.write_str("list ServiceAccounts and ConfigMaps"),
             Self::ListNeighbours | Self::ListBindings => f.write_str("list bindings"),
             Self::GetUsage => f.write_str("list pods"),
             Self::GetDefinition => f.write_str("read the CRD"),

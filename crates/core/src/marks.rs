@@ -18,6 +18,9 @@ pub const TAG_PREFIX: &str = "azbind-";
 const CLUSTER_TAG: &str = "azbind-cluster";
 const NAMESPACE_TAG: &str = "azbind-namespace";
 const BINDING_TAG: &str = "azbind-binding";
+/// Names a cluster that has not finished with the identity. A retained identity has none, which
+/// tells it from one that a lost status has forgotten.
+pub const ISSUER_TAG: &str = "azbind-issuer";
 
 const ASSIGNMENT_NAMESPACE: Uuid = uuid!("6f1d3c5e-8b0a-4f47-9a52-a2b14d7e09c3");
 const DESCRIPTION_PREFIX: &str = "Managed by azbind for:";
@@ -191,6 +194,11 @@ pub fn assignment_id(scope: &Scope, role: RoleId, principal: PrincipalId) -> Ass
     }
 }
 
+/// Stands for the issuer in a claim and in [`ISSUER_TAG`].
+pub fn issuer_digest(issuer: &str) -> String {
+    digest([issuer], 12)
+}
+
 /// One cluster's need for a role assignment.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Claim {
@@ -202,12 +210,12 @@ impl Claim {
     pub fn new(owner: Owner, issuer: &str) -> Self {
         Self {
             owner,
-            issuer_digest: digest([issuer], 12),
+            issuer_digest: issuer_digest(issuer),
         }
     }
 
     pub fn is_from(&self, issuer: &str) -> bool {
-        self.issuer_digest == digest([issuer], 12)
+        self.issuer_digest == issuer_digest(issuer)
     }
 }
 

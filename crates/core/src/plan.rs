@@ -27,6 +27,7 @@ mod obstacle;
 mod output;
 mod planner;
 mod publish;
+mod recover;
 mod report;
 mod retire;
 mod revoke;
@@ -39,7 +40,11 @@ use std::{
     time::Duration,
 };
 
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy, keys};
+use azbind_api::{
+    AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy,
+    conditions::{self, kind},
+    keys,
+};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -58,7 +63,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Situation {
     pub binding: WorkloadIdentityBinding,
-    /// At least those that the binding's spec and inventory name, where they exist.
+    /// At least those that the binding's spec, its inventory and its namespace's policies name,
+    /// where they exist.
     pub profiles: BTreeMap<String, ProfileState>,
     pub policies: Vec<Arc<WorkloadIdentityPolicy>>,
     pub namespace_labels: BTreeMap<String, String>,
@@ -73,14 +79,18 @@ pub struct ProfileState {
     /// It has the finalizer, or is being deleted and can no longer get it.
     pub protected: bool,
     pub frozen: bool,
+    /// Its last check against Azure succeeded.
+    pub synced: bool,
 }
 
 impl ProfileState {
     pub fn new(object: &AzureProfile, parsed: Result<Profile, ProfileError>) -> Self {
+        let status = object.status.as_ref();
         Self {
             parsed,
             protected: has_finalizer(object) || object.metadata.deletion_timestamp.is_some(),
-            frozen: object.status.as_ref().is_some_and(|status| status.frozen),
+            frozen: status.is_some_and(|status| status.frozen),
+            synced: status.is_some_and(|s| conditions::is_true(&s.conditions, kind::SYNCED)),
         }
     }
 }

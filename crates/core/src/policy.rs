@@ -117,6 +117,10 @@ impl Allowance {
         covering.flat_map(|(roles, _)| roles).collect()
     }
 
+    pub fn identity_patterns(&self) -> &[ScopePattern] {
+        &self.identities
+    }
+
     pub fn covers_identity(&self, id: &IdentityId) -> bool {
         self.identities
             .iter()

@@ -86,23 +86,10 @@ pub fn places<'a>(
             let scopes = policy.grants.iter().flat_map(|grant| &grant.scopes);
             scopes.chain(&policy.existing_identities)
         });
-    for text in patterns {
-        let pattern = ScopePattern::resolve(text, &context).ok();
-        places.extend(
-            pattern
-                .and_then(|p| p.subscription())
-                .map(Scope::of_subscription),
-        );
-        // The longest start of the pattern that has no wildcard.
-        let ends = text
-            .match_indices('/')
-            .map(|(at, _)| at)
-            .chain([text.len()]);
-        let mut starts = ends.filter_map(|end| Scope::resolve(&text[..end], &context).ok());
-        if let Some(scope) = starts.next_back() {
-            places.extend(scope.group());
-            places.insert(scope);
-        }
+    for root in patterns.filter_map(|text| ScopePattern::resolve(text, &context).ok()?.root()) {
+        places.extend(root.subscription().map(Scope::of_subscription));
+        places.extend(root.group());
+        places.insert(root);
     }
     places
 }

@@ -51,6 +51,8 @@ fn identity_tags() {
         ("azbind-binding", "external-dns"),
     ];
     assert_eq!(owner().tags(), expected);
+    assert_eq!(marks::ISSUER_TAG, "azbind-issuer");
+    assert_eq!(marks::issuer_digest(ISSUER), "f1887a016c52");
 }
 
 #[test]

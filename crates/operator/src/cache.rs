@@ -6,7 +6,7 @@ use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Client, core::PartialObjectMeta};
 
-pub(crate) use self::watched::{Change, Kind, Watched};
+pub(crate) use self::watched::{Change, Kind, PAGE_SIZE, Watched};
 
 #[derive(Clone)]
 pub(crate) struct Cache {

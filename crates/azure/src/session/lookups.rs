@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use azbind_core::{
-    arm::{RoleId, Scope},
+    arm::{IdentityId, RoleId, Scope},
     azure::{Failure, FailureKind, Freshness},
 };
 use tokio::time::{Instant, timeout};
@@ -18,6 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub(super) enum Question {
     Location(Scope),
     Role(String),
+    Credentials(IdentityId),
 }
 
 impl Session {
@@ -84,7 +85,7 @@ impl Session {
     }
 
     /// The answer, if it is known or somebody else gets it; otherwise the turn to ask.
-    async fn recall<T>(
+    pub(super) async fn recall<T>(
         &self,
         question: Question,
         known: impl Fn() -> Option<T>,
@@ -99,7 +100,7 @@ impl Session {
     }
 }
 
-fn if_fresh<T: Clone>(
+pub(super) fn if_fresh<T: Clone>(
     hit: Option<&(T, Instant)>,
     called: Instant,
     freshness: Freshness,

@@ -62,6 +62,36 @@ async fn a_binding_gets_only_what_concerns_it() {
 }
 
 #[tokio::test]
+async fn a_search_reads_each_identity_once_until_we_write_to_it() {
+    let sim = Sim::start().await;
+    let lent = sim.identity("lent").await.id;
+    let search = |binding| {
+        sim.ask(Call::FindCredentials {
+            among: vec![lent.clone(), sim.id("absent")],
+            owner: owner(binding),
+            freshness: AN_HOUR,
+        })
+    };
+    let crowd = join_all((0..50).map(|_| search("app")));
+    assert_eq!(sim.statuses(crowd).await.len(), 2);
+
+    let mut credential = credential("app");
+    credential.name = owner("app").credential_name(&credential.issuer, &credential.subject);
+    let found = Reply::Found(vec![(lent.clone(), credential.clone())]);
+    let identity = lent.clone();
+    sim.done(Call::PutCredential {
+        identity,
+        credential,
+    })
+    .await;
+    let statuses = sim.statuses(async {
+        assert_eq!(search("app").await, found);
+        assert_eq!(search("other").await, Reply::Found(Vec::new()));
+    });
+    assert_eq!(statuses.await, [200]);
+}
+
+#[tokio::test]
 async fn cached_listings_follow_our_own_writes() {
     let sim = Sim::start().await;
     let lists = async || {

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy, keys};
 use azbind_core::{
     cluster::{Call, Object, ObjectKey, OutputKind, Reply},
     plan::{Action, Outcome, Patience, ProfileState, Situation},
     policy::selects,
     preview::{Preview, World, Write},
-    profile::Profile,
+    profile::{Endpoints, Profile},
     usage::Usage,
 };
 use futures::future::try_join_all;
@@ -17,13 +17,13 @@ use k8s_openapi::{
     api::core::v1::{ConfigMap, Namespace, Pod, ServiceAccount},
     apimachinery::pkg::apis::meta::v1::Time,
 };
-use kube::ResourceExt;
+use kube::{ResourceExt, api::ListParams};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
     cloud::Cloud,
-    cluster::{Cluster, full_name, get, is_forbidden, list},
+    cluster::{Cluster, full_name, get, is_forbidden, list, list_where},
     input::Document,
     validate::{Manifests, Problem, Schemas},
 };
@@ -263,8 +263,14 @@ impl<'a> Scene<'a> {
     }
 
     fn situation(&self, binding: &Binding) -> Situation {
-        let state =
-            |object| ProfileState::new(object, Profile::new(object, self.issuer.as_deref()));
+        let endpoints = |profile: &AzureProfile| Endpoints::of(&profile.spec);
+        let home = self.profiles.get(&binding.spec.profile).map(endpoints);
+        let state = |object| {
+            let mut state = ProfileState::new(object, Profile::new(object, self.issuer.as_deref()));
+            // A search for leftovers is no reason to demand a sign-in to another cloud.
+            state.synced &= Some(endpoints(object)) == home;
+            state
+        };
         let acts_as =
             |profile: &AzureProfile| profile.status.as_ref()?.client_id.as_ref()?.parse().ok();
         Situation {
@@ -279,6 +285,18 @@ impl<'a> Scene<'a> {
             own_client_ids: self.profiles.values().filter_map(acts_as).collect(),
             patience: Patience::default(),
         }
+    }
+
+    async fn outputs(&self, binding: &Binding) -> anyhow::Result<Vec<ObjectKey>> {
+        let (cluster, namespace) = (&self.cluster, binding.namespace());
+        let created = ListParams::default().labels(keys::OUTPUT);
+        let accounts: Vec<ServiceAccount> = list(&cluster.within(namespace)).await?;
+        let config_maps: Vec<ConfigMap> = list_where(&cluster.within(namespace), created).await?;
+        let accounts = (accounts.iter()).map(|one| (OutputKind::ServiceAccount, &one.metadata));
+        let config_maps = (config_maps.iter()).map(|one| (OutputKind::ConfigMap, &one.metadata));
+        Ok((accounts.chain(config_maps))
+            .filter_map(|(kind, object)| ObjectKey::of_output(kind, object, binding.name()))
+            .collect())
     }
 
     async fn perform(&self, binding: &Binding, read: &Action) -> anyhow::Result<Outcome> {
@@ -301,6 +319,7 @@ impl<'a> Scene<'a> {
                 OutputKind::ConfigMap => (get(&self.cluster.within(namespace), name).await?)
                     .map(|found: ConfigMap| Object::new(found.metadata, found.data)),
             }),
+            Call::ListOutputs => Reply::Outputs(self.outputs(binding).await?),
             Call::ListNeighbours => {
                 Reply::Bindings(bindings.filter(|b| b.namespace() == namespace).collect())
             }

@@ -1,21 +1,24 @@
 use super::{Context, ParseError, Scope, SubscriptionId, path};
 
 /// A policy's scope: it covers itself and what lies below, and `*` matches within one segment.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct ScopePattern {
+    absolute: String,
     /// In lower case.
     segments: Vec<String>,
 }
 
 impl ScopePattern {
     pub fn resolve(text: &str, context: &Context<'_>) -> Result<Self, ParseError> {
-        let absolute = context.absolute(text)?.to_ascii_lowercase();
-        let segments = path::segments(&absolute, "*")?;
+        let absolute = context.absolute(text)?;
+        let folded = absolute.to_ascii_lowercase();
+        let segments = path::segments(&folded, "*")?;
         // A pattern that stopped at `subscriptions` or `resourceGroups` would cover them all,
         // which nobody should get by leaving something out.
         match segments.as_slice() {
             ["subscriptions", _, "resourcegroups"] => Err(ParseError::Shape),
             ["subscriptions", _, ..] | ["providers", _, _, _] => Ok(Self {
+                absolute,
                 segments: segments.into_iter().map(Into::into).collect(),
             }),
             _ => Err(ParseError::Shape),
@@ -39,11 +42,26 @@ impl ScopePattern {
             .eq(self.segments.iter().cloned())
     }
 
+    /// The narrowest scope that holds all that the pattern covers.
+    pub fn root(&self) -> Option<Scope> {
+        let text = &self.absolute;
+        let ends = text.match_indices('/').map(|(at, _)| at);
+        (ends.chain([text.len()]).rev()).find_map(|end| text[..end].parse().ok())
+    }
+
     /// The subscription, where the pattern names one.
     pub fn subscription(&self) -> Option<SubscriptionId> {
         self.segments.get(1)?.parse().ok()
     }
 }
+
+impl PartialEq for ScopePattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.segments == other.segments
+    }
+}
+
+impl Eq for ScopePattern {}
 
 fn matches(glob: &str, text: &str) -> bool {
     let Some((head, tail)) = glob.split_once('*') else {

@@ -39,6 +39,13 @@ pub enum Call {
 
     /// [`Reply::Credentials`]; none when the identity is absent.
     ListCredentials(IdentityId),
+    /// [`Reply::Found`]: those that the owner made on any of the identities. One that is absent,
+    /// or that azbind may not read, has none.
+    FindCredentials {
+        among: Vec<IdentityId>,
+        owner: Owner,
+        freshness: Freshness,
+    },
     /// [`Reply::Done`].
     PutCredential {
         identity: IdentityId,
@@ -74,6 +81,8 @@ impl Freshness {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Concern {
     Everything,
+    /// What bears no binding's mark.
+    Foreign,
     /// Identities tagged for the owner and assignments that it claims, and both kinds where
     /// they belong to one of the principals.
     Binding {
@@ -92,6 +101,7 @@ pub enum Reply {
     Created(Identity),
     Identities(Vec<Identity>),
     Credentials(Vec<Credential>),
+    Found(Vec<(IdentityId, Credential)>),
     Assignment(Option<Assignment>),
     Assignments(Vec<Assignment>),
 }
@@ -133,7 +143,7 @@ impl Call {
             Self::CreateIdentity { .. } => "create_identity",
             Self::SetTags { .. } => "set_tags",
             Self::DeleteIdentity(_) => "delete_identity",
-            Self::ListCredentials(_) => "list_credentials",
+            Self::ListCredentials(_) | Self::FindCredentials { .. } => "list_credentials",
             Self::PutCredential { .. } => "put_credential",
             Self::DeleteCredential { .. } => "delete_credential",
             Self::GetAssignment(_) => "get_assignment",
@@ -156,6 +166,9 @@ impl fmt::Display for Call {
             Self::SetTags { id, .. } => write!(f, "tag identity {}", id.name()),
             Self::DeleteIdentity(id) => write!(f, "delete identity {}", id.name()),
             Self::ListCredentials(id) => write!(f, "list the credentials of {}", id.name()),
+            Self::FindCredentials { .. } => {
+                f.write_str("look for leftover credentials on existing identities")
+            }
             Self::PutCredential {
                 identity,
                 credential,

@@ -24,6 +24,15 @@ pub struct ObjectKey {
 }
 
 impl ObjectKey {
+    /// The object's key, if the binding has applied something to it.
+    pub fn of_output(kind: OutputKind, object: &ObjectMeta, binding: &str) -> Option<Self> {
+        let name = object.name.clone()?;
+        let key = Self { kind, name };
+        let own = Some(key.manager(binding));
+        let mut entries = object.managed_fields.iter().flatten();
+        entries.any(|entry| entry.manager == own).then_some(key)
+    }
+
     /// One field manager for each binding and purpose, so that one apply never undoes another.
     pub fn manager(&self, binding: &str) -> String {
         // Managers may have 128 characters, and bindings 253.

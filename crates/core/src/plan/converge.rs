@@ -68,6 +68,8 @@ impl<'a> Planner<'a> {
         let complete = all([trusted.clone().map(drop), assigned.clone().map(drop)]);
         let published = self.publish(target, identity, request, complete);
         let pruned = self.prune_roles(target, identity, entries);
+        let forgotten = self.tidy_forgotten(target, identity, entries);
+        self.findings.aside(forgotten);
         let retiring = self.retire_others(target, identity, request, entries);
 
         let summary = format!("identity {} exists{retiring}", identity.id.name());

@@ -79,6 +79,11 @@ impl Planner<'_> {
         let equivalent = present
             .iter()
             .find(|c| (&c.issuer, &c.subject) == (&wanted.issuer, &wanted.subject));
+        let edited = present.iter().any(|found| found.name == wanted.name);
+        if edited && equivalent.is_some_and(|found| found.name != wanted.name) {
+            // It cannot be repaired beside the other, and must not go on trusting a stranger.
+            self.delete_credential(target, &wanted.name)?;
+        }
         if equivalent.is_some_and(|found| found.audiences == wanted.audiences) {
             return Ok(());
         }
@@ -93,7 +98,6 @@ impl Planner<'_> {
             );
             return Err(Obstacle::stalled(reason::CREDENTIAL_CONFLICT, message).in_azure());
         }
-        let edited = present.iter().any(|found| found.name == wanted.name);
         if !edited {
             *room = room
                 .checked_sub(1)
@@ -234,7 +238,11 @@ impl Planner<'_> {
         )
     }
 
-    fn another_binding_trusts(&mut self, holding: &Holding, account: &Account) -> Progress<bool> {
+    pub fn another_binding_trusts(
+        &mut self,
+        holding: &Holding,
+        account: &Account,
+    ) -> Progress<bool> {
         let (id, account) = (holding.id.scope().as_str(), account.to_string());
         let others = self.live_bindings(cluster::Call::ListBindings)?;
         let mut records = others

@@ -8,7 +8,7 @@ use azbind_api::{conditions::kind, profile::OnPolicyViolation};
 use super::{
     holding::{Holding, insert},
     observe::Need,
-    obstacle::{Progress, all, unless_refused},
+    obstacle::{Progress, all},
     planner::Planner,
 };
 use crate::{azure::Grant, marks::Account, profile::Profile};
@@ -25,7 +25,7 @@ impl Planner<'_> {
             && !self.findings.holds(kind::AUTHORIZED)
             && self.plan.steps.is_empty()
         {
-            let recovered = unless_refused(self.recover_records(profile));
+            let recovered = self.recover_records(profile);
             self.findings.aside(recovered);
         }
         for holding in self.recorded_holdings().into_iter().flatten() {

@@ -8,14 +8,13 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
 use super::{
-    observe::Need,
-    obstacle::{Obstacle, Progress, all},
+    obstacle::{Obstacle, Progress},
     planner::Planner,
 };
 use crate::{
     arm::{IdentityId, PrincipalId},
     azure::{Credential, Grant, Identity},
-    marks::{Account, Claim, Owner, Tagged},
+    marks::{self, Account, Claim, ISSUER_TAG, Owner, Tagged},
     profile::{Profile, ProfileError},
 };
 
@@ -48,6 +47,13 @@ impl Holding<'_> {
             ..
         } = credential;
         *issuer != self.profile.issuer && self.owner().made_credential_for(name, issuer, subject)
+    }
+
+    /// Whether the tags say that the binding, in this cluster, has not finished with the identity.
+    pub fn keeps(&self, identity: &Identity) -> bool {
+        self.owner().judge(&identity.tags) == Tagged::Ours
+            && marks::tag(&identity.tags, ISSUER_TAG)
+                == Some(&marks::issuer_digest(&self.profile.issuer))
     }
 
     fn is_recorded_in(&self, record: &IdentityRecord) -> bool {
@@ -96,29 +102,10 @@ impl<'a> Planner<'a> {
                     .map(|p| self.holding(p, id, record.existing)),
             )
         };
-        self.status.inventory.iter().filter_map(holding).collect()
-    }
-
-    /// Records the identities in the profile's group that this binding still has a credential
-    /// on, in case status has lost them. One without was retained on purpose.
-    pub fn recover_records(&mut self, profile: &'a Profile) -> Progress {
-        self.list_identities(profile)?;
-        let known = self.known;
-        all(known.identities.present().map(|(id, identity)| {
-            let holding = self.holding(profile, id.clone(), false);
-            let is_lost = self.record(&holding).is_none()
-                && profile.group.contains(id.scope())
-                && holding.owner().judge(&identity.tags) == Tagged::Ours;
-            if is_lost
-                && self
-                    .credentials(&holding, Need::Remembered)?
-                    .iter()
-                    .any(|c| holding.made(c))
-            {
-                self.record_identity(&holding, identity);
-            }
-            Ok(())
-        }))
+        let holdings: Vec<_> = self.status.inventory.iter().filter_map(holding).collect();
+        (holdings.into_iter())
+            .map(|holding| self.await_turn(holding?))
+            .collect()
     }
 
     pub fn record(&self, holding: &Holding) -> Option<&IdentityRecord> {

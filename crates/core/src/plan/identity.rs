@@ -12,9 +12,11 @@ use super::{
 };
 use crate::{
     azure::{Assignment, Call, Identity, Tags},
-    marks::{self, Owner, Tagged},
+    marks::{self, ISSUER_TAG, Owner, Tagged},
     request::Request,
 };
+
+const MAX_TAGS: usize = 50;
 
 impl<'a> Planner<'a> {
     pub fn ensure_identity(
@@ -58,7 +60,7 @@ impl<'a> Planner<'a> {
         let record = self.record_mut(target);
         record.complete_since = None;
         record.tag_keys = extra.keys().cloned().collect();
-        let tags = with_marks(extra.clone(), target.owner());
+        let tags = in_use(extra.clone(), target);
         self.write(
             target.profile,
             Call::CreateIdentity {
@@ -115,7 +117,7 @@ impl<'a> Planner<'a> {
                 set_tag(&mut tags, key, value);
             }
         }
-        let tags = with_marks(tags, target.owner());
+        let tags = in_use(tags, target);
 
         if tags == identity.tags {
             self.record_mut(target).tag_keys = wanted.keys().cloned().collect();
@@ -129,6 +131,8 @@ impl<'a> Planner<'a> {
             .filter(|&(key, value)| identity.tags.get(key) != Some(value));
         let drifted: Vec<_> = (changed.map(|(key, _)| key.as_str()))
             .filter(|key| was_placed(key) || marks::is_reserved_tag(key))
+            // That one also goes missing when another cluster leaves.
+            .filter(|key| *key != ISSUER_TAG)
             .collect();
         let name = target.id.name();
         let notice = if self.held_before(kind::IDENTITY_READY) && !drifted.is_empty() {
@@ -160,6 +164,16 @@ impl<'a> Planner<'a> {
             )?;
         }
         Ok(())
+    }
+
+    /// Shows that an identity which stays is not one that a lost status has forgotten.
+    pub fn let_go(&mut self, holding: &Holding, identity: &Identity) -> Progress {
+        if !holding.keeps(identity) {
+            return Ok(());
+        }
+        let mut tags = identity.tags.clone();
+        remove_tag(&mut tags, ISSUER_TAG);
+        self.set_tags(holding, tags, None)
     }
 
     fn set_tags(&mut self, holding: &Holding, tags: Tags, notice: Option<Notice>) -> Progress {
@@ -240,6 +254,21 @@ impl<'a> Planner<'a> {
     }
 }
 
+/// The issuer tag stays with the first cluster until that leaves, and yields to users' tags.
+fn in_use(tags: Tags, holding: &Holding) -> Tags {
+    let profile = holding.profile;
+    let mut tags = with_marks(tags, holding.owner());
+    let is_retired = |found| (profile.retired_issuers()).any(|i| marks::issuer_digest(i) == found);
+    if marks::tag(&tags, ISSUER_TAG).is_none_or(is_retired) {
+        let issuer = marks::issuer_digest(&profile.issuer);
+        set_tag(&mut tags, ISSUER_TAG, &issuer);
+    }
+    if tags.len() > MAX_TAGS {
+        remove_tag(&mut tags, ISSUER_TAG);
+    }
+    tags
+}
+
 fn with_marks(mut tags: Tags, owner: &Owner) -> Tags {
     for (key, value) in owner.tags() {
         set_tag(&mut tags, key, value);
@@ -251,4 +280,8 @@ fn with_marks(mut tags: Tags, owner: &Owner) -> Tags {
 fn set_tag(tags: &mut Tags, key: &str, value: &str) {
     let spelled = tags.keys().find(|found| found.eq_ignore_ascii_case(key));
     tags.insert(spelled.map_or(key, String::as_str).to_owned(), value.into());
+}
+
+fn remove_tag(tags: &mut Tags, key: &str) {
+    tags.retain(|found, _| !found.eq_ignore_ascii_case(key));
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::{Action, Outcome, Plan};
 use crate::{
     arm::{AssignmentId, IdentityId, PrincipalId},
-    azure::{self, Assignment, Call, Credential, Identity, Reply},
+    azure::{self, Assignment, Call, Concern, Credential, Identity, Reply},
     cluster::{self, ObjectKey},
 };
 
@@ -99,7 +99,10 @@ impl Knowledge {
             (Call::GetIdentity(id), Reply::Identity(seen)) => {
                 self.see_identity(id, seen.clone(), now)
             }
-            (Call::ListIdentities { .. }, Reply::Identities(listed)) => {
+            // There may be thousands of foreign ones, which only this pass needs.
+            (Call::ListIdentities { concern, .. }, Reply::Identities(listed))
+                if *concern != Concern::Foreign =>
+            {
                 for identity in listed {
                     if self.identities.current(&identity.id).is_none() {
                         self.see_identity(&identity.id, Some(identity.clone()), now);

@@ -189,7 +189,7 @@ impl<'a> Planner<'a> {
         replies.any(|result| matches!(result, Ok(Reply::Created(identity)) if is_it(identity)))
     }
 
-    fn freshness(&self, usually: Duration) -> Freshness {
+    pub fn freshness(&self, usually: Duration) -> Freshness {
         if self.known.check == Check::Forced {
             Freshness::NOW
         } else {

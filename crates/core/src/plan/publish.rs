@@ -34,6 +34,7 @@ impl Planner<'_> {
     ) -> Progress<String> {
         let outputs = desired::outputs(self.binding, target.profile, request, identity)?;
         let changes: Vec<_> = outputs.iter().map(|output| self.compare(output)).collect();
+        self.recover_outputs()?;
         let released = self.release_outputs(&desired::output_keys(self.binding));
         if let Some(unread) = changes
             .iter()
@@ -214,15 +215,8 @@ impl Planner<'_> {
             }
             _ => OutputState::Pending,
         };
+        self.record_output(key);
         let statuses = self.output_statuses(key.kind);
-        if !statuses.iter().any(|status| status.name == key.name) {
-            statuses.push(OutputStatus {
-                name: key.name.clone(),
-                state,
-                digest: None,
-                changed_at: None,
-            });
-        }
         for status in statuses.iter_mut().filter(|status| status.name == key.name) {
             status.state = state;
             if let Some((digest, changed_at)) = object
@@ -231,6 +225,18 @@ impl Planner<'_> {
             {
                 (status.digest, status.changed_at) = (Some(digest), Some(changed_at));
             }
+        }
+    }
+
+    pub fn record_output(&mut self, key: &ObjectKey) {
+        let statuses = self.output_statuses(key.kind);
+        if !statuses.iter().any(|status| status.name == key.name) {
+            statuses.push(OutputStatus {
+                name: key.name.clone(),
+                state: OutputState::Pending,
+                digest: None,
+                changed_at: None,
+            });
         }
     }
 

@@ -8,7 +8,7 @@ use super::{
     holding::Holding,
     knowledge::after,
     observe::Need,
-    obstacle::{Obstacle, Progress, all, unless_refused},
+    obstacle::{Obstacle, Progress, all},
     planner::Planner,
     revoke::all_grants,
 };
@@ -27,11 +27,6 @@ impl<'a> Planner<'a> {
         request: &Request,
         entries: &[Entry],
     ) -> String {
-        let orphans = self.binding.deletion_policy() == DeletionPolicy::Orphan;
-        if self.known.newborn != Some(identity.principal_id) && !orphans {
-            let recovered = unless_refused(self.recover_records(target.profile));
-            self.findings.aside(recovered);
-        }
         let is_replaced = self.status.client_id == Some(identity.client_id.to_string());
         let mut notes = String::new();
         for holding in self.recorded_holdings() {
@@ -163,9 +158,8 @@ impl<'a> Planner<'a> {
             revoked?;
         }
         if deletes {
-            self.delete_identity(holding, identity)
-        } else {
-            Ok(())
+            self.delete_identity(holding, identity)?;
         }
+        identity.map_or(Ok(()), |identity| self.let_go(holding, identity))
     }
 }

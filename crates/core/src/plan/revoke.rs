@@ -1,6 +1,6 @@
 //! Taking roles away. Only a claim in Azure proves that an assignment is the binding's.
 
-use azbind_api::binding::{DeletionPolicy, RoleAssignmentStatus, RoleState};
+use azbind_api::binding::{RoleAssignmentStatus, RoleState};
 
 use super::{
     Notice,
@@ -42,12 +42,6 @@ impl Planner<'_> {
         }
         self.findings.aside(former);
         self.report_foreign_claims(target, identity, &wanted);
-
-        let is_published = self.status.client_id == Some(identity.client_id.to_string());
-        if is_published && self.binding.deletion_policy() != DeletionPolicy::Orphan {
-            let strays = self.revoke_strays(target);
-            self.findings.aside(strays);
-        }
         all(pruned.into_iter().map(|(_, result)| result))
     }
 
@@ -74,23 +68,6 @@ impl Planner<'_> {
             .into_iter()
             .map(|(_, result)| result)
             .chain([former]))
-    }
-
-    /// Revokes the binding's claims on principals that no record accounts for.
-    pub fn revoke_strays(&mut self, holding: &Holding) -> Progress {
-        let accounted_for = |principal: PrincipalId| {
-            let text = principal.to_string();
-            self.status
-                .inventory
-                .iter()
-                .any(|record| record.principal_id.as_ref() == Some(&text))
-        };
-        let strays: Vec<_> = (self.known_assignments())
-            .filter(|a| a.claims.contains(&holding.claim) && !accounted_for(a.principal))
-            .collect();
-        all(strays
-            .into_iter()
-            .map(|a| self.withdraw(holding, &a.grant(), a.principal, false)))
     }
 
     fn revoke_former(&mut self, holding: &Holding) -> Progress {
@@ -172,7 +149,7 @@ impl Planner<'_> {
     }
 
     /// Removes the binding's claim. The last claim out deletes the assignment.
-    fn withdraw(
+    pub fn withdraw(
         &mut self,
         holding: &Holding,
         grant: &Grant,

@@ -8,7 +8,7 @@ use azbind_api::{
 
 use super::{
     desired, has_finalizer,
-    obstacle::{Obstacle, Progress, all, unless_refused},
+    obstacle::{Obstacle, Progress, all},
     planner::Planner,
 };
 use crate::{
@@ -64,10 +64,11 @@ impl Planner<'_> {
         if in_azure.as_ref().is_err_and(Obstacle::is_step) {
             return in_azure;
         }
+        let recovered = self.recover_outputs();
         let unlisted = all(desired::output_keys(self.binding)
             .iter()
             .map(|key| self.release(key)));
-        all([in_azure, unlisted, self.release_outputs(&[])])
+        all([in_azure, recovered, unlisted, self.release_outputs(&[])])
     }
 
     /// Status may be lost, so the spec and the marks in Azure are followed as well.
@@ -78,7 +79,7 @@ impl Planner<'_> {
             Some(self.holding(profile, request.identity, request.existing))
         });
         if let Some(profile) = profile {
-            unless_refused(self.recover_records(profile))?;
+            self.recover_records(profile)?;
         }
         let mut holdings = self.recorded_holdings();
         if let Some(named) = &named {

@@ -97,6 +97,7 @@ impl World {
                 let belongs = |id: &AssignmentId, found: &Assignment| {
                     let concerns = match concern {
                         Concern::Everything => true,
+                        Concern::Foreign => found.claims.is_empty(),
                         Concern::Binding { principals, .. } => {
                             principals.contains(&found.principal)
                         }

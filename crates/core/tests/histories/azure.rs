@@ -107,6 +107,13 @@ impl Azure {
                 let listed = listed.filter(|(key, _)| parent(key) == id.scope().as_str());
                 Reply::Credentials(listed.map(|(_, found)| found.clone()).collect())
             }
+            Call::FindCredentials { among, owner, .. } => {
+                let listed = self.credentials.all_as_of(then).filter_map(|(key, found)| {
+                    let id = among.iter().find(|id| id.scope().as_str() == parent(key))?;
+                    (owner.made_credential(&found.name)).then(|| (id.clone(), found.clone()))
+                });
+                Reply::Found(listed.collect())
+            }
             Call::GetAssignment(id) => {
                 Reply::Assignment(self.assignments.get_as_of(&id.to_string(), then).cloned())
             }
@@ -248,6 +255,7 @@ pub fn role_of(assignment: &Assignment) -> Role {
 fn concerns(concern: &Concern, principal: PrincipalId, marks: &str) -> bool {
     match concern {
         Concern::Everything => true,
+        Concern::Foreign => !marks.contains(" prod/"),
         Concern::Binding { owner, principals } => {
             principals.contains(&principal) || marks.contains(&format!(" {owner}@"))
         }

@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use azbind_api::{WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use azbind_core::{
-    cluster::{Call, Failure, Field, Fields, Manager, Object, Reply, Version},
+    cluster::{
+        Call, Failure, Field, Fields, Manager, Object, ObjectKey, OutputKind, Reply, Version,
+    },
     plan::{Knowledge, ProfileState},
     profile::Profile,
     usage::Usage,
@@ -72,6 +74,7 @@ impl Cluster {
                 parsed,
                 protected: true,
                 frozen: true,
+                synced: true,
             };
             self.profiles.insert(name.into(), state);
         }
@@ -84,6 +87,20 @@ impl Cluster {
                 return Ok(Reply::Object(
                     self.objects.get(&address(&key.name)).cloned(),
                 ));
+            }
+            Call::ListOutputs => {
+                let objects = self.objects.iter();
+                let outputs = objects.filter_map(|((namespace, name), object)| {
+                    let mut keys = [OutputKind::ServiceAccount, OutputKind::ConfigMap]
+                        .map(|kind| ObjectKey {
+                            kind,
+                            name: name.clone(),
+                        })
+                        .into_iter();
+                    keys.find(|key| object.manager(&key.manager(who.name())).is_some())
+                        .filter(|_| *namespace == who.namespace())
+                });
+                return Ok(Reply::Outputs(outputs.collect()));
             }
             Call::ListNeighbours | Call::ListBindings => {
                 let listed = self.bindings.iter().filter(|(other, _)| {
@@ -206,4 +223,9 @@ pub fn client_id(values: &Fields) -> Option<&String> {
 /// Helm declares the object.
 pub fn is_helms(object: &Object) -> bool {
     object.managers.iter().any(|manager| manager.name == "helm")
+}
+
+/// Some binding has values on the object.
+pub fn is_azbinds(object: &Object) -> bool {
+    (object.managers.iter()).any(|manager| manager.name.starts_with("azbind/"))
 }

@@ -129,8 +129,17 @@ pub fn histories() -> impl Strategy<Value = Vec<Event>> {
         )
             .prop_map(|(a, b, c, d)| [a, b, c, d])
     });
+    let episode = prop_oneof![6 => episode, 1 => who().prop_flat_map(amnesia)];
     (opening(), vec(episode, 1..6))
         .prop_map(|(opening, episodes)| [opening, episodes.concat()].concat())
+}
+
+/// Status is lost in the middle of a change, and may take the way back with it.
+fn amnesia(who: Who) -> impl Strategy<Value = [Event; 4]> {
+    let meddle = (meddling(who), 0..4_usize).prop_map(|(what, nth)| Event::Meddle(what, nth));
+    (edit(), pass(who), prop_oneof![meddle, change(who)]).prop_map(move |(edit, pass, then)| {
+        [Event::Apply(who, edit), pass, Event::LoseStatus(who), then]
+    })
 }
 
 /// Chance alone would seldom make two bindings share anything, or keep Azure lagging.

@@ -6,7 +6,7 @@ use azbind_core::azure::Identity;
 use crate::{
     Verdict,
     azure::{MAX_CREDENTIALS, parent, role_of},
-    cluster::{Binding, client_id, is_helms},
+    cluster::{Binding, client_id, is_azbinds, is_helms},
     safety::{claim_of, claims},
     wish::{AUDIENCE, Choice, Side, Slot, Who, shared_identity},
     world::World,
@@ -117,6 +117,13 @@ impl World {
                     .outputs()
                     .any(|name| wish.outputs().any(|own| own == name))
             });
+        // An edit is drift only while some binding has the object.
+        let is_set_by_hand = |name: &str| {
+            let object = cluster.objects.get(&(who.namespace(), name.into()));
+            object.is_some_and(|object| {
+                client_id(&object.values).is_some_and(|id| id == "edited") && !is_azbinds(object)
+            })
+        };
         match binding.reason() {
             _ if wish.suspend => true,
             "PolicyDenied" => !cluster.ban.allows(wish),
@@ -124,7 +131,9 @@ impl World {
             "HandingOver" => {
                 neighbours.any(|other| !other.object.is_deleting() && !other.is_ready())
             }
-            "ServiceAccountConflict" | "ConfigMapConflict" => neighbours.next().is_some(),
+            "ServiceAccountConflict" | "ConfigMapConflict" => {
+                neighbours.next().is_some() || wish.outputs().any(is_set_by_hand)
+            }
             "ServiceAccountNotFound" => wish.accounts.iter().any(|(account, mode)| {
                 *mode == AccountMode::Annotate
                     && !cluster
@@ -248,14 +257,21 @@ impl World {
     }
 
     fn judge_identities(&self) -> Verdict {
-        for (id, _) in self.azure.identities.all() {
+        for (id, identity) in self.azure.identities.all() {
             let Some(Who(_, slot)) = self.azure.identities.maker(id) else {
                 continue;
             };
             let is_held = |side| self.accounts_for(Who(side, slot), id, |_| true);
+            // A claim that a race brought back looks like a cluster that still needs it.
+            let is_claimed = self.azure.assignments.all().any(|(key, assignment)| {
+                assignment.principal == identity.principal_id
+                    && self.excused.contains(key)
+                    && !claims(assignment).is_empty()
+            });
             ensure!(
                 is_held(Side::Blue)
                     || is_held(Side::Green)
+                    || is_claimed
                     || self.excused.contains(id)
                     || self.has_lost_every_mark(id),
                 "identity {id} has leaked"
@@ -267,10 +283,6 @@ impl World {
     fn judge_objects(&self) -> Verdict {
         for side in [Side::Blue, Side::Green] {
             for ((namespace, name), object) in &self.cluster(side).objects {
-                let is_azbinds = object
-                    .managers
-                    .iter()
-                    .any(|m| m.name.starts_with("azbind/"));
                 let is_held = everybody()
                     .filter(|who| who.0 == side && who.namespace() == *namespace)
                     .any(|who| {
@@ -280,7 +292,7 @@ impl World {
                             || self.cluster(side).bindings.get(&who).is_some_and(wants)
                     });
                 ensure!(
-                    is_held || (is_helms(object) && !is_azbinds),
+                    is_held || (is_helms(object) && !is_azbinds(object)),
                     "{namespace}/{name} has leaked"
                 );
             }
@@ -289,7 +301,7 @@ impl World {
     }
 
     /// Its tags are stripped, and it has no credential of azbind's either.
-    fn has_lost_every_mark(&self, id: &str) -> bool {
+    pub fn has_lost_every_mark(&self, id: &str) -> bool {
         let azure = &self.azure;
         azure
             .identities

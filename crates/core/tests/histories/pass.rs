@@ -30,6 +30,8 @@ pub struct Pass {
     pub read: BTreeMap<String, Timestamp>,
     /// When it created an identity, which it may take to have no roles.
     pub created_at: Option<Timestamp>,
+    /// It is a drift check of a spec that had been looked at.
+    is_check: bool,
     knowledge: Knowledge,
     basis: String,
     steps: Vec<Step>,
@@ -67,11 +69,9 @@ impl World {
         );
         let basis = format!("{basis:?}");
         let (mut knowledge, before) = binding.memory.take().unwrap_or_default();
-        knowledge.begin(
-            if basis == before { check } else { Check::Due },
-            patience.lag,
-            now,
-        );
+        let check = if basis == before { check } else { Check::Due };
+        let is_check = check == Check::Due && binding.object.is_observed();
+        knowledge.begin(check, patience.lag, now);
         let situation = Situation {
             binding: (*binding.object).clone(),
             profiles: cluster.profiles.clone(),
@@ -91,6 +91,7 @@ impl World {
             situation,
             read,
             created_at: None,
+            is_check,
             knowledge,
             basis,
             steps,
@@ -106,6 +107,12 @@ impl World {
                 if next.steps.is_empty() {
                     pass.knowledge.finish(&next);
                     self.is_waiting |= next.wake_at.is_some();
+                    let binding = self.cluster(who.0).bindings.get(&who);
+                    let holds = |kind| binding.is_some_and(|b| b.object.holds(kind));
+                    let is_whole = pass.created_at.is_none() && next.retry.is_none();
+                    if pass.is_check && is_whole && holds("Ready") && holds("Synced") {
+                        self.expect_recovery(&pass);
+                    }
                     if let Some(binding) = self.cluster_mut(who.0).bindings.get_mut(&who) {
                         binding.memory = Some((pass.knowledge, pass.basis));
                     }
@@ -169,7 +176,7 @@ impl World {
             self.count("writes");
             self.note(|| describe(who, action));
             self.judge_write(pass, action)?;
-            self.note_hints(pass, action);
+            self.note_hints(pass, action)?;
         }
         Ok(match action {
             Action::Azure { call, .. } => {

@@ -14,7 +14,7 @@ use crate::{
     cluster::{client_id, is_helms},
     pass::Pass,
     table::Revision,
-    wish::{Side, Who},
+    wish::{Side, Who, shared_identity},
     world::World,
 };
 
@@ -25,8 +25,12 @@ pub fn claims(assignment: &Assignment) -> Vec<String> {
     words.map(Into::into).collect()
 }
 
+pub fn issuer_mark(side: Side) -> String {
+    hex::encode(&Sha256::digest(format!("{}\0", side.issuer()))[..6])
+}
+
 pub fn claim_of(who: Who) -> String {
-    let issuer = hex::encode(&Sha256::digest(format!("{}\0", who.0.issuer()))[..6]);
+    let issuer = issuer_mark(who.0);
     format!("prod/{}/{}@{issuer}", who.namespace(), who.name())
 }
 
@@ -202,7 +206,9 @@ impl World {
             .identities
             .get(identity)
             .is_none_or(|i| i.principal_id != either.principal);
-        let is_revoked = pass.revokes && !pass.ban.allows_role(identity, role);
+        // With no mark it is somebody else's identity, which no policy here lends.
+        let is_unmarked = *identity != shared_identity() && self.has_lost_every_mark(identity);
+        let is_revoked = pass.revokes && (is_unmarked || !pass.ban.allows_role(identity, role));
         let is_held_by_typo =
             pass.wish.typo && !pass.is_deleting() && pass.wish.names(pass.who, identity);
         ensure!(

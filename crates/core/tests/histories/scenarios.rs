@@ -7,7 +7,7 @@ use crate::{
         Edit::*,
         Event::{self, *},
         Fault::*,
-        Meddling::EditCredential,
+        Meddling::{AddCredential, DeleteCredential, EditCredential},
     },
     replay,
     wish::{Account::*, Ban, Choice::Named, Choice::Shared, Role::*, Side::*, Slot::*, Who},
@@ -146,5 +146,61 @@ fn two_clusters_that_race_for_one_role_both_end_up_with_it() {
         Reconcile(TWIN, Pause, 1),
         Wait(40),
         Settle,
+    ]);
+}
+
+#[test]
+fn what_a_binding_left_while_its_status_was_lost_is_found_again() {
+    let moves = [
+        (UseIdentity(Shared), UseIdentity(Named)),
+        (Create, UseProfile("second")),
+        (AddAccount(Worker, Manage), DropAccount(Worker)),
+        (ConfigMap(Some("ids")), ConfigMap(None)),
+    ];
+    for (from, to) in moves {
+        for end in [Settle, Remove(APP)] {
+            keeps_every_promise(&[
+                Apply(APP, from),
+                Settle,
+                LoseStatus(APP),
+                Apply(APP, to),
+                end,
+            ]);
+        }
+    }
+}
+
+#[test]
+fn a_forgotten_identity_without_a_credential_is_not_taken_for_retained() {
+    keeps_every_promise(&[
+        Apply(APP, Create),
+        Settle,
+        LoseStatus(APP),
+        Meddle(DeleteCredential, 0),
+        Apply(APP, UseIdentity(Named)),
+    ]);
+}
+
+#[test]
+fn a_retained_identity_is_not_taken_for_forgotten() {
+    keeps_every_promise(&[
+        LISTS_LAG,
+        Apply(APP, OnDeletion(DeletionPolicy::RetainIdentity)),
+        Settle,
+        Remove(APP),
+        Reconcile(APP, Undisturbed, 0),
+        Wait(20),
+        Apply(APP, UseIdentity(Named)),
+        Settle,
+    ]);
+}
+
+#[test]
+fn an_edited_credential_does_not_hide_behind_somebody_elses() {
+    keeps_every_promise(&[
+        Apply(APP, Create),
+        Settle,
+        Meddle(EditCredential, 0),
+        Meddle(AddCredential(APP, Web), 0),
     ]);
 }

@@ -238,7 +238,7 @@ impl Ban {
             && !(self == Self::ForeignAccount && subject.contains(":keda:"))
     }
 
-    fn allows_identity(self, identity: &str) -> bool {
+    pub fn allows_identity(self, identity: &str) -> bool {
         self != Self::Everything && !(self == Self::SharedIdentity && identity == shared_identity())
     }
 

@@ -23,7 +23,7 @@ pub type Counts = BTreeMap<&'static str, u64>;
 
 /// Longer than any of the planner's delays.
 const ROUND: Duration = Duration::from_secs(310);
-const READ_LAG: Duration = Duration::from_secs(5);
+pub const READ_LAG: Duration = Duration::from_secs(5);
 const MAX_ROUNDS: usize = 14;
 
 pub struct World {
@@ -34,6 +34,8 @@ pub struct World {
     pub abandoned: BTreeSet<(Who, String)>,
     /// Identities and assignments that may stay: retained, or hit by a race.
     pub excused: BTreeSet<String>,
+    /// When a binding let go of an identity that is to stay.
+    pub retained: BTreeMap<(Who, String), Timestamp>,
     /// When a binding lost track of its last writes while reads lagged.
     pub lapses: Vec<(Who, Timestamp)>,
     /// A pass has asked to be woken.
@@ -50,6 +52,7 @@ impl World {
             clusters: [Side::Blue, Side::Green].map(Cluster::new),
             abandoned: BTreeSet::new(),
             excused: BTreeSet::new(),
+            retained: BTreeMap::new(),
             lapses: Vec::new(),
             is_waiting: false,
             counts: [("histories", 1), ("writes", 0)].into(),

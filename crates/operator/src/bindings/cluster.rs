@@ -16,12 +16,12 @@ use k8s_openapi::{
 };
 use kube::{
     Api, CustomResourceExt, Error, Resource, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, Preconditions},
+    api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::context::Context;
+use crate::{cache::PAGE_SIZE, context::Context};
 
 const STATUS_MANAGER: &str = "azbind/binding";
 const FINALIZER_MANAGER: &str = "azbind/finalizer";
@@ -41,6 +41,7 @@ pub(super) async fn perform(
             }
             OutputKind::ConfigMap => output::<ConfigMap>(cx, &situation.binding, key, call).await,
         },
+        Call::ListOutputs => list_outputs(cx, &situation.binding).await,
         Call::ListNeighbours => Ok(Reply::Bindings(
             cx.cache
                 .bindings
@@ -74,16 +75,22 @@ pub(super) async fn perform(
 trait Output:
     Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
 {
+    const KIND: OutputKind;
+
     fn reduce(self) -> Object;
 }
 
 impl Output for ServiceAccount {
+    const KIND: OutputKind = OutputKind::ServiceAccount;
+
     fn reduce(self) -> Object {
         Object::new(self.metadata, None)
     }
 }
 
 impl Output for ConfigMap {
+    const KIND: OutputKind = OutputKind::ConfigMap;
+
     fn reduce(self) -> Object {
         Object::new(self.metadata, self.data)
     }
@@ -123,6 +130,33 @@ async fn output<K: Output>(
         _ => api.get_opt(&key.name).await?,
     };
     Ok(Reply::Object(object.map(K::reduce)))
+}
+
+async fn list_outputs(cx: &Context, binding: &WorkloadIdentityBinding) -> kube::Result<Reply> {
+    let (accounts, config_maps) = tokio::try_join!(
+        outputs::<ServiceAccount>(cx, binding, ""),
+        outputs::<ConfigMap>(cx, binding, keys::OUTPUT),
+    )?;
+    Ok(Reply::Outputs([accounts, config_maps].concat()))
+}
+
+async fn outputs<K: Output>(
+    cx: &Context,
+    binding: &WorkloadIdentityBinding,
+    selector: &str,
+) -> kube::Result<Vec<ObjectKey>> {
+    let api = Api::<K>::namespaced(cx.client.clone(), binding.namespace());
+    let mut params = ListParams::default().labels(selector).limit(PAGE_SIZE);
+    let mut keys = Vec::new();
+    loop {
+        let page = api.list_metadata(&params).await?;
+        let objects = page.iter().map(|object| &object.metadata);
+        keys.extend(objects.filter_map(|meta| ObjectKey::of_output(K::KIND, meta, binding.name())));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(keys);
+        }
+    }
 }
 
 fn manifest<K: Output>(name: &str, fields: &Fields, version: Option<&Version>) -> Value {

@@ -1,6 +1,7 @@
 //! One pass: plan, perform, learn, and again until the plan is empty.
 
 use std::{
+    collections::BTreeSet,
     hash::{DefaultHasher, Hash, Hasher},
     mem,
     time::{Duration, Instant},
@@ -20,6 +21,7 @@ use azbind_core::{
         self, Action, Check, Knowledge, Outcome, Patience, Plan, ProfileState, Retry, Situation,
         Step,
     },
+    policy,
     profile::Profile,
     request::Request,
 };
@@ -113,11 +115,16 @@ impl Reconciler {
         if namespace.is_none() && !binding.is_deleting() {
             return None;
         }
-        let names = binding
-            .inventory()
-            .iter()
-            .map(|record| &record.profile)
-            .chain([&binding.spec.profile]);
+        let labels = namespace.map(|namespace| namespace.labels().clone());
+        let namespace_labels = labels.unwrap_or_default();
+        let mut policies = cx.cache.policies.all();
+        policies.retain(|p| {
+            policy::selects(&p.spec.namespaces, binding.namespace(), &namespace_labels)
+        });
+        let names: BTreeSet<_> = (binding.inventory().iter().map(|record| &record.profile))
+            .chain([&binding.spec.profile])
+            .chain(policies.iter().flat_map(|policy| &policy.spec.profiles))
+            .collect();
         let state = |name: &String| {
             let object = cx.cache.profiles.named(name)?;
             Some((
@@ -126,11 +133,9 @@ impl Reconciler {
             ))
         };
         Some(Situation {
-            profiles: names.filter_map(state).collect(),
-            policies: cx.cache.policies.all(),
-            namespace_labels: namespace
-                .map(|namespace| namespace.labels().clone())
-                .unwrap_or_default(),
+            profiles: names.into_iter().filter_map(state).collect(),
+            policies,
+            namespace_labels,
             own_client_ids: cx.sessions.own_client_ids(),
             patience: Patience {
                 stall: cx.tuning.stall_grace,

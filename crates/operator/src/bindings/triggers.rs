@@ -31,12 +31,10 @@ use tracing::warn;
 
 use super::{Key, memory::Memories};
 use crate::{
-    cache::{Cache, Change, Kind},
+    cache::{Cache, Change, Kind, PAGE_SIZE},
     client::Rewatch,
     context::Context,
 };
-
-const PAGE_SIZE: u32 = 100;
 
 /// The bindings that publish to each object, by its namespace and key. Accounts and ConfigMaps
 /// are not cached: a pass reads the few that it needs.

@@ -25,7 +25,7 @@ use tracing::warn;
 use crate::client::Rewatch;
 
 /// Small pages keep a relist from doubling the operator's memory.
-const PAGE_SIZE: u32 = 100;
+pub(crate) const PAGE_SIZE: u32 = 100;
 
 /// A kind that can be watched.
 pub(crate) trait Kind:
