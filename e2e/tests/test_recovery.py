@@ -104,6 +104,21 @@ def test_an_identity_without_a_credential_is_found(tenant):
     assert inspect_azure.roles(tenant.bed, principal) == []
 
 
+@pytest.mark.exclusive
+def test_a_role_is_found_where_a_subscriptions_listing_does_not_reach(bed, tenant):
+    bed.azure.configure(unconfirmed={"unfilteredListStopsAtScope": True})
+    lent = lend(tenant)
+    tenant.allow(existingIdentities=[lent])
+    binding = tenant.bind("app", role("Reader", tenant.group), identity={"existing": {"id": lent}})
+    principal, (credential,) = binding.principal_id, binding.credentials()
+
+    forget(binding, identity=RENAMED, roleAssignments=[])
+    tenant.arm.delete(credential["id"])
+    binding.update(suspend=False)
+
+    eventually(lambda: inspect_azure.roles(bed, principal) == [])
+
+
 def test_an_identity_of_an_earlier_profile_is_found(tenant):
     tenant.profile(resourceGroup=tenant.identity_group())
     binding = tenant.bind(profile=tenant.name)

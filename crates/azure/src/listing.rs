@@ -24,6 +24,7 @@ pub(crate) trait Entry: Clone {
     fn id(&self) -> &Self::Id;
     fn principal(&self) -> PrincipalId;
     fn owners(&self) -> Vec<Owner>;
+    fn scope(&self) -> &Scope;
     fn is_listed_at(id: &Self::Id, scope: &Scope) -> bool;
 }
 
@@ -40,6 +41,10 @@ impl Entry for Identity {
 
     fn owners(&self) -> Vec<Owner> {
         Vec::from_iter(Owner::from_tags(&self.tags))
+    }
+
+    fn scope(&self) -> &Scope {
+        self.id.scope()
     }
 
     fn is_listed_at(id: &IdentityId, scope: &Scope) -> bool {
@@ -63,6 +68,10 @@ impl Entry for Assignment {
             .iter()
             .map(|claim| claim.owner.clone())
             .collect()
+    }
+
+    fn scope(&self) -> &Scope {
+        &self.id.scope
     }
 
     fn is_listed_at(id: &AssignmentId, scope: &Scope) -> bool {
@@ -96,6 +105,7 @@ struct Slot<T: Entry> {
 struct Snapshot<T: Entry> {
     sent: Instant,
     index: Result<Index<T>, Failure>,
+    reaches_down: bool,
 }
 
 impl<T: Entry> Default for Listings<T> {
@@ -133,12 +143,25 @@ impl<T: Entry> Listings<T> {
             }
             fetched => fetched.map(Index::new),
         };
+        let is_below = |entry: &T| entry.scope() != scope && scope.contains(entry.scope());
+        let reaches_down = (index.as_ref()).is_ok_and(|index| index.entries.values().any(is_below));
         self.with(scope, |slot| {
-            let snapshot = slot.latest.insert(Snapshot { sent, index });
+            let snapshot = slot.latest.insert(Snapshot {
+                sent,
+                index,
+                reaches_down,
+            });
             for (id, entry) in std::mem::take(&mut slot.overtaken) {
                 snapshot.set(&id, entry);
             }
             snapshot.select(concern)
+        })
+    }
+
+    /// Whether Azure's last answer held anything from below the scope. That is not documented.
+    pub fn reaches_down(&self, scope: &Scope) -> bool {
+        self.with(scope, |slot| {
+            slot.latest.as_ref().is_some_and(|s| s.reaches_down)
         })
     }
 

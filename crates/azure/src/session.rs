@@ -163,6 +163,11 @@ impl Session {
                 concern,
                 freshness,
             } => Reply::Assignments(self.assignments(api, scope, concern, *freshness).await?),
+            Call::FindClaims {
+                scopes,
+                owner,
+                freshness,
+            } => Reply::Assignments(self.find_claims(api, scopes, owner, *freshness).await?),
             Call::PutAssignment(assignment) => {
                 self.put_assignment(api, assignment, &assignment.claims.to_string())
                     .await?;

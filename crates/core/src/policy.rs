@@ -140,8 +140,11 @@ impl Allowance {
 
     /// Where a binding whose status is lost may have left assignments.
     pub fn subscriptions(&self) -> BTreeSet<SubscriptionId> {
-        let scopes = self.grants.iter().flat_map(|(_, scopes)| scopes);
-        scopes.filter_map(ScopePattern::subscription).collect()
+        (self.scope_patterns().filter_map(ScopePattern::subscription)).collect()
+    }
+
+    pub fn scope_patterns(&self) -> impl Iterator<Item = &ScopePattern> {
+        self.grants.iter().flat_map(|(_, scopes)| scopes)
     }
 
     /// Patterns that allow nothing because they do not parse, each with the cause.

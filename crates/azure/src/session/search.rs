@@ -1,11 +1,10 @@
-//! The search for an owner's credentials. Azure lists them only by identity, so every binding
-//! that searches an identity shares one reading of it.
+//! Searches for an owner's marks. Every binding that searches a place shares one reading of it.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use azbind_core::{
-    arm::IdentityId,
-    azure::{Credential, Failure, FailureKind, Freshness},
+    arm::{IdentityId, Scope},
+    azure::{Assignment, Concern, Credential, Failure, FailureKind, Freshness},
     marks::{Owner, is_azbind_credential},
 };
 use futures::{StreamExt, TryStreamExt, stream};
@@ -28,6 +27,42 @@ const FORGOTTEN_AFTER: Duration = Duration::from_secs(24 * 3600);
 pub(super) type Readings = Mutex<HashMap<IdentityId, Option<(Arc<[Credential]>, Instant)>>>;
 
 impl Session {
+    /// A subscription's listing answers for all its scopes, if it is seen to reach down to them.
+    pub(super) async fn find_claims(
+        &self,
+        api: Api<'_>,
+        scopes: &[Scope],
+        owner: &Owner,
+        freshness: Freshness,
+    ) -> Result<Vec<Assignment>, Failure> {
+        let concern = Concern::Binding {
+            owner: owner.clone(),
+            principals: Vec::new(),
+        };
+        let mut found = Vec::new();
+        let mut list = async |scope: &Scope| {
+            match self.assignments(api, scope, &concern, freshness).await {
+                Ok(listed) => found.extend(listed),
+                Err(failure) if failure.kind.is_transient() => return Err(failure),
+                Err(_) => {}
+            }
+            Ok(self.0.assignments.reaches_down(scope))
+        };
+        for neighbours in scopes.chunk_by(|a, b| a.subscription() == b.subscription()) {
+            let subscription = neighbours.iter().find_map(Scope::subscription);
+            if let Some(whole) = subscription.map(Scope::of_subscription)
+                && list(&whole).await?
+            {
+                continue;
+            }
+            for scope in neighbours {
+                list(scope).await?;
+            }
+        }
+        Ok(found)
+    }
+
+    /// Azure lists credentials only by identity.
     pub(super) async fn find_credentials(
         &self,
         api: Api<'_>,

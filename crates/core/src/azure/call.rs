@@ -62,6 +62,13 @@ pub enum Call {
         concern: Concern,
         freshness: Freshness,
     },
+    /// [`Reply::Assignments`] that the owner claims at these scopes, and perhaps around them.
+    /// A scope that is absent, or that azbind may not read, has none.
+    FindClaims {
+        scopes: Vec<Scope>,
+        owner: Owner,
+        freshness: Freshness,
+    },
     /// [`Reply::Done`].
     PutAssignment(Assignment),
     /// [`Reply::Done`], also when it or its scope was absent.
@@ -123,9 +130,10 @@ impl Call {
     /// The built-in role that allows the call.
     pub fn needed_role(&self) -> &'static str {
         match self {
-            Self::FindRole { .. } | Self::GetAssignment(_) | Self::ListAssignments { .. } => {
-                "Role Based Access Control Administrator"
-            }
+            Self::FindRole { .. }
+            | Self::GetAssignment(_)
+            | Self::ListAssignments { .. }
+            | Self::FindClaims { .. } => "Role Based Access Control Administrator",
             Self::PutAssignment(_) | Self::DeleteAssignment(_) => {
                 "Role Based Access Control Administrator, whose condition must list this role"
             }
@@ -147,7 +155,7 @@ impl Call {
             Self::PutCredential { .. } => "put_credential",
             Self::DeleteCredential { .. } => "delete_credential",
             Self::GetAssignment(_) => "get_assignment",
-            Self::ListAssignments { .. } => "list_assignments",
+            Self::ListAssignments { .. } | Self::FindClaims { .. } => "list_assignments",
             Self::PutAssignment(_) => "put_assignment",
             Self::DeleteAssignment(_) => "delete_assignment",
         }
@@ -185,6 +193,7 @@ impl fmt::Display for Call {
             }
             Self::GetAssignment(id) => write!(f, "read role assignments at {}", id.scope),
             Self::ListAssignments { scope, .. } => write!(f, "list role assignments at {scope}"),
+            Self::FindClaims { .. } => f.write_str("look for leftover role assignments"),
             Self::PutAssignment(assignment) => {
                 write!(
                     f,

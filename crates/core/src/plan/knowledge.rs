@@ -166,14 +166,10 @@ impl Knowledge {
                 self.assignments.saw(id.clone(), seen.clone(), now);
             }
             (Call::ListAssignments { .. }, Reply::Assignments(listed)) => {
-                for assignment in listed {
-                    if self.assignments.current(&assignment.id).is_none() {
-                        self.assignments
-                            .saw_listed(assignment.id.clone(), assignment.clone(), now);
-                    }
-                }
+                self.see_listed(listed, now);
                 self.listings.push(call.clone());
             }
+            (Call::FindClaims { .. }, Reply::Assignments(listed)) => self.see_listed(listed, now),
             (Call::PutAssignment(assignment), _) => {
                 self.assignments
                     .wrote(assignment.id.clone(), Some(assignment.clone()), lag_ends);
@@ -189,6 +185,14 @@ impl Knowledge {
         self.identities.saw(id.clone(), seen, now);
         if before.is_some() && before != principal(&self.identities) {
             self.forget_credentials(id);
+        }
+    }
+
+    fn see_listed(&mut self, listed: &[Assignment], now: Timestamp) {
+        for assignment in listed {
+            if self.assignments.current(&assignment.id).is_none() {
+                (self.assignments).saw_listed(assignment.id.clone(), assignment.clone(), now);
+            }
         }
     }
 

@@ -20,7 +20,7 @@ use super::{
     revoke::all_grants,
 };
 use crate::{
-    arm::{IdentityId, PrincipalId, Scope},
+    arm::{IdentityId, PrincipalId, Scope, ScopePattern},
     azure::{Assignment, Call, Concern, Credential, Freshness, Identity, Reply},
     cluster,
     marks::{Account, Claim, Tagged},
@@ -64,7 +64,7 @@ impl<'a> Planner<'a> {
             .filter(|other| other.name != profile.name && self.allowance(other).applies())
             .collect();
         // Profiles may share a group, and then the spec's is to have what is there.
-        self.recover_own(profile)?;
+        all([self.recover_own(profile), self.find_claims(profile)])?;
         all(others.iter().map(|other| self.recover_own(other)))?;
         self.recover_borrowed(profile)?;
         all(others.iter().map(|other| self.recover_borrowed(other)))
@@ -216,6 +216,22 @@ impl<'a> Planner<'a> {
         self.has_passed(self.now, Duration::from_secs(1));
         let message = format!("found a credential left on identity {}", holding.id.name());
         Err(Obstacle::passing(reason::PROGRESSING, message))
+    }
+
+    /// A subscription's listing may be refused, or may leave out what lies below it.
+    fn find_claims(&mut self, profile: &Profile) -> Progress {
+        let allowance = self.allowance(profile);
+        let roots = allowance.scope_patterns().filter_map(ScopePattern::root);
+        let scopes = BTreeSet::from_iter(roots.filter(|root| root.group_name().is_some()));
+        if scopes.is_empty() {
+            return Ok(());
+        }
+        let call = Call::FindClaims {
+            scopes: scopes.into_iter().collect(),
+            owner: profile.owner(self.binding.namespace(), self.binding.name()),
+            freshness: Freshness(profile.resync_interval() / 2),
+        };
+        unless_refused(self.ask(profile, call).map(drop))
     }
 
     /// Revokes the binding's claims on principals that no record accounts for.

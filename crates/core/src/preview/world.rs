@@ -106,6 +106,9 @@ impl World {
                 };
                 Reply::Assignments((self.assignments).list(real, |found| found.id.clone(), belongs))
             }
+            (Call::FindClaims { .. }, Reply::Assignments(real)) => Reply::Assignments(
+                (self.assignments).list(real, |found| found.id.clone(), |_, _| false),
+            ),
             (_, real) => real,
         }
     }

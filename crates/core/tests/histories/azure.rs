@@ -63,7 +63,9 @@ impl Azure {
     /// The moment whose state a read shows.
     pub fn as_of(&self, call: &Call, now: Timestamp) -> Timestamp {
         match call {
-            Call::ListIdentities { freshness, .. } | Call::ListAssignments { freshness, .. }
+            Call::ListIdentities { freshness, .. }
+            | Call::ListAssignments { freshness, .. }
+            | Call::FindClaims { freshness, .. }
                 if self.lists_lag =>
             {
                 let Freshness(age) = *freshness;
@@ -122,6 +124,13 @@ impl Azure {
                     let (at, asked) = (found.id.scope.as_str(), scope.as_str());
                     (at.starts_with(asked) || asked.starts_with(at))
                         && concerns(concern, found.principal, &found.claims.to_string())
+                });
+                Reply::Assignments(listed.map(|(_, found)| found.clone()).collect())
+            }
+            Call::FindClaims { scopes, owner, .. } => {
+                let listed = self.assignments.all_as_of(then).filter(|(_, found)| {
+                    scopes.contains(&found.id.scope)
+                        && found.claims.to_string().contains(&format!(" {owner}@"))
                 });
                 Reply::Assignments(listed.map(|(_, found)| found.clone()).collect())
             }
