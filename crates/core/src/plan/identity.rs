@@ -236,19 +236,29 @@ impl<'a> Planner<'a> {
     }
 
     /// An identity that was created a moment ago may not be visible yet.
-    fn delete_unseen_identity(&mut self, holding: &Holding) -> Progress {
+    fn may_be_unseen(&self, holding: &Holding) -> bool {
         let lag = self.at.patience.lag;
         let may_be_new = self.record_before(holding).is_some_and(|record| {
             (record.complete_since.as_ref()).is_none_or(|since| self.now < after(since.0, lag))
         });
-        if !may_be_new || !holding.owner().named_identity(holding.id.name()) {
+        may_be_new && holding.owner().named_identity(holding.id.name())
+    }
+
+    /// One that is to stay cannot be deleted blindly, with whatever credentials it has.
+    pub fn outwait_unseen_identity(&mut self, holding: &Holding) -> Progress {
+        if !self.may_be_unseen(holding) {
+            return Ok(());
+        }
+        self.outwait(format!("identity {} is gone", holding.id.name()))
+    }
+
+    fn delete_unseen_identity(&mut self, holding: &Holding) -> Progress {
+        if !self.may_be_unseen(holding) {
             return Ok(());
         }
         let delete = Call::DeleteIdentity(holding.id.clone());
         match self.write(holding.profile, delete, None) {
-            Err(obstacle) if obstacle.is_refusal() => {
-                self.outwait(format!("identity {} is gone", holding.id.name()))
-            }
+            Err(obstacle) if obstacle.is_refusal() => self.outwait_unseen_identity(holding),
             deleted => deleted,
         }
     }

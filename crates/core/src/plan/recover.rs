@@ -98,9 +98,7 @@ impl<'a> Planner<'a> {
             if holding.keeps(identity) {
                 // An old listing still shows the tag of an identity that has been retained.
                 self.identity(&holding, Need::Fresh)?;
-            } else if !(self.credentials(&holding, Need::Remembered)?.iter())
-                .any(|c| holding.made(c))
-            {
+            } else if self.leftovers(&holding)?.is_empty() {
                 return Ok(());
             }
             self.record_identity(&holding, identity);
@@ -144,29 +142,47 @@ impl<'a> Planner<'a> {
     }
 
     fn recover_trust(&mut self, holding: &Holding, found: &Credential) -> Progress {
-        if !holding.made(found) {
+        if !self.is_leftover(holding, found)? {
             return Ok(());
         }
-        // One that was left to another binding is that binding's to remove.
-        let account = Account::from_subject(&found.subject);
-        if let Some(account) = &account
-            && self.another_binding_trusts(holding, account)?
-        {
-            return Ok(());
-        }
-        let present = self.credentials(holding, Need::Remembered)?;
-        if present
-            .iter()
-            .any(|credential| credential.name == found.name)
+        let leftovers = self.leftovers(holding)?;
+        if !leftovers.is_empty()
             && let Some(identity) = self.identity(holding, Need::Fresh)?
         {
             self.record_identity(holding, identity);
             // Only pods on a recorded account keep an existing identity from being retired.
-            if let Some(account) = account {
+            for account in leftovers
+                .iter()
+                .filter_map(|c| Account::from_subject(&c.subject))
+            {
                 insert(&mut self.record_mut(holding).accounts, account.to_string());
             }
         }
         Ok(())
+    }
+
+    fn leftovers(&mut self, holding: &Holding) -> Progress<Vec<&'a Credential>> {
+        let mut leftovers = Vec::new();
+        for credential in self.credentials(holding, Need::Remembered)? {
+            if self.is_leftover(holding, credential)? {
+                leftovers.push(credential);
+            }
+        }
+        Ok(leftovers)
+    }
+
+    /// Only what retiring would remove counts, or it would be found and retired for ever.
+    fn is_leftover(&mut self, holding: &Holding, credential: &Credential) -> Progress<bool> {
+        let Credential { name, subject, .. } = credential;
+        let issuer = &holding.profile.issuer;
+        // An edited one could be another cluster's.
+        let is_ours = holding.made(credential)
+            && (credential.issuer == *issuer
+                || holding.owner().made_credential_for(name, issuer, subject));
+        match Account::from_subject(subject) {
+            Some(account) if is_ours => Ok(!self.another_binding_trusts(holding, &account)?),
+            _ => Ok(is_ours),
+        }
     }
 
     /// The existing identities that policy lends to the namespace, and the one in the spec.

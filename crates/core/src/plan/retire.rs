@@ -160,6 +160,10 @@ impl<'a> Planner<'a> {
         if deletes {
             self.delete_identity(holding, identity)?;
         }
-        identity.map_or(Ok(()), |identity| self.let_go(holding, identity))
+        match identity {
+            Some(identity) => self.let_go(holding, identity),
+            None if deletes => Ok(()),
+            None => self.outwait_unseen_identity(holding),
+        }
     }
 }

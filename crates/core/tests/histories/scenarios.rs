@@ -204,3 +204,25 @@ fn an_edited_credential_does_not_hide_behind_somebody_elses() {
         Meddle(AddCredential(APP, Web), 0),
     ]);
 }
+
+#[test]
+fn a_retained_identity_that_reads_do_not_show_yet_still_loses_its_credential() {
+    keeps_every_promise(&[
+        READS_LAG,
+        Apply(APP, OnDeletion(DeletionPolicy::RetainIdentity)),
+        Reconcile(APP, Crash, 6),
+        Remove(APP),
+        Reconcile(APP, Undisturbed, 0),
+    ]);
+}
+
+#[test]
+fn another_clusters_edited_credential_is_not_found_again_and_again() {
+    keeps_every_promise(&[
+        Apply(APP, UseIdentity(Shared)),
+        Settle,
+        Apply(APP, Suspend(true)),
+        Meddle(EditCredential, 0),
+        Apply(TWIN, Create),
+    ]);
+}
