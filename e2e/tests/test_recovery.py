@@ -104,6 +104,18 @@ def test_an_identity_without_a_credential_is_found(tenant):
     assert inspect_azure.roles(tenant.bed, principal) == []
 
 
+def test_an_orphan_that_somebody_has_taken_over_is_not_taken_for_forgotten(tenant):
+    binding = tenant.bind(deletionPolicy="Orphan")
+    old, (credential,) = binding.identity_id, binding.credentials()
+    binding.delete()
+    tenant.arm.delete(credential["id"])
+    tenant.arm.federate(old, "theirs", "https://issuer.example.com", "somebody-else")
+
+    tenant.bind(identity={"name": "unrelated"}).delete()
+
+    assert exists(tenant, old)
+
+
 @pytest.mark.exclusive
 def test_a_role_is_found_where_a_subscriptions_listing_does_not_reach(bed, tenant):
     bed.azure.configure(unconfirmed={"unfilteredListStopsAtScope": True})

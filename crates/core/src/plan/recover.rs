@@ -23,7 +23,7 @@ use crate::{
     arm::{IdentityId, PrincipalId, Scope, ScopePattern},
     azure::{Assignment, Call, Concern, Credential, Freshness, Identity, Reply},
     cluster,
-    marks::{Account, Claim, Tagged},
+    marks::{Account, Claim, Tagged, is_azbind_credential},
     profile::Profile,
     request::Request,
 };
@@ -95,11 +95,15 @@ impl<'a> Planner<'a> {
             {
                 return Ok(());
             }
-            if holding.keeps(identity) {
+            if self.leftovers(&holding)?.is_empty() {
+                // Somebody may have taken over an orphan, and left its tags.
+                let trusted = self.credentials(&holding, Need::Remembered)?;
+                let is_adopted = trusted.iter().any(|c| !is_azbind_credential(&c.name));
+                if is_adopted || !holding.keeps(identity) {
+                    return Ok(());
+                }
                 // An old listing still shows the tag of an identity that has been retained.
                 self.identity(&holding, Need::Fresh)?;
-            } else if self.leftovers(&holding)?.is_empty() {
-                return Ok(());
             }
             self.record_identity(&holding, identity);
             Ok(())

@@ -88,12 +88,14 @@ impl World {
                     .get(id)
                     .and_then(|found| found.tags.get(key))
             };
+            let is_adopted =
+                (azure.credentials_of(id)).any(|(key, _)| azure.credentials.maker(key).is_none());
             if id == shared_identity() {
                 return is_trusted && pass.ban.allows_identity(id);
             }
             (pass.ban != Ban::Everything || id.contains(&format!("Groups/{}/", wish.profile)))
                 && tag("azbind-binding").is_some()
-                && (is_trusted || tag("azbind-issuer") == Some(&issuer_mark(who.0)))
+                && (is_trusted || tag("azbind-issuer") == Some(&issuer_mark(who.0)) && !is_adopted)
         };
         self.abandoned.retain(|(other, hint)| {
             let is_named = wish.names(who, hint) || wish.outputs().any(|name| name == hint);
