@@ -249,7 +249,8 @@ impl<'a> Planner<'a> {
         let call = Call::FindClaims {
             scopes: scopes.into_iter().collect(),
             owner: profile.owner(self.binding.namespace(), self.binding.name()),
-            freshness: Freshness(profile.resync_interval() / 2),
+            // What it finds also vouches for roles, so it must be as fresh as the survey.
+            freshness: self.freshness(profile.resync_interval() / 2),
         };
         unless_refused(self.ask(profile, call).map(drop))
     }
