@@ -92,7 +92,7 @@ BUGS = (
         "crates/core/src/marks.rs",
         "let key = format!(",
         "let principal = if ON { String::new() } else { principal.to_string() }; RIGHT",
-        "convergence",
+        "order",
         trials.CLEAN,
         Case(REPLACEMENT),
     ),
