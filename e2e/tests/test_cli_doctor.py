@@ -40,6 +40,11 @@ def edit_credential(tenant, **changes):
     tenant.arm.put(credential["id"], {"properties": credential["properties"] | changes})
 
 
+def hold_the_credential(tenant):
+    credentials = "/subscriptions/*/resourceGroups/*/providers/*/*/*/federatedIdentityCredentials/*"
+    tenant.fault("hold", method="PUT", pattern=credentials, when="before")
+
+
 def no_profile(tenant):
     tenant.allow()
     failing(tenant, "ProfileNotFound", profile=tenant.name)
@@ -84,6 +89,11 @@ def credential_for_another_audience(tenant):
 def unknown_role(tenant):
     tenant.allow(grant("Raeder", tenant.group))
     failing(tenant, "RoleNotFound", role("Raeder", tenant.group))
+
+
+def unknown_role_while_the_credential_is_being_made(tenant):
+    hold_the_credential(tenant)
+    unknown_role(tenant)
 
 
 def deleted_assignment(tenant):
@@ -155,6 +165,7 @@ BREAKAGES = {
     credential_with_a_slash: ("credential", "has issuer", "azbind reconcile app"),
     credential_for_another_audience: ("credential", "api://other", "azbind reconcile app"),
     unknown_role: ("roles", "Raeder", "check its spelling"),
+    unknown_role_while_the_credential_is_being_made: ("roles", "Raeder", "check its spelling"),
     deleted_assignment: ("roles", "is no longer assigned", "azbind reconcile app"),
     absent_account: ("annotation", "app", ""),
     edited_annotation: ("annotation", OTHER_ID, "suspended"),
@@ -179,6 +190,16 @@ def test_it_names_the_first_broken_link_and_its_fix(tenant, breakage):
     assert cause in first["message"]
     assert first["fix"]
     assert fix in first["fix"]
+
+
+def test_with_no_fault_it_says_to_wait_for_the_link_that_is_being_made(tenant):
+    hold_the_credential(tenant)
+    tenant.allow()
+    tenant.declare().wait("FederationReady", False, message="about to")
+
+    first = findings(tenant, "broken", exit_code=1)[0]
+
+    assert (first["check"], first["fix"].split(";")[0]) == ("credential", "wait")
 
 
 def test_a_healthy_set_up_passes_ends_with_a_real_exchange_and_is_not_written_to(tenant):

@@ -99,6 +99,11 @@ pub fn is_true(conditions: &[Condition], kind: &str) -> bool {
     find(conditions, kind).is_some_and(|condition| condition.status == "True")
 }
 
+/// Whether the condition is false only because the work towards it is not done yet.
+pub fn is_under_way(condition: &Condition) -> bool {
+    [reason::PROGRESSING, reason::PROPAGATING].contains(&&*condition.reason)
+}
+
 /// Makes conditions that keep their transition time while status and reason stay the same,
 /// so that an unchanged state compares equal and needs no write.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context as _, anyhow};
 use azbind_api::{
     WorkloadIdentityBinding,
-    conditions::{kind, reason},
+    conditions::{is_under_way, kind, reason},
     keys,
 };
 use futures::StreamExt;
@@ -62,11 +62,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
                 .condition(kind::READY)
                 .filter(|_| binding.requested_reconcile().is_none())
             {
-                Some(ready)
-                    if [reason::PROGRESSING, reason::PROPAGATING].contains(&&*ready.reason) =>
-                {
-                    progress.set(&ready.message);
-                }
+                Some(ready) if is_under_way(ready) => progress.set(&ready.message),
                 Some(_) => break,
                 None => {}
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use azbind_api::{
     WorkloadIdentityBinding,
-    conditions::{Condition, kind, reason},
+    conditions::{Condition, is_under_way, kind, reason},
 };
 use kube::runtime::wait::await_condition;
 use tokio::time::{Instant, timeout_at};
@@ -72,18 +72,34 @@ pub(super) fn attention(binding: &WorkloadIdentityBinding) -> Vec<Finding> {
 /// One of the conditions that `Ready` sums up. Silent while it waits for an earlier one.
 pub(super) fn part(binding: &WorkloadIdentityBinding, kind: &str) -> Vec<Finding> {
     match binding.condition(kind) {
+        None => Vec::new(),
         Some(met) if met.status == "True" => vec![Finding::ok(&met.message)],
+        Some(unmet) if !is_under_way(unmet) => vec![failure(unmet)],
         Some(unmet)
-            if !unmet.message.starts_with("waiting for") || unmet.reason != reason::PROGRESSING =>
+            if unmet.reason == reason::PROGRESSING && unmet.message.starts_with("waiting for") =>
         {
-            vec![failure(unmet)]
+            Vec::new()
         }
-        _ => Vec::new(),
+        // Parts come about side by side, and waiting for this one would not mend the other.
+        Some(unmet) if has_fault(binding) => {
+            vec![Finding::skipped(format!(
+                "not ready yet: {}",
+                unmet.message
+            ))]
+        }
+        Some(unmet) => vec![failure(unmet)],
     }
 }
 
+/// `Ready` has the reason of its worst part, unless the binding is suspended.
+fn has_fault(binding: &WorkloadIdentityBinding) -> bool {
+    binding.condition(kind::READY).is_some_and(|ready| {
+        ready.status != "True" && !is_under_way(ready) && ready.reason != reason::SUSPENDED
+    })
+}
+
 pub(super) fn failure(condition: &Condition) -> Finding {
-    if [reason::PROGRESSING, reason::PROPAGATING].contains(&&*condition.reason) {
+    if is_under_way(condition) {
         return Finding::broken(
             format!("not ready yet: {}", condition.message),
             "wait; `azbind status --watch` follows it",

@@ -273,8 +273,7 @@ impl Reconciler {
         {
             self.cx.metrics.ready_after(since.elapsed());
         }
-        let is_routine =
-            [reason::PROGRESSING, reason::PROPAGATING, reason::DELETING].contains(&&*ready.reason);
+        let is_routine = conditions::is_under_way(ready) || ready.reason == reason::DELETING;
         let is_news = conditions::find(&before.conditions, kind::READY)
             .is_none_or(|old| old.reason != ready.reason);
         if is_news && !is_routine {
