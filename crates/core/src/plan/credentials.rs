@@ -145,7 +145,7 @@ impl Planner<'_> {
             self.recorded_accounts(holding).into_iter().partition(&keep);
 
         let mut results = Vec::new();
-        for credential in present.iter().filter(|credential| holding.made(credential)) {
+        for credential in present.iter().filter(|c| holding.surely_made(c)) {
             match Account::from_subject(&credential.subject)
                 .filter(|a| name_for(a) == credential.name)
             {
@@ -156,8 +156,6 @@ impl Planner<'_> {
                     .iter()
                     .chain(&dropped)
                     .any(|a| name_for(a) == credential.name) => {}
-                // It could be the other cluster's, which will repair it.
-                None if credential.issuer != *issuer => {}
                 None => results.push(self.delete_credential(holding, &credential.name)),
             }
         }

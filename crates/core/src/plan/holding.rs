@@ -38,6 +38,15 @@ impl Holding<'_> {
         self.owner().made_credential(&credential.name) && !self.made_elsewhere(credential)
     }
 
+    /// Leaves out one that was edited and has another issuer: it could be another cluster's.
+    pub fn surely_made(&self, credential: &Credential) -> bool {
+        let Credential { name, subject, .. } = credential;
+        let issuer = &self.profile.issuer;
+        self.made(credential)
+            && (credential.issuer == *issuer
+                || self.owner().made_credential_for(name, issuer, subject))
+    }
+
     /// Whether this binding made the credential in another cluster with the same name.
     pub fn made_elsewhere(&self, credential: &Credential) -> bool {
         let Credential {

@@ -2,7 +2,11 @@
 
 use std::{mem, sync::Arc, time::Duration};
 
-use azbind_api::{WorkloadIdentityBinding, binding::BindingStatus, conditions};
+use azbind_api::{
+    WorkloadIdentityBinding,
+    binding::{BindingStatus, DeletionPolicy},
+    conditions,
+};
 use jiff::Timestamp;
 
 use super::{
@@ -57,6 +61,11 @@ impl<'a> Planner<'a> {
     /// Whether the condition held for this spec when the pass began. If so, what is amiss is drift.
     pub fn held_before(&self, kind: &str) -> bool {
         self.binding.is_observed() && self.binding.holds(kind)
+    }
+
+    /// Whether what the binding is done with stays in Azure as it is.
+    pub fn orphans(&self) -> bool {
+        self.binding.deletion_policy() == DeletionPolicy::Orphan
     }
 
     pub fn allowance(&self, profile: &Profile) -> Allowance {

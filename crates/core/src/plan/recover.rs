@@ -4,10 +4,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use azbind_api::{
-    binding::DeletionPolicy,
-    conditions::{kind, reason},
-};
+use azbind_api::conditions::{kind, reason};
 
 use super::{
     Check,
@@ -177,13 +174,8 @@ impl<'a> Planner<'a> {
 
     /// Only what retiring would remove counts, or it would be found and retired for ever.
     fn is_leftover(&mut self, holding: &Holding, credential: &Credential) -> Progress<bool> {
-        let Credential { name, subject, .. } = credential;
-        let issuer = &holding.profile.issuer;
-        // An edited one could be another cluster's.
-        let is_ours = holding.made(credential)
-            && (credential.issuer == *issuer
-                || holding.owner().made_credential_for(name, issuer, subject));
-        match Account::from_subject(subject) {
+        let is_ours = holding.surely_made(credential);
+        match Account::from_subject(&credential.subject) {
             Some(account) if is_ours => Ok(!self.another_binding_trusts(holding, &account)?),
             _ => Ok(is_ours),
         }
@@ -288,9 +280,5 @@ impl<'a> Planner<'a> {
         };
         keys.iter().for_each(|key| self.record_output(key));
         Ok(())
-    }
-
-    fn orphans(&self) -> bool {
-        self.binding.deletion_policy() == DeletionPolicy::Orphan
     }
 }

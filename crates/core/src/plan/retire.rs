@@ -113,7 +113,7 @@ impl<'a> Planner<'a> {
 
     /// Applies the deletion policy to one identity, and drops its record when that is done.
     pub fn dismantle(&mut self, holding: &Holding) -> Progress {
-        if self.binding.deletion_policy() != DeletionPolicy::Orphan {
+        if !self.orphans() {
             match self.identity(holding, Need::Fresh) {
                 Ok(identity) => self.remove_marks(holding, identity)?,
                 // azbind could not have written where it may not even read.

@@ -2,7 +2,7 @@
 
 use azbind_api::{
     WorkloadIdentityBinding,
-    binding::{DeletionPolicy, OutputState},
+    binding::OutputState,
     conditions::{kind, reason},
 };
 
@@ -42,7 +42,7 @@ impl Planner<'_> {
     }
 
     fn clean_up(&mut self) -> Progress {
-        if self.binding.deletion_policy() == DeletionPolicy::Orphan {
+        if self.orphans() {
             return Ok(());
         }
         // Deleting the CRD deletes every binding. That is an uninstall, and no wish to lose access.
