@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import CLIENT_ID, consistently, eventually, inspect_azure, manifests, role
+from harness import CLIENT_ID, Activity, consistently, eventually, inspect_azure, manifests, role
 from harness.cli import documents, report
 from harness.manifests import BINDING
 from harness.tenant import DNS_ROLE
@@ -182,6 +182,20 @@ def test_a_plan_shows_what_would_be_found(tenant):
 
     changes = [(change["action"], change["kind"], change["id"]) for change in forecast["changes"]]
     assert changes == [("delete", "configMap", "forgotten")]
+
+
+@pytest.mark.parametrize("is_same_cloud", [True, False])
+def test_a_plan_searches_no_profile_that_needs_another_sign_in(tenant, is_same_cloud):
+    endpoints = {"authorityHost": tenant.azure.url, "resourceManager": tenant.azure.url}
+    if not is_same_cloud:
+        endpoints["resourceManagerAudience"] = "https://management.azure.com"
+    tenant.profile(resourceGroup=tenant.identity_group(), endpoints=endpoints).wait("Synced")
+    tenant.bind()
+    in_its_group = Activity(tenant.bed, f"{tenant.name}-ids")
+
+    report(tenant, "plan", "--delete", "-f", "-", stdin=documents(manifests.binding("app")))
+
+    assert bool(in_its_group.arm_calls(tenant.azure.owner_login["clientId"])) == is_same_cloud
 
 
 @pytest.mark.exclusive

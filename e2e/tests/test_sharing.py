@@ -135,6 +135,10 @@ def test_two_clusters_share_an_existing_identity(tenant, tenant_on, green, share
     assert inspect_azure.roles(green, shared["properties"]["principalId"]) == []
 
 
+def issuer_tag(binding):
+    return inspect_azure.identity(binding.bed, binding.identity_id)["tags"]["azbind-issuer"]
+
+
 def test_a_rebuilt_cluster_finds_its_identity_and_retires_the_old_issuer(tenant, tmp_path):
     dns, reader = role(DNS_ROLE, tenant.zone), role("Reader", tenant.group)
     with beds.private(tmp_path / "old", azure_of=tenant.bed) as old:
@@ -152,11 +156,17 @@ def test_a_rebuilt_cluster_finds_its_identity_and_retires_the_old_issuer(tenant,
     binding.sign_in().write_record(tenant.zone, "rebuilt")
     assert [c["issuer"] for c in binding.status["otherCredentials"]] == [old_issuer]
 
+    old_tag = issuer_tag(binding)
+
     profile.update(retiredIssuers=[old_issuer])
 
     eventually(lambda: inspect_azure.roles(tenant.bed, binding.principal_id) == [DNS_ROLE])
     eventually(lambda: not binding.status.get("otherCredentials"))
     refused(lambda: tenant.azure.exchange(client_id, old_token), "AADSTS700211")
+    ours = issuer_tag(tenant.bind("neighbour", dns, profile=tenant.name))
+    assert old_tag != ours
+    eventually(lambda: issuer_tag(binding) == ours)
+    tenant.binding("neighbour").delete()
     principal = binding.principal_id
     binding.delete()
     assert inspect_azure.identities_of(tenant.bed, tenant.name) == []

@@ -92,6 +92,66 @@ async fn a_search_reads_each_identity_once_until_we_write_to_it() {
 }
 
 #[tokio::test]
+async fn a_search_goes_on_past_a_refusal_but_not_past_an_outage() {
+    let sim = Sim::start().await;
+    let closed = sim.identity("closed").await.id;
+    let open = sim.identity("open").await.id;
+    let mut credential = credential("app");
+    credential.name = owner("app").credential_name(&credential.issuer, &credential.subject);
+    let found = Reply::Found(vec![(open.clone(), credential.clone())]);
+    let identity = open.clone();
+    sim.done(Call::PutCredential {
+        identity,
+        credential,
+    })
+    .await;
+    let search = |freshness| Call::FindCredentials {
+        among: vec![closed.clone(), open.clone()],
+        owner: owner("app"),
+        freshness,
+    };
+    let refuse = |status: u16, code: &str| {
+        sim.fault(json!({"fault": "error", "path": "/closed/", "status": status, "code": code}))
+    };
+
+    refuse(500, "InternalServerError").await;
+    sim.fails(search(AN_HOUR), FailureKind::Unavailable, "500")
+        .await;
+
+    // Only the want of a right is remembered.
+    for (status, code, asked_again) in [
+        (400, "InvalidSubscriptionId", vec![400]),
+        (403, "AuthorizationFailed", vec![]),
+    ] {
+        refuse(status, code).await;
+        assert_eq!(sim.ask(search(Freshness::NOW)).await, found);
+        assert_eq!(sim.statuses(sim.ask(search(AN_HOUR))).await, asked_again);
+    }
+}
+
+#[tokio::test]
+async fn a_search_for_claims_lists_a_scope_only_if_its_subscription_does_not_show_it() {
+    let sim = Sim::start().await;
+    let principal = sim.identity("app").await.principal_id;
+    let grant = assignment(&sim.group, READER, principal, "app");
+    sim.done(Call::PutAssignment(grant.clone())).await;
+    for (stops, requests) in [(false, 1), (true, 2)] {
+        let switches = json!({"unconfirmed": {"unfilteredListStopsAtScope": stops}});
+        sim.control("PATCH", "settings", switches).await;
+        let search = Call::FindClaims {
+            scopes: vec![sim.group.clone()],
+            owner: owner("app"),
+            freshness: Freshness::NOW,
+        };
+        let statuses = sim.statuses(async {
+            let found = sim.ask(search).await;
+            assert_eq!(found, Reply::Assignments(vec![grant.clone()]));
+        });
+        assert_eq!(statuses.await.len(), requests);
+    }
+}
+
+#[tokio::test]
 async fn cached_listings_follow_our_own_writes() {
     let sim = Sim::start().await;
     let lists = async || {

@@ -39,6 +39,12 @@ impl Pass {
         self.situation.binding.metadata.deletion_timestamp.is_some()
     }
 
+    /// Bindings take turns on the identities that their spec or status names as a pass begins.
+    fn has_turn_on(&self, identity: &str) -> bool {
+        let mut recorded = self.situation.binding.inventory().iter();
+        self.wish.names(self.who, identity) || recorded.any(|record| record.id == identity)
+    }
+
     fn may_grant(&self, identity: &str) -> bool {
         self.ban.allows(&self.wish)
             && self.wish.names(self.who, identity)
@@ -88,7 +94,13 @@ impl World {
                 );
                 Ok(())
             }
-            Call::DeleteCredential { .. } => self.judge_distrust(pass, &key),
+            Call::DeleteCredential { .. } => {
+                ensure!(
+                    parent(&key) != shared_identity() || pass.has_turn_on(parent(&key)),
+                    "a shared identity is changed out of turn"
+                );
+                self.judge_distrust(pass, &key)
+            }
             Call::PutAssignment(new) => self.judge_assignment(pass, &key, Some(new)),
             _ => self.judge_assignment(pass, &key, None),
         }
