@@ -7,6 +7,7 @@ from datetime import datetime
 
 from bed.handle import Bed
 from bed.util import Json
+from harness.waiting import consistently, eventually
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,17 @@ class Activity:
         self._audit_log = bed.state / "logs/audit.log"
         self._audit_offset = self._audit_log.stat().st_size
         self._arm_offset = len(bed.azure.requests())
+
+    @classmethod
+    def from_rest(cls, bed: Bed, about: str = "") -> "Activity":
+        """Starts with a second without writes. A condition shows before its pass has ended."""
+
+        def rests() -> Activity:
+            activity = cls(bed, about)
+            consistently(lambda: not (activity.arm_writes() or activity.kube_writes()), seconds=1)
+            return activity
+
+        return eventually(rests)
 
     def arm_calls(self, client_id: str | None = None) -> list[Json]:
         """Entries of the simulator's request log: the operator's, or those of `client_id`."""

@@ -137,6 +137,10 @@ class Tenant:
         """What the operator does from now on that names this tenant."""
         return Activity(self.bed, self.name)
 
+    def activity_from_rest(self) -> Activity:
+        """The same, from when it has stopped writing: for tests that expect no further write."""
+        return Activity.from_rest(self.bed, self.name)
+
     def fault(self, fault: str, **rule: Any) -> ExitStack:
         """Make the operator's ARM calls that name this tenant fail; see docs/simulator.md.
 

@@ -319,7 +319,7 @@ def test_a_failing_check_leaves_the_binding_ready_with_a_stable_message(tenant):
     with tenant.fault("error", status=503):
         binding.wait("Synced", False, reason="AzureUnavailable")
         eventually(lambda: binding.holds("WorkloadsCurrent"))
-        activity = tenant.activity()
+        activity = tenant.activity_from_rest()
         eventually(lambda: len(activity.arm_calls()) >= 2)
         assert (binding.holds(), binding.status["roleAssignments"]) == (True, roles)
         assert [w for w in activity.kube_writes() if w.resource != "events"] == []

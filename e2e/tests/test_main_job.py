@@ -141,7 +141,7 @@ def test_what_it_makes_is_marked_as_its_own(tenant):
 def test_a_settled_binding_is_checked_again_and_again_without_a_write(tenant):
     binding = tenant.bind(configMap={"name": "ids"}, identity={"name": tenant.name})
     binding.wait("WorkloadsCurrent")
-    activity = tenant.activity()
+    activity = tenant.activity_from_rest()
 
     eventually(lambda: activity.drift_checks() >= 3)
 

@@ -148,7 +148,7 @@ def test_a_workload_at_rest_causes_no_write(tenant):
     tenant.apply(manifests.deployment(guard=True))
     tenant.wait_for_pods(client_id=binding.client_id)
     binding.wait("WorkloadsCurrent")
-    activity = tenant.activity()
+    activity = tenant.activity_from_rest()
 
     tenant.kubectl("scale", "deployment/app", "--replicas=3")
     pods = uids(tenant.wait_for_pods(count=3))

@@ -94,12 +94,6 @@ def seconds_until_acquired(bed, since):
     return datetime.fromisoformat(lease(bed)["acquireTime"]).timestamp() - since
 
 
-def is_quiet(bed):
-    activity = Activity(bed)
-    consistently(lambda: not (activity.arm_writes() or activity.kube_writes()), seconds=1)
-    return True
-
-
 @pytest.fixture
 def cluster(private_bed):
     """A bed with a leader and a standby. It is private, since these tests mostly wait."""
@@ -138,11 +132,11 @@ def test_a_leader_paused_past_its_lease_writes_nothing(cluster, tenant_on):
     tenant = tenant_on(bed)
     binding = tenant.bind()
     # A write that has started may still land, so let the leader come to rest.
-    eventually(lambda: is_quiet(bed))
+    Activity.from_rest(bed)
 
     with first.paused():
         eventually(lambda: leads(second))
-        eventually(lambda: is_quiet(bed))
+        Activity.from_rest(bed)
         # With both paused, any write can only be the old leader's, which wakes to pending work.
         second.send(signal.SIGSTOP)
         holder = lease(bed)["holderIdentity"]
