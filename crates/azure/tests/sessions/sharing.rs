@@ -1,6 +1,9 @@
 //! What callers share: listings, role names and locations.
 
-use azbind_core::azure::{Call, Concern, FailureKind, Freshness, Reply};
+use azbind_core::{
+    arm::IdentityId,
+    azure::{Call, Concern, FailureKind, Freshness, Reply},
+};
 use futures::future::join_all;
 use serde_json::json;
 
@@ -61,6 +64,18 @@ async fn a_binding_gets_only_what_concerns_it() {
     assert_eq!(sim.ask(list).await, Reply::Assignments(expected));
 }
 
+/// Makes a credential as binding `app` would, and returns what a search for it must find.
+async fn leave_credential(sim: &Sim, identity: &IdentityId) -> Reply {
+    let mut credential = credential("app");
+    credential.name = owner("app").credential_name(&credential.issuer, &credential.subject);
+    sim.done(Call::PutCredential {
+        identity: identity.clone(),
+        credential: credential.clone(),
+    })
+    .await;
+    Reply::Found(vec![(identity.clone(), credential)])
+}
+
 #[tokio::test]
 async fn a_search_reads_each_identity_once_until_we_write_to_it() {
     let sim = Sim::start().await;
@@ -75,15 +90,7 @@ async fn a_search_reads_each_identity_once_until_we_write_to_it() {
     let crowd = join_all((0..50).map(|_| search("app")));
     assert_eq!(sim.statuses(crowd).await.len(), 2);
 
-    let mut credential = credential("app");
-    credential.name = owner("app").credential_name(&credential.issuer, &credential.subject);
-    let found = Reply::Found(vec![(lent.clone(), credential.clone())]);
-    let identity = lent.clone();
-    sim.done(Call::PutCredential {
-        identity,
-        credential,
-    })
-    .await;
+    let found = leave_credential(&sim, &lent).await;
     let statuses = sim.statuses(async {
         assert_eq!(search("app").await, found);
         assert_eq!(search("other").await, Reply::Found(Vec::new()));
@@ -96,15 +103,7 @@ async fn a_search_goes_on_past_a_refusal_but_not_past_an_outage() {
     let sim = Sim::start().await;
     let closed = sim.identity("closed").await.id;
     let open = sim.identity("open").await.id;
-    let mut credential = credential("app");
-    credential.name = owner("app").credential_name(&credential.issuer, &credential.subject);
-    let found = Reply::Found(vec![(open.clone(), credential.clone())]);
-    let identity = open.clone();
-    sim.done(Call::PutCredential {
-        identity,
-        credential,
-    })
-    .await;
+    let found = leave_credential(&sim, &open).await;
     let search = |freshness| Call::FindCredentials {
         among: vec![closed.clone(), open.clone()],
         owner: owner("app"),
