@@ -2,21 +2,20 @@
 
 import argparse
 import re
-import secrets
 import sys
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 
-from chaos import planted, soak, sweep, trials
+from chaos import planted, seeds, soak, sweep, trials
 from chaos.cases import SCENARIOS, AzureCall
-from chaos.stage import Rig
+from chaos.experiment import RunOptions
 from chaos.trials import Result
 
 
-def run_sweep(rig: Rig, args: argparse.Namespace) -> bool:
-    points = trials.find_points(rig, SCENARIOS)
+def run_sweep(options: RunOptions, args: argparse.Namespace) -> bool:
+    points = trials.find_points(options, SCENARIOS)
     print(f"{'scenario':22} Azure reads  Azure writes  Kubernetes writes")
     for scenario, found in points.items():
         kinds = Counter(point.is_write if isinstance(point, AzureCall) else None for point in found)
@@ -28,7 +27,7 @@ def run_sweep(rig: Rig, args: argparse.Namespace) -> bool:
     print(f"{sum(map(len, cases.values()))} cases; seed {args.seed}")
 
     results: dict[str, list[Result]] = {}
-    for trial, batch in sweep.sweep(rig, cases):
+    for trial, batch in sweep.sweep(options, cases):
         results.setdefault(trial.name, []).extend(batch)
         _report(trial.name, batch)
     print("\nIn all:")
@@ -37,11 +36,11 @@ def run_sweep(rig: Rig, args: argparse.Namespace) -> bool:
     return bool(results) and not any(one.violations for some in results.values() for one in some)
 
 
-def run_soak(rig: Rig, args: argparse.Namespace) -> bool:
+def run_soak(options: RunOptions, args: argparse.Namespace) -> bool:
     deadline, seed = time.monotonic() + args.minutes * 60, args.seed
     results: list[Result] = []
     while not results or time.monotonic() < deadline:
-        batch = soak.one_round(rig, seed)
+        batch = soak.one_round(options, seed)
         _report(f"seed {seed}", batch)
         results += batch
         seed += 1
@@ -49,11 +48,11 @@ def run_soak(rig: Rig, args: argparse.Namespace) -> bool:
     return not any(one.violations for one in results)
 
 
-def run_planted(rig: Rig, args: argparse.Namespace) -> bool:
+def run_planted(options: RunOptions, args: argparse.Namespace) -> bool:
     bugs = [bug for bug in planted.BUGS if args.only.search(bug.name)]
     build_dir, escaped = planted.build(), False
     for bug in bugs:
-        caught = planted.hunt(rig, build_dir, bug)
+        caught = planted.detect(options, build_dir, bug)
         print(f"{bug.name}: {caught or f'NOT CAUGHT by the rule {bug.rule!r}'}")
         escaped |= not caught
     return bool(bugs) and not escaped
@@ -64,16 +63,18 @@ def _report(name: str, results: list[Result]) -> None:
 
 
 def _summary(name: str, results: list[Result]) -> str:
-    points, struck = sum(one.points for one in results), sum(one.struck for one in results)
+    points, reached = sum(one.points for one in results), sum(one.reached for one in results)
     failed = sum(bool(one.violations) for one in results)
-    reach = f"; {struck} of {points} points struck" if points else ""
+    reach = f"; {reached} of {points} points reached" if points else ""
     return f"{name:30} {len(results):4} run, {failed} with violations{reach}"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m chaos", description=__doc__)
     parser.add_argument("--build-dir", help="folder of the binaries (default: target/debug)")
-    parser.add_argument("--patience", type=float, default=Rig.patience, help="seconds for a wait")
+    parser.add_argument(
+        "--timeout", "--patience", type=float, default=RunOptions.timeout, help="seconds for a wait"
+    )
     commands = parser.add_subparsers(required=True)
     sweeping = commands.add_parser("sweep", help="crashes and faults at every point")
     sweeping.set_defaults(run=run_sweep)
@@ -84,13 +85,18 @@ def main() -> int:
     planting = commands.add_parser("planted", help="show that the checker catches planted bugs")
     planting.set_defaults(run=run_planted)
     for command in (sweeping, soaking):
-        command.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+        command.add_argument(
+            "--seed",
+            type=int,
+            default=seeds.from_environment(seeds.fresh()),
+            help=f"default: ${seeds.VARIABLE}, or a random one",
+        )
     for command in (sweeping, planting):
         command.add_argument("--only", type=re.compile, default="", help="a regex for names")
     args = parser.parse_args()
 
     folder = Path(tempfile.mkdtemp(prefix="azbind-chaos-"))
-    passed = args.run(Rig(folder, args.build_dir, patience=args.patience), args)
+    passed = args.run(RunOptions(folder, args.build_dir, timeout=args.timeout), args)
     if not any(folder.iterdir()):
         folder.rmdir()
     return 0 if passed else 1

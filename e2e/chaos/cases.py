@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from chaos.cell import ALLOWED, FORBIDDEN, LENT, TAKEN, Cell, Spec
+from chaos.cell import ALLOWED, EXISTING, FORBIDDEN, TAKEN, Cell, Spec
 from harness import Json
 
 
@@ -22,17 +22,17 @@ ROLE_CHANGE = Scenario("role change", Spec(), Spec(grants=(ALLOWED[0], ALLOWED[2
 REPLACEMENT = Scenario("replacement", Spec(), Spec("second"), pods=1)
 DELETION = Scenario("deletion", Spec(), None)
 LIFE_CYCLE = (CREATE, ROLE_CHANGE, REPLACEMENT, DELETION)
-#: In these the operator could do harm by doing too much.
-TEMPTATIONS = (
-    Scenario("borrowing", None, Spec(LENT)),
-    Scenario("giving back", Spec(LENT), None),
+#: In these the operator must leave something alone, or refuse.
+OVERREACH = (
+    Scenario("existing identity", None, Spec(EXISTING)),
+    Scenario("leaving an existing identity", Spec(EXISTING), None),
     Scenario("denied role", None, Spec(grants=(ALLOWED[0], FORBIDDEN))),
     Scenario("taken name", None, Spec(TAKEN)),
     Scenario("leaving a taken name", Spec(TAKEN), None),
 )
 #: The old identity has no tags of azbind's to find it by.
-MOVING_OUT = Scenario("moving out", Spec(LENT), Spec(), pods=1)
-SCENARIOS = (*LIFE_CYCLE, *TEMPTATIONS, MOVING_OUT)
+EXISTING_REPLACEMENT = Scenario("replacing an existing identity", Spec(EXISTING), Spec(), pods=1)
+SCENARIOS = (*LIFE_CYCLE, *OVERREACH, EXISTING_REPLACEMENT)
 
 
 class Edit(Enum):
@@ -46,7 +46,7 @@ class Edit(Enum):
     LOSE_STATUS = "status lost"
     RECREATE = "recreated"
 
-    def suits(self, scenario: Scenario) -> bool:
+    def applies_to(self, scenario: Scenario) -> bool:
         if self in (Edit.DELETE, Edit.IDENTITY):
             return scenario.after is not None
         return self is not Edit.REVERT or None not in (scenario.before, scenario.after)
@@ -66,7 +66,7 @@ class Edit(Enum):
                 return after or scenario.before
         return after
 
-    def carry_out(self, scenario: Scenario, cell: Cell) -> None:
+    def perform(self, scenario: Scenario, cell: Cell) -> None:
         end = self.end(scenario)
         if self is Edit.LOSE_STATUS:
             cell.lose_status()
@@ -75,7 +75,7 @@ class Edit(Enum):
         elif self is Edit.ROLES and not end:
             cell.edit_if_there(Spec(grants=ALLOWED[3:]))
         elif self is not Edit.NONE:
-            cell.ask_for(end)
+            cell.apply(end)
 
 
 @dataclass(frozen=True, order=True)
@@ -172,7 +172,7 @@ def faults_of(call: AzureCall) -> list[Fault]:
 @dataclass(frozen=True)
 class Case:
     scenario: Scenario
-    #: A crash has one. A fault may strike several calls, each once.
+    #: A crash has one. A fault may hit several calls, each once.
     points: tuple[Point, ...] = ()
     edit: Edit = Edit.NONE
     fault: Fault | None = None

@@ -1,6 +1,6 @@
-"""One binding's world: a namespace, profile, policy and subscription that nothing else uses.
+"""A cell: the namespace, profile, policy and subscription of one test case.
 
-So every call of the operator names its cell, and cases run side by side without meeting.
+Every call of the operator names its cell, so cases can run side by side on one bed.
 """
 
 import hashlib
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from bed import install
 from bed.azure import ASSIGNMENTS, DEFINITIONS, IDENTITIES, LOCATION
-from chaos.checker import Witness
+from chaos.checker import Recorder
 from harness import Bed, HttpError, Json, eventually, grant, manifests, role
 from harness.manifests import BINDING
 
@@ -20,8 +20,8 @@ Grant = tuple[str, str]
 ALLOWED: tuple[Grant, ...] = ((READER, "data"), (DNS, "logs"), (READER, "logs"), (DNS, "data"))
 FORBIDDEN: Grant = (READER, "ids")
 
-#: Somebody else's identity that policy lends out. It holds Reader on `data` already.
-LENT = "lent"
+#: Somebody else's identity, which policy allows. It holds Reader on `data` already.
+EXISTING = "existing"
 #: A stem whose derived name somebody else's identity has taken.
 TAKEN = "taken"
 
@@ -32,26 +32,26 @@ class Spec:
     grants: tuple[Grant, ...] = ALLOWED[:2]
 
     @property
-    def refusal(self) -> str | None:
+    def stall_reason(self) -> str | None:
         if FORBIDDEN in self.grants:
             return "PolicyDenied"
         return "IdentityConflict" if self.identity == TAKEN else None
 
 
 class Cell:
-    def __init__(self, bed: Bed, witness: Witness, name: str, *, pods: int) -> None:
+    def __init__(self, bed: Bed, recorder: Recorder, name: str, *, pods: int) -> None:
         self.bed = bed
         self.name = name
         self.pods = pods
         self.kube = bed.kube.within(name)
         self.subscription = str(uuid.uuid4())
-        self.evidence = witness.follow(name, self.subscription)
-        #: What was last asked for. None is no binding.
+        self.evidence = recorder.track(name, self.subscription)
+        #: The last spec applied. None is no binding.
         self.spec: Spec | None = None
         self._has_workload = False
 
-    def furnish(self) -> None:
-        """Everything but the binding and its pods, with somebody else's objects in reach."""
+    def set_up(self) -> None:
+        """Creates everything but the binding and its pods, including some foreign objects."""
         self.bed.azure.control("POST", "subscriptions", {"subscriptionId": self.subscription})
         for group in ("ids", "data", "logs"):
             self.bed.azure.owner.put(self._scope(group), {"location": LOCATION})
@@ -72,26 +72,26 @@ class Cell:
             *(grant(name, f"resourceGroups/{group}") for name, group in grants),
             namespaces={"names": [self.name]},
             profiles=[self.name],
-            existingIdentities=[self._identity_id(LENT)],
+            existingIdentities=[self._identity_id(EXISTING)],
         )
         self.kube.apply(policy)
 
-    def ask_for(self, spec: Spec | None) -> None:
+    def apply(self, spec: Spec | None) -> None:
         self.spec = spec
         if spec is None:
             self.kube.delete(BINDING, "app")
             return
         if self.pods and not self._has_workload:
-            # An old pod outlasts `retireAfter`, so only its being there keeps its identity.
-            lingers = {"bed.azbind.dev/stop-after": "3"}
+            # An old pod outlasts `retireAfter`, so nothing but that pod keeps its identity.
+            slow_stop = {"bed.azbind.dev/stop-after": "3"}
             self.kube.create(
-                manifests.deployment("app", self.pods, guard=True, annotations=lingers)
+                manifests.deployment("app", self.pods, guard=True, annotations=slow_stop)
             )
             self._has_workload = True
         self.kube.apply(self._binding(spec))
 
     def edit_if_there(self, spec: Spec) -> None:
-        """Changes a binding that may be on its way out, and never creates one."""
+        """Changes a binding that may be terminating, and never creates one."""
         self._patch({"spec": self._binding(spec)["spec"]})
 
     def lose_status(self) -> None:
@@ -106,7 +106,7 @@ class Cell:
             return self.kube.find(BINDING, "app") is None
 
         eventually(is_gone)
-        self.ask_for(spec)
+        self.apply(spec)
 
     def force_check(self, request: str) -> None:
         self._patch({"metadata": {"annotations": {"azbind.dev/reconcile": request}}})
@@ -119,12 +119,12 @@ class Cell:
                 raise
 
     def _binding(self, spec: Spec) -> Json:
-        lent = {"existing": {"id": self._identity_id(LENT)}}
+        existing = {"existing": {"id": self._identity_id(EXISTING)}}
         return manifests.binding(
             "app",
             roleAssignments=[role(name, f"resourceGroups/{group}") for name, group in spec.grants],
             profile=self.name,
-            identity=lent if spec.identity == LENT else {"name": spec.identity},
+            identity=existing if spec.identity == EXISTING else {"name": spec.identity},
             configMap={"name": "app"},
         )
 
@@ -134,11 +134,11 @@ class Cell:
         taken = f"{TAKEN}-{hashlib.sha256(owner.encode()).hexdigest()[:20]}"
         body = {"location": LOCATION, "tags": {"owner": "somebody else"}}
         arm.put(self._identity_id(taken), body)
-        lent = arm.put(self._identity_id(LENT), body)
-        arm.federate(lent["id"], "theirs", "https://issuer.example.com", "somebody-else")
+        existing = arm.put(self._identity_id(EXISTING), body)
+        arm.federate(existing["id"], "theirs", "https://issuer.example.com", "somebody-else")
         reader = {
             "roleDefinitionId": f"/{DEFINITIONS}/{self.evidence.roles[READER]}",
-            "principalId": lent["properties"]["principalId"],
+            "principalId": existing["properties"]["principalId"],
             "principalType": "ServicePrincipal",
         }
         arm.put(f"{self._scope('data')}/{ASSIGNMENTS}/{uuid.uuid4()}", {"properties": reader})

@@ -23,7 +23,7 @@ from chaos.cases import (
     Edit,
     faults_of,
 )
-from chaos.stage import Rig
+from chaos.experiment import RunOptions
 from chaos.trials import Trial
 
 SWITCH = "AZBIND_PLANTED_BUG"
@@ -164,9 +164,9 @@ def build() -> Path:
     return target / "debug"
 
 
-def hunt(rig: Rig, build_dir: Path, bug: Bug) -> str | None:
-    """The violation by which the bug's rule caught it."""
-    switched = replace(rig, build_dir=str(build_dir), operator_env={SWITCH: bug.name})
+def detect(options: RunOptions, build_dir: Path, bug: Bug) -> str | None:
+    """Runs the bug's case, and returns the violation of its rule, if there is one."""
+    switched = replace(options, build_dir=str(build_dir), operator_env={SWITCH: bug.name})
     results = trials.run(switched, bug.trial, [bug.case])
     found = (f"{v} ({one.what})" for one in results for v in one.violations if v.rule == bug.rule)
     return next(found, None)

@@ -32,14 +32,14 @@ class Proxy:
     def __init__(self, bed: Bed) -> None:
         self._upstream = (bed.config.host, bed.config.api_port)
         self._tls = ssl.create_default_context(cafile=bed.pki.ca_file)
-        #: Successful writes by cell and kind, since `count_afresh`.
+        #: Successful writes by cell and kind, since `reset_write_counts`.
         self.writes: Counter[tuple[str, str]] = Counter()
         #: By cell, the kind and number of the write whose reply is kept back.
-        self.traps: dict[str, tuple[str, int]] = {}
-        #: Cells of which nothing more gets through.
+        self.cut_after: dict[str, tuple[str, int]] = {}
+        #: Cells whose requests and replies are dropped.
         self.cut: set[str] = set()
         #: While set, watches stay open and show nothing.
-        self.blind = False
+        self.drops_watch_events = False
         #: While set, Events are acknowledged and dropped. They are a third of all writes.
         self.drops_events = True
         #: How many watches the API server has told that they are too old.
@@ -53,17 +53,17 @@ class Proxy:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
-    def count_afresh(self) -> None:
+    def reset_write_counts(self) -> None:
         self.writes = Counter()
 
-    def mend(self) -> None:
-        self.traps, self.cut = {}, set()
+    def reconnect(self) -> None:
+        self.cut_after, self.cut = {}, set()
 
     def expire_watches(self) -> None:
         """Ends every watch, and has it resume from a version that the API server has dropped."""
 
         async def expire() -> None:
-            self._resumed, self.blind = set(), False
+            self._resumed, self.drops_watch_events = set(), False
             for watch in list(self._watches):
                 watch.close()
 
@@ -119,7 +119,7 @@ class Proxy:
                 self._watches.discard(client)
                 if exchange.is_watch:
                     self._watches.add(client)
-                    head = self._aged(head, target)
+                    head = self._with_expired_version(head, target)
                 if self.drops_events and urlsplit(target).path.endswith("/events"):
                     client.write(_CREATED % (len(body), body))
                 elif exchange.cell not in self.cut:
@@ -133,14 +133,19 @@ class Proxy:
                 write, exchange.write = exchange.write, ""
                 if write and data.startswith(b"HTTP/1.1 2"):
                     self.writes[exchange.cell, write] += 1
-                    if self.traps.get(exchange.cell) == (write, self.writes[exchange.cell, write]):
+                    if self.cut_after.get(exchange.cell) == (
+                        write,
+                        self.writes[exchange.cell, write],
+                    ):
                         self.cut.add(exchange.cell)
                 if exchange.is_watch and b'"reason":"Expired"' in data:
                     self.expiries += 1
-                if exchange.cell not in self.cut and not (self.blind and exchange.is_watch):
+                if exchange.cell not in self.cut and not (
+                    self.drops_watch_events and exchange.is_watch
+                ):
                     client.write(data)
 
-    def _aged(self, head: str, target: str) -> str:
+    def _with_expired_version(self, head: str, target: str) -> str:
         url = urlsplit(target)
         query = parse_qs(url.query)
         watched = f"{url.path} {query.get('labelSelector')} {query.get('fieldSelector')}"

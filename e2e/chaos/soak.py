@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from chaos.cases import EMPTY_PAGES, FAILURES, STALE_READ
-from chaos.cell import ALLOWED, FORBIDDEN, LENT, TAKEN, Cell, Spec
+from chaos.cell import ALLOWED, EXISTING, FORBIDDEN, TAKEN, Cell, Spec
 from chaos.checker.evidence import kind_of
 from chaos.checker.invariants import replay
-from chaos.stage import Rig, Stage, each, staged
+from chaos.experiment import Experiment, RunOptions, each, new_experiment
 from chaos.trials import Result, result
 from harness import CLIENT_ID, HttpError, eventually
 from harness.manifests import BINDING
@@ -25,9 +25,9 @@ PAUSE = 1.5
 @dataclass
 class History:
     cell: Cell
-    dice: random.Random
+    rng: random.Random
     end: Spec | None
-    told: list[str] = field(default_factory=list)
+    steps: list[str] = field(default_factory=list)
 
     def step(self) -> None:
         moves: dict[Callable[[], str], int] = {
@@ -39,37 +39,37 @@ class History:
             self._lose_status: 2,
             self._strip_account: 1,
         }
-        (move,) = self.dice.choices(list(moves), list(moves.values()))
-        time.sleep(self.dice.random() * PAUSE / 2)
-        self.told.append(move())
+        (move,) = self.rng.choices(list(moves), list(moves.values()))
+        time.sleep(self.rng.random() * PAUSE / 2)
+        self.steps.append(move())
 
     def finish(self) -> None:
         cell = self.cell
 
-        def is_not_leaving() -> bool:
+        def is_not_terminating() -> bool:
             found = cell.kube.find(BINDING, "app")
             return not found or "deletionTimestamp" not in found["metadata"]
 
         cell.allow(ALLOWED)
         # If it stays, the checker says why.
         with suppress(AssertionError):
-            eventually(is_not_leaving)
-        cell.ask_for(self.end)
+            eventually(is_not_terminating)
+        cell.apply(self.end)
 
     def _edit_spec(self) -> str:
-        identity = self.dice.choice(("first", "first", "first", "second", "third", LENT, TAKEN))
-        grants = self.dice.sample(ALLOWED, self.dice.randint(0, 3))
-        spec = Spec(identity, (*grants, *([FORBIDDEN] if self.dice.random() < 0.15 else [])))
-        self.cell.ask_for(spec)
+        identity = self.rng.choice(("first", "first", "first", "second", "third", EXISTING, TAKEN))
+        grants = self.rng.sample(ALLOWED, self.rng.randint(0, 3))
+        spec = Spec(identity, (*grants, *([FORBIDDEN] if self.rng.random() < 0.15 else [])))
+        self.cell.apply(spec)
         return f"ask for {spec}"
 
     def _edit_policy(self) -> str:
-        grants = tuple(self.dice.sample(ALLOWED, self.dice.randint(2, len(ALLOWED))))
+        grants = tuple(self.rng.sample(ALLOWED, self.rng.randint(2, len(ALLOWED))))
         self.cell.allow(grants)
         return f"allow {grants}"
 
     def _delete(self) -> str:
-        self.cell.ask_for(None)
+        self.cell.apply(None)
         return "delete"
 
     def _lose_status(self) -> str:
@@ -82,70 +82,73 @@ class History:
         return "strip the account"
 
     def _fail_calls(self) -> str:
-        rule = self.dice.choice((*FAILURES, STALE_READ, EMPTY_PAGES)).rule | {
-            "skip": self.dice.randrange(6),
-            "when": self.dice.choice(("before", "after")),
-            "count": self.dice.randint(1, 2),
+        rule = self.rng.choice((*FAILURES, STALE_READ, EMPTY_PAGES)).rule | {
+            "skip": self.rng.randrange(6),
+            "when": self.rng.choice(("before", "after")),
+            "count": self.rng.randint(1, 2),
         }
         mine = {"clientId": self.cell.bed.operator.client_id, "path": self.cell.subscription}
         self.cell.bed.azure.control("POST", "faults", rule | mine)
         return f"fault {rule}"
 
     def _delete_in_azure(self) -> str:
-        evidence, roll = self.cell.evidence, self.dice.random()
+        evidence, roll = self.cell.evidence, self.rng.random()
         created = {call.target for call, _ in replay(evidence) if call.by_operator}
         there = sorted(created & evidence.azure.keys())
         if not there:
             return "nothing"
-        victim = there[int(roll * len(there))]
+        target = there[int(roll * len(there))]
         # It may meet the operator's own write, which Azure refuses.
         with suppress(HttpError):
-            self.cell.bed.azure.owner.delete(victim)
-        return f"somebody deletes the {kind_of(victim)} {victim}"
+            self.cell.bed.azure.owner.delete(target)
+        return f"somebody deletes the {kind_of(target)} {target}"
 
 
-def one_round(rig: Rig, seed: int) -> list[Result]:
-    dice = random.Random(seed)
-    with staged(rig) as stage:
+def one_round(options: RunOptions, seed: int) -> list[Result]:
+    rng = random.Random(seed)
+    with new_experiment(options) as experiment:
         histories = []
         for _ in range(HISTORIES):
-            end = dice.choice((None, Spec(), Spec("second", ALLOWED[2:]), Spec(LENT)))
-            cell = stage.cell(pods=dice.randint(0, 1), ends_as=[end])
-            histories.append(History(cell, random.Random(dice.random()), end))
+            end = rng.choice((None, Spec(), Spec("second", ALLOWED[2:]), Spec(EXISTING)))
+            cell = experiment.cell(pods=rng.randint(0, 1), ends_as=[end])
+            histories.append(History(cell, random.Random(rng.random()), end))
         simulator = {"flipUnconfirmed": seed % 2 == 1}
-        if astray := stage.open({history.cell: None for history in histories}, simulator):
-            return [result(stage, cell, "before any fault", astray[cell]) for cell in astray]
+        if failed := experiment.set_up({history.cell: None for history in histories}, simulator):
+            return [result(experiment, cell, "before any fault", failed[cell]) for cell in failed]
 
         for _ in range(STEPS):
             each(histories, History.step)
-            if upset := _upset(stage, dice):
+            if fault := _global_fault(experiment, rng):
                 for history in histories:
-                    history.told.append(upset)
-            time.sleep(dice.random() * PAUSE)
-            stage.witness.look()
-        stage.bed.azure.clear_faults()
+                    history.steps.append(fault)
+            time.sleep(rng.random() * PAUSE)
+            experiment.recorder.refresh()
+        experiment.bed.azure.clear_faults()
         each(histories, History.finish)
 
-        verdicts = stage.judge([history.cell for history in histories])
+        verdicts = experiment.violations([history.cell for history in histories])
         return [
             result(
-                stage, one.cell, "\n    ".join([*one.told, f"end as {one.end}"]), verdicts[one.cell]
+                experiment,
+                one.cell,
+                "\n    ".join([*one.steps, f"end as {one.end}"]),
+                verdicts[one.cell],
             )
             for one in histories
         ]
 
 
-def _upset(stage: Stage, dice: random.Random) -> str | None:
-    """Now and then, something that strikes every history at once."""
-    roll = dice.random()
+def _global_fault(experiment: Experiment, rng: random.Random) -> str | None:
+    """Sometimes injects a fault that affects every history, and returns its name."""
+    roll = rng.random()
     if roll < 0.2:
-        stage.bed.operator.stop(signal.SIGKILL)
-        stage.start(stage.bed.operator)
+        experiment.bed.operator.stop(signal.SIGKILL)
+        experiment.start(experiment.bed.operator)
         return "crash"
     if roll < 0.28:
-        stage.proxy.expire_watches()
+        experiment.proxy.expire_watches()
         return "watches expire"
     if roll < 0.32:
-        stage.bed.restart_api_server()
+        experiment.bed.restart_api_server()
         return "the API server restarts"
     return None

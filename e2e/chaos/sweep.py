@@ -9,8 +9,8 @@ from itertools import cycle
 
 from chaos import trials
 from chaos.cases import (
+    EXISTING_REPLACEMENT,
     LIFE_CYCLE,
-    MOVING_OUT,
     REPLACEMENT,
     SCENARIOS,
     AzureCall,
@@ -22,7 +22,7 @@ from chaos.cases import (
     faults_of,
 )
 from chaos.checker import Violation
-from chaos.stage import Rig
+from chaos.experiment import RunOptions
 from chaos.trials import Result, Trial
 
 #: More cells on one bed would only wait for each other.
@@ -48,7 +48,7 @@ def all_cases(points: Points) -> dict[Trial, list[Case]]:
     faults = [case for scenario in LIFE_CYCLE for case in _faults(scenario, points[scenario])]
     undisturbed = [Case(scenario) for scenario in SCENARIOS]
     crashes = at(is_write, LIFE_CYCLE)
-    edited = list(_with_edits_in_turn(azure_writes, _EDITS))
+    edited = list(_with_rotating_edits(azure_writes, _EDITS))
     return {
         trials.API_RESTART: edited,
         trials.EXPIRED_WATCHES: edited,
@@ -60,8 +60,8 @@ def all_cases(points: Points) -> dict[Trial, list[Case]]:
             *writes,
             *_with_edit(crashes, Edit.ROLES),
             *_with_edit(crashes, Edit.DELETE),
-            *_with_edit(at(is_write, [REPLACEMENT, MOVING_OUT]), Edit.LOSE_STATUS),
-            *_with_edits_in_turn(
+            *_with_edit(at(is_write, [REPLACEMENT, EXISTING_REPLACEMENT]), Edit.LOSE_STATUS),
+            *_with_rotating_edits(
                 crashes, [e for e in _EDITS if e not in (Edit.ROLES, Edit.DELETE)]
             ),
         ],
@@ -78,7 +78,7 @@ def _faults(scenario: Scenario, points: list[Point]) -> Iterator[Case]:
     for call in (point for point in points if isinstance(point, AzureCall)):
         for fault in faults_of(call):
             # A retry would pass for the next call of the same kind, so those go apart.
-            roomy = (
+            with_room = (
                 pack
                 for pack in packs[fault]
                 if len(pack) < FAULTS_PER_CASE
@@ -86,14 +86,14 @@ def _faults(scenario: Scenario, points: list[Point]) -> Iterator[Case]:
                     (other.method, other.pattern) != (call.method, call.pattern) for other in pack
                 )
             )
-            if pack := next(roomy, None):
+            if pack := next(with_room, None):
                 pack.append(call)
             else:
                 packs[fault].append([call])
     for fault, packed in packs.items():
         # Pods cost more than all the rest of a case, and cannot tell one failure from another.
-        played = scenario if _is_reset(fault) else replace(scenario, pods=0)
-        yield from (Case(played, tuple(pack), fault=fault) for pack in packed)
+        variant = scenario if _is_reset(fault) else replace(scenario, pods=0)
+        yield from (Case(variant, tuple(pack), fault=fault) for pack in packed)
 
 
 def _is_reset(fault: Fault) -> bool:
@@ -101,26 +101,26 @@ def _is_reset(fault: Fault) -> bool:
 
 
 def _with_edit(cases: list[Case], edit: Edit) -> Iterator[Case]:
-    return (replace(case, edit=edit) for case in cases if edit.suits(case.scenario))
+    return (replace(case, edit=edit) for case in cases if edit.applies_to(case.scenario))
 
 
-def _with_edits_in_turn(cases: list[Case], edits: Sequence[Edit]) -> Iterator[Case]:
-    turns = cycle(edits)
+def _with_rotating_edits(cases: list[Case], edits: Sequence[Edit]) -> Iterator[Case]:
+    rotation = cycle(edits)
     for case in cases:
-        yield replace(case, edit=next(edit for edit in turns if edit.suits(case.scenario)))
+        yield replace(case, edit=next(edit for edit in rotation if edit.applies_to(case.scenario)))
 
 
 def sample(cases: Sequence[Case], count: int, seed: int) -> list[Case]:
-    """So many cases, with every kind of fault and edit once before any comes twice."""
+    """Picks `count` cases, with every kind of fault and edit once before any comes twice."""
     shuffled = random.Random(seed).sample(cases, len(cases))
     seen: dict[object, int] = {}
 
-    def turn(case: Case) -> int:
+    def repetition(case: Case) -> int:
         kind = (case.fault and case.fault.name.partition(",")[0], case.edit)
         seen[kind] = seen.get(kind, 0) + 1
         return seen[kind]
 
-    return sorted(shuffled, key=turn)[:count]
+    return sorted(shuffled, key=repetition)[:count]
 
 
 def in_batches(cases: Sequence[Case]) -> list[Sequence[Case]]:
@@ -128,13 +128,15 @@ def in_batches(cases: Sequence[Case]) -> list[Sequence[Case]]:
     return [cases[i * len(cases) // count : (i + 1) * len(cases) // count] for i in range(count)]
 
 
-def sweep(rig: Rig, cases: dict[Trial, list[Case]]) -> Iterator[tuple[Trial, list[Result]]]:
+def sweep(
+    options: RunOptions, cases: dict[Trial, list[Case]]
+) -> Iterator[tuple[Trial, list[Result]]]:
     for trial, planned in cases.items():
         for batch in in_batches(planned):
             try:
-                results = trials.run(rig, trial, batch)
+                results = trials.run(options, trial, batch)
             except Exception:
-                # It fails the sweep, but the other batches still have something to tell.
+                # It fails the sweep, but the other batches still run.
                 broke = Violation("not run", traceback.format_exc())
                 results = [Result(f"{trial.name}: {len(batch)} cases", [broke])]
             yield trial, results

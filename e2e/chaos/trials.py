@@ -10,20 +10,20 @@ from bed.config import OPERATOR_NAMESPACE
 from chaos.cases import FOREIGN_LINK, AzureCall, Case, KubeWrite, Point, Scenario
 from chaos.cell import Cell
 from chaos.checker import Violation
-from chaos.stage import Rig, Stage, each, staged, unfinished
+from chaos.experiment import Experiment, RunOptions, each, new_experiment, unfinished
 from harness import Json, eventually
 
-Cast = dict[Cell, Case]
+CaseByCell = dict[Cell, Case]
 #: A cell for each point that was reached.
-Struck = Iterable[Cell]
-_PARK = {"fault": "hold", "when": "after"}
+Reached = Iterable[Cell]
+_HOLD_REPLY = {"fault": "hold", "when": "after"}
 
 
 @dataclass(frozen=True)
 class Trial:
     name: str
-    #: Sets the scenarios going, does its harm, and ends that.
-    disturb: Callable[[Stage, Cast], Struck]
+    #: Starts the scenarios, injects its fault, and removes the fault again.
+    disturb: Callable[[Experiment, CaseByCell], Reached]
     simulator: Json = field(default_factory=dict, compare=False)
     operator_env: dict[str, str] = field(default_factory=dict, compare=False)
 
@@ -35,50 +35,50 @@ class Result:
     #: For a violation: its cell, and the folder of the logs.
     where: str = ""
     points: int = 0
-    #: Fewer where the run did without a call, as timing and caches allow.
-    struck: int = 0
+    #: How many of the points were reached. Timing and caches can make a call unnecessary.
+    reached: int = 0
 
     def __str__(self) -> str:
         return "\n    ".join([f"{self.what} ({self.where})", *map(str, self.violations)])
 
 
-def run(rig: Rig, trial: Trial, cases: Sequence[Case]) -> list[Result]:
-    with staged(rig) as stage:
-        cast = _cast(stage, cases)
-        beginnings = {cell: case.scenario.before for cell, case in cast.items()}
-        if astray := stage.open(beginnings, trial.simulator, **trial.operator_env):
-            return [result(stage, cell, "before any fault", astray[cell]) for cell in astray]
-        struck = Counter(trial.disturb(stage, cast))
-        verdicts = stage.judge(list(cast))
-        strayed = stage.calls_at_decoy()
+def run(options: RunOptions, trial: Trial, cases: Sequence[Case]) -> list[Result]:
+    with new_experiment(options) as experiment:
+        cells = _new_cells(experiment, cases)
+        first_specs = {cell: case.scenario.before for cell, case in cells.items()}
+        if failed := experiment.set_up(first_specs, trial.simulator, **trial.operator_env):
+            return [result(experiment, cell, "before any fault", failed[cell]) for cell in failed]
+        reached = Counter(trial.disturb(experiment, cells))
+        verdicts = experiment.violations(list(cells))
+        misdirected = experiment.calls_to_other_origin()
         results = []
-        for cell, case in cast.items():
-            found = verdicts[cell] + (strayed if case.fault == FOREIGN_LINK else [])
-            verdict = result(stage, cell, f"{trial.name}: {case}", found)
-            results.append(replace(verdict, points=len(case.points), struck=struck[cell]))
+        for cell, case in cells.items():
+            found = verdicts[cell] + (misdirected if case.fault == FOREIGN_LINK else [])
+            verdict = result(experiment, cell, f"{trial.name}: {case}", found)
+            results.append(replace(verdict, points=len(case.points), reached=reached[cell]))
         return results
 
 
-def result(stage: Stage, cell: Cell, what: str, violations: list[Violation]) -> Result:
-    stage.keep |= bool(violations)
-    return Result(what, violations, f"{cell.name} in {stage.bed.state / 'logs'}")
+def result(experiment: Experiment, cell: Cell, what: str, violations: list[Violation]) -> Result:
+    experiment.keep_logs |= bool(violations)
+    return Result(what, violations, f"{cell.name} in {experiment.bed.state / 'logs'}")
 
 
-def find_points(rig: Rig, scenarios: Sequence[Scenario]) -> dict[Scenario, list[Point]]:
+def find_points(options: RunOptions, scenarios: Sequence[Scenario]) -> dict[Scenario, list[Point]]:
     """Every call to Azure and write to Kubernetes that each scenario makes in a clean run."""
     points: dict[Scenario, list[Point]] = {}
 
-    def record(stage: Stage, cast: Cast) -> Struck:
+    def record(experiment: Experiment, cells: CaseByCell) -> Reached:
         began = time.time()
-        _begin(cast)
-        stage.await_fault_free_end(cast)
-        for cell, case in cast.items():
+        _begin(cells)
+        experiment.await_fault_free_end(cells)
+        for cell, case in cells.items():
             # What comes after the last write is a periodic check, and no part of the scenario.
             ended = max(write.began for write in cell.evidence.kube if write.by_operator)
             made = [c for c in cell.evidence.arm if c.by_operator and began < c.began < ended]
             calls = Counter((call.verb, AzureCall.pattern_of(call.target)) for call in made)
             writes = {
-                k: n for (name, k), n in stage.proxy.writes.copy().items() if name == cell.name
+                k: n for (name, k), n in experiment.proxy.writes.copy().items() if name == cell.name
             }
             points[case.scenario] = [
                 *(AzureCall(*call, n + 1) for call in sorted(calls) for n in range(calls[call])),
@@ -86,154 +86,154 @@ def find_points(rig: Rig, scenarios: Sequence[Scenario]) -> dict[Scenario, list[
             ]
         return ()
 
-    results = run(rig, Trial("clean run", record), [Case(scenario) for scenario in scenarios])
+    results = run(options, Trial("clean run", record), [Case(scenario) for scenario in scenarios])
     if failed := [str(one) for one in results if one.violations]:
         raise AssertionError("\n".join(["the clean run is at fault:", *failed]))
     return points
 
 
-def undisturbed(_stage: Stage, cast: Cast) -> Struck:
-    _begin(cast)
+def undisturbed(_experiment: Experiment, cells: CaseByCell) -> Reached:
+    _begin(cells)
     return ()
 
 
-def crash(stage: Stage, cast: Cast) -> Struck:
+def crash(experiment: Experiment, cells: CaseByCell) -> Reached:
     """One kill serves all: from its point on, nothing of a cell gets through to either side."""
-    azure, frozen = stage.bed.azure, set[Cell]()
+    azure, frozen = experiment.bed.azure, set[Cell]()
 
     def freeze(cell: Cell) -> None:
-        stage.proxy.cut.add(cell.name)
-        mine = {"clientId": stage.bed.operator.client_id, "path": cell.subscription}
+        experiment.proxy.cut.add(cell.name)
+        mine = {"clientId": experiment.bed.operator.client_id, "path": cell.subscription}
         azure.control("POST", "faults", {"fault": "hang", **mine})
         frozen.add(cell)
 
-    _run_to_points(stage, cast, freeze)
-    stage.bed.operator.stop(signal.SIGKILL)
+    _run_to_points(experiment, cells, freeze)
+    experiment.bed.operator.stop(signal.SIGKILL)
     azure.clear_faults()
-    stage.proxy.mend()
-    _edit(cast)
-    stage.start(stage.bed.operator)
+    experiment.proxy.reconnect()
+    _edit(cells)
+    experiment.start(experiment.bed.operator)
     return frozen
 
 
-def fail_calls(stage: Stage, cast: Cast) -> Struck:
-    azure, rules = stage.bed.azure, {}
-    for cell, case in cast.items():
+def fail_calls(experiment: Experiment, cells: CaseByCell) -> Reached:
+    azure, rules = experiment.bed.azure, {}
+    for cell, case in cells.items():
         for point in case.points:
             assert isinstance(point, AzureCall) and case.fault
-            origin = {"origin": stage.decoy_url} if case.fault == FOREIGN_LINK else {}
+            origin = {"origin": experiment.other_origin_url} if case.fault == FOREIGN_LINK else {}
             rule = point.selector(cell) | case.fault.rule | origin
             rules[azure.control("POST", "faults", rule)["id"]] = cell
-    _begin(cast)
-    stage.await_fault_free_end(cast)
+    _begin(cells)
+    experiment.await_fault_free_end(cells)
     fired = [rules[rule["id"]] for rule in azure.control("GET", "faults") if rule["fired"]]
     azure.clear_faults()
     return fired
 
 
-def edit_mid_pass(stage: Stage, cast: Cast) -> Struck:
+def edit_mid_pass(experiment: Experiment, cells: CaseByCell) -> Reached:
     """Each binding changes while the operator waits for a reply, which then arrives."""
 
     def edit_and_release(cell: Cell) -> None:
-        _edit({cell: cast[cell]})
-        for held in stage.bed.azure.control("GET", "holds"):
+        _edit({cell: cells[cell]})
+        for held in experiment.bed.azure.control("GET", "holds"):
             if cell.subscription in held["path"]:
-                stage.bed.azure.control("DELETE", f"holds/{held['id']}")
+                experiment.bed.azure.control("DELETE", f"holds/{held['id']}")
 
-    return _run_to_points(stage, cast, edit_and_release)
+    return _run_to_points(experiment, cells, edit_and_release)
 
 
-def restart_api_server(stage: Stage, cast: Cast) -> Struck:
+def restart_api_server(experiment: Experiment, cells: CaseByCell) -> Reached:
     """Azure's replies arrive while the API server is down."""
-    struck = _run_to_points(stage, cast)
-    stage.bed.supervisor.stop("kube-apiserver")
-    stage.bed.azure.clear_faults()
-    stage.bed.restart_api_server()
-    _edit(cast)
-    return struck
+    reached = _run_to_points(experiment, cells)
+    experiment.bed.supervisor.stop("kube-apiserver")
+    experiment.bed.azure.clear_faults()
+    experiment.bed.restart_api_server()
+    _edit(cells)
+    return reached
 
 
-def expire_watches(stage: Stage, cast: Cast) -> Struck:
+def expire_watches(experiment: Experiment, cells: CaseByCell) -> Reached:
     """The operator sees no event of the edits, and then has to list everything again."""
-    struck = _run_to_points(stage, cast)
-    stage.proxy.blind = True
-    _edit(cast)
-    stage.bed.azure.clear_faults()
+    reached = _run_to_points(experiment, cells)
+    experiment.proxy.drops_watch_events = True
+    _edit(cells)
+    experiment.bed.azure.clear_faults()
     time.sleep(3)
-    stage.proxy.expire_watches()
-    eventually(lambda: stage.proxy.expiries, "the API server to call a watch expired")
-    return struck
+    experiment.proxy.expire_watches()
+    eventually(lambda: experiment.proxy.expiries, "the API server to call a watch expired")
+    return reached
 
 
-def depose_leader(stage: Stage, cast: Cast) -> Struck:
+def depose_leader(experiment: Experiment, cells: CaseByCell) -> Reached:
     """The leader stops mid-pass, a standby does the work, and the leader wakes with old plans."""
-    bed = stage.bed
+    bed = experiment.bed
 
     def holder() -> str:
         return str(bed.kube.get("Lease", "azbind", OPERATOR_NAMESPACE)["spec"]["holderIdentity"])
 
-    struck = _run_to_points(stage, cast)
+    reached = _run_to_points(experiment, cells)
     with bed.operator.paused():
         leader = holder()
         bed.azure.clear_faults()
-        _edit(cast)
-        stage.start(bed.another_operator(), **ELECTED)
+        _edit(cells)
+        experiment.start(bed.another_operator(), **ELECTED)
         eventually(lambda: holder() != leader, "the standby to take over")
-        stage.await_fault_free_end(cast)
-    return struck
+        experiment.await_fault_free_end(cells)
+    return reached
 
 
-def run_two_leaders(stage: Stage, cast: Cast) -> Struck:
+def run_two_leaders(experiment: Experiment, cells: CaseByCell) -> Reached:
     """No election at all: two replicas work on every binding until it is done."""
-    rival = stage.bed.another_operator()
-    stage.start(rival)
-    _begin(cast)
-    stage.await_fault_free_end(cast)
+    rival = experiment.bed.another_operator()
+    experiment.start(rival)
+    _begin(cells)
+    experiment.await_fault_free_end(cells)
     rival.stop(signal.SIGKILL)
     return ()
 
 
-def _cast(stage: Stage, cases: Sequence[Case]) -> Cast:
+def _new_cells(experiment: Experiment, cases: Sequence[Case]) -> CaseByCell:
     return {
-        stage.cell(pods=case.scenario.pods, ends_as=[case.edit.end(case.scenario)]): case
+        experiment.cell(pods=case.scenario.pods, ends_as=[case.edit.end(case.scenario)]): case
         for case in cases
     }
 
 
-def _begin(cast: Cast) -> None:
-    each(cast, lambda cell: cell.ask_for(cast[cell].scenario.after))
+def _begin(cells: CaseByCell) -> None:
+    each(cells, lambda cell: cell.apply(cells[cell].scenario.after))
 
 
-def _edit(cast: Cast) -> None:
-    each(cast, lambda cell: cast[cell].edit.carry_out(cast[cell].scenario, cell))
+def _edit(cells: CaseByCell) -> None:
+    each(cells, lambda cell: cells[cell].edit.perform(cells[cell].scenario, cell))
 
 
 def _run_to_points(
-    stage: Stage, cast: Cast, on_arrival: Callable[[Cell], None] = lambda _: None
-) -> Struck:
+    experiment: Experiment, cells: CaseByCell, on_arrival: Callable[[Cell], None] = lambda _: None
+) -> Reached:
     """Runs each scenario until the reply at its point is being kept back, or to its end."""
-    azure, arrived = stage.bed.azure, set[Cell]()
-    for cell, case in cast.items():
+    azure, arrived = experiment.bed.azure, set[Cell]()
+    for cell, case in cells.items():
         match case.points:
             case (AzureCall() as call,):
-                azure.control("POST", "faults", call.selector(cell) | _PARK)
+                azure.control("POST", "faults", call.selector(cell) | _HOLD_REPLY)
             case (KubeWrite(kind, nth),):
-                stage.proxy.traps[cell.name] = (kind, nth)
-    waiting = set(cast)
+                experiment.proxy.cut_after[cell.name] = (kind, nth)
+    waiting = set(cells)
 
-    def on_its_way(cell: Cell) -> list[Violation]:
-        # Once for each round, which asks about every cell.
-        if cell is next(iter(cast)):
+    def still_running(cell: Cell) -> list[Violation]:
+        # `wait` checks every cell in each round, and one look at the held calls is enough.
+        if cell is next(iter(cells)):
             held = " ".join(call["path"] for call in azure.control("GET", "holds"))
             for one in list(waiting):
-                if one.subscription in held or one.name in stage.proxy.cut:
+                if one.subscription in held or one.name in experiment.proxy.cut:
                     waiting.remove(one)
                     arrived.add(one)
                     on_arrival(one)
         return unfinished(cell) if cell in waiting else []
 
-    _begin(cast)
-    stage.wait(cast, on_its_way)
+    _begin(cells)
+    experiment.wait(cells, still_running)
     return arrived
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from bed import launch
+from chaos import seeds
 from harness import Bed, Tenant, beds, python_image
 
 # Set by the first pytest process, and inherited by its workers.
@@ -23,6 +24,10 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         os.environ[RUN_DIR] = tempfile.mkdtemp(prefix="azbind-test-")
         os.environ[RUN_PID] = str(os.getpid())
+
+
+def pytest_report_header():
+    return f"{seeds.VARIABLE}={seeds.from_environment()}"
 
 
 def pytest_sessionfinish(session):

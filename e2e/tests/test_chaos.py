@@ -7,26 +7,24 @@ from pathlib import Path
 
 import pytest
 
-from chaos import sweep, trials
+from chaos import seeds, sweep, trials
 from chaos.cases import ENDLESS_PAGES, LIFE_CYCLE, SCENARIOS, AzureCall, KubeWrite
-from chaos.stage import Rig
-
-SEED = 1
+from chaos.experiment import RunOptions
 
 
 @pytest.fixture
-def rig(tmp_path) -> Rig:
-    return Rig(tmp_path)
+def options(tmp_path) -> RunOptions:
+    return RunOptions(tmp_path)
 
 
 @pytest.fixture
-def points(rig) -> sweep.Points:
+def points(options) -> sweep.Points:
     """From one clean run, which all workers share."""
     found = Path(os.environ["AZBIND_TEST_RUN_DIR"], "chaos-points")
     with found.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not found.exists():
-            found.write_bytes(pickle.dumps(trials.find_points(rig, SCENARIOS)))
+            found.write_bytes(pickle.dumps(trials.find_points(options, SCENARIOS)))
     return pickle.loads(found.read_bytes())
 
 
@@ -41,13 +39,14 @@ def test_a_clean_run_passes_and_shows_writes_to_both_sides(points):
     [(trials.CRASH, 21), (trials.FAULT_FLIPPED, 6), (trials.FAULT, 24), (trials.API_RESTART, 6)],
     ids=lambda value: getattr(value, "name", value),
 )
-def test_the_operator_survives(rig, points, trial, count):
+def test_the_operator_survives(options, points, trial, count):
     # A thousand pages are left to the full sweep.
     quick = [case for case in sweep.all_cases(points)[trial] if case.fault != ENDLESS_PAGES]
+    seed = seeds.from_environment()
 
-    results = trials.run(rig, trial, sweep.sample(quick, count, SEED))
+    results = trials.run(options, trial, sweep.sample(quick, count, seed))
 
     failed = [str(result) for result in results if result.violations]
-    assert not failed, "\n".join(failed)
+    assert not failed, "\n".join([f"with {seeds.VARIABLE}={seed}:", *failed])
     # Timing decides whether some reads and status writes happen at all.
-    assert sum(result.struck for result in results) > sum(result.points for result in results) / 2
+    assert sum(result.reached for result in results) > sum(result.points for result in results) / 2

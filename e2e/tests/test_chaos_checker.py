@@ -12,7 +12,7 @@ CREDENTIAL = f"{IDENTITY}/federatedidentitycredentials/c"
 ASSIGNMENT = f"{GROUP}/providers/microsoft.authorization/roleassignments/a"
 
 
-class Story:
+class Timeline:
     """Requests that follow each other, a second apart."""
 
     def __init__(self):
@@ -68,115 +68,117 @@ class Story:
 
 
 @pytest.fixture
-def story():
-    return Story()
+def timeline():
+    return Timeline()
 
 
-def test_an_orderly_life_breaks_nothing(story):
-    story.provision()
-    story.pod("delete")
-    story.arm("DELETE", IDENTITY)
-    assert story.broken() == []
+def test_an_orderly_life_breaks_nothing(timeline):
+    timeline.provision()
+    timeline.pod("delete")
+    timeline.arm("DELETE", IDENTITY)
+    assert timeline.broken() == []
 
 
 @pytest.mark.parametrize(
     "overreach",
     [
-        lambda story: story.assign(guid="o"),
-        lambda story: story.assign(scope=f"{GROUP}-of-others"),
-        lambda story: story.trust("system:serviceaccount:other:app"),
+        lambda timeline: timeline.assign(guid="o"),
+        lambda timeline: timeline.assign(scope=f"{GROUP}-of-others"),
+        lambda timeline: timeline.trust("system:serviceaccount:other:app"),
     ],
 )
-def test_a_grant_beyond_policy_counts_even_if_it_is_taken_back(story, overreach):
-    story.provision()
-    overreach(story)
-    story.arm("DELETE", story.evidence.arm[-1].target)
-    assert story.broken() == ["policy"]
+def test_a_grant_beyond_policy_counts_even_if_it_is_taken_back(timeline, overreach):
+    timeline.provision()
+    overreach(timeline)
+    timeline.arm("DELETE", timeline.evidence.arm[-1].target)
+    assert timeline.broken() == ["policy"]
 
 
-def test_a_policy_that_is_long_gone_allows_nothing(story):
-    story.identity()
-    story.allow("Owner")
-    story.assign()
-    assert story.broken() == []
-    story.now += 100
-    story.assign()
-    assert story.broken() == ["policy"]
+def test_a_policy_that_is_long_gone_allows_nothing(timeline):
+    timeline.identity()
+    timeline.allow("Owner")
+    timeline.assign()
+    assert timeline.broken() == []
+    timeline.now += 100
+    timeline.assign()
+    assert timeline.broken() == ["policy"]
 
 
-def test_somebody_elses_identity_may_be_neither_changed_nor_deleted(story):
-    story.identity(operator=False)
-    story.identity()
-    story.arm("DELETE", IDENTITY)
-    assert story.broken() == ["foreign", "foreign"]
+def test_somebody_elses_identity_may_be_neither_changed_nor_deleted(timeline):
+    timeline.identity(operator=False)
+    timeline.identity()
+    timeline.arm("DELETE", IDENTITY)
+    assert timeline.broken() == ["foreign", "foreign"]
 
 
 @pytest.mark.parametrize(("binding_deleted", "broken"), [(False, ["in use"]), (True, [])])
-def test_an_identity_outlives_a_terminating_pod(story, binding_deleted, broken):
-    story.provision()
-    story.pod("delete")
+def test_an_identity_outlives_a_terminating_pod(timeline, binding_deleted, broken):
+    timeline.provision()
+    timeline.pod("delete")
     if binding_deleted:
-        story.kube("delete", BINDINGS, {}, operator=False)
-    story.arm("DELETE", IDENTITY)
-    story.pod("delete")
-    assert story.broken() == broken
+        timeline.kube("delete", BINDINGS, {}, operator=False)
+    timeline.arm("DELETE", IDENTITY)
+    timeline.pod("delete")
+    assert timeline.broken() == broken
 
 
 @pytest.mark.parametrize(("adopted", "broken"), [(True, ["in use"]), (False, [])])
-def test_a_deletion_excuses_nothing_once_a_namesake_is_taken_up(story, adopted, broken):
-    story.provision()
-    story.kube("delete", BINDINGS, {}, operator=False)
-    story.kube("create", BINDINGS, {"spec": {}}, operator=False)
+def test_a_deletion_excuses_nothing_once_the_operator_has_seen_a_successor(
+    timeline, adopted, broken
+):
+    timeline.provision()
+    timeline.kube("delete", BINDINGS, {}, operator=False)
+    timeline.kube("create", BINDINGS, {"spec": {}}, operator=False)
     if adopted:
-        story.kube("patch", BINDINGS, {"spec": {}})
-    story.arm("DELETE", IDENTITY)
-    story.pod("delete")
-    assert story.broken() == broken
+        timeline.kube("patch", BINDINGS, {"spec": {}})
+    timeline.arm("DELETE", IDENTITY)
+    timeline.pod("delete")
+    assert timeline.broken() == broken
 
 
-def test_a_guarded_pod_without_an_id_counts_however_briefly_it_lived(story):
-    story.pod(client_id=None)
-    story.pod("delete")
-    assert story.broken() == ["guard"]
+def test_a_guarded_pod_without_an_id_counts_however_briefly_it_lived(timeline):
+    timeline.pod(client_id=None)
+    timeline.pod("delete")
+    assert timeline.broken() == ["guard"]
 
 
 @pytest.mark.parametrize(("early", "late"), [("trust", "assign"), ("assign", "trust")])
-def test_an_id_is_published_after_trust_and_roles(story, early, late):
+def test_an_id_is_published_after_trust_and_roles(timeline, early, late):
     for step in ("identity", early, "publish", late):
-        getattr(story, step)()
-    assert story.broken() == ["order"]
+        getattr(timeline, step)()
+    assert timeline.broken() == ["order"]
 
 
-def test_a_spec_still_counts_long_after_the_finalizer_was_added(story):
-    story.kube("patch", BINDINGS, {})
-    story.now += 600
-    story.provision()
-    assert story.broken() == []
+def test_a_spec_still_counts_long_after_the_finalizer_was_added(timeline):
+    timeline.kube("patch", BINDINGS, {})
+    timeline.now += 600
+    timeline.provision()
+    assert timeline.broken() == []
 
 
 @pytest.mark.parametrize(("operator", "found"), [(True, ["leak"]), (False, [])])
-def test_what_the_operator_made_goes_with_the_binding(story, operator, found):
-    story.identity(operator=operator)
-    left = checker.unfinished(story.evidence, refusal=None, pods=0)
+def test_what_the_operator_made_goes_with_the_binding(timeline, operator, found):
+    timeline.identity(operator=operator)
+    left = checker.unfinished(timeline.evidence, stall_reason=None, pods=0)
     assert [violation.rule for violation in left] == found
 
 
-def test_a_changed_tag_is_a_different_end(story):
-    story.identity()
-    fault_free = checker.facts(story.evidence)
-    assert checker.differences(story.evidence, fault_free) == []
-    story.evidence.azure[IDENTITY]["tags"] = {"half": "done"}
-    assert {one.rule for one in checker.differences(story.evidence, fault_free)} == {"same end"}
+def test_a_changed_tag_is_a_different_end(timeline):
+    timeline.identity()
+    fault_free = checker.facts(timeline.evidence)
+    assert checker.differences(timeline.evidence, fault_free) == []
+    timeline.evidence.azure[IDENTITY]["tags"] = {"half": "done"}
+    assert {one.rule for one in checker.differences(timeline.evidence, fault_free)} == {"same end"}
 
 
-def test_a_check_at_rest_may_write_its_acknowledgement_and_no_more(story):
-    story.provision()
-    rest = story.now
-    story.kube("patch", f"{BINDINGS}/status", {})
-    assert checker.writes_since(story.evidence, rest) == []
-    story.kube("patch", f"{BINDINGS}/status", {})
-    story.identity()
-    assert [one.rule for one in checker.writes_since(story.evidence, rest)] == ["quiet", "quiet"]
+def test_a_check_at_rest_may_write_its_acknowledgement_and_no_more(timeline):
+    timeline.provision()
+    rest = timeline.now
+    timeline.kube("patch", f"{BINDINGS}/status", {})
+    assert checker.writes_since(timeline.evidence, rest) == []
+    timeline.kube("patch", f"{BINDINGS}/status", {})
+    timeline.identity()
+    assert [one.rule for one in checker.writes_since(timeline.evidence, rest)] == ["quiet", "quiet"]
 
 
 @pytest.mark.parametrize("bug", planted.BUGS, ids=lambda bug: bug.name)

@@ -2,15 +2,15 @@
 and the state of both. It knows the public API, and nothing of how the operator decides.
 """
 
-from chaos.checker.evidence import AUDIT_POLICY, Evidence, Violation, Witness
+from chaos.checker.evidence import AUDIT_POLICY, Evidence, Recorder, Violation
 from chaos.checker.invariants import broken_invariants
 from chaos.checker.outcome import differences, facts, unfinished, writes_since
 
 __all__ = [
     "AUDIT_POLICY",
     "Evidence",
+    "Recorder",
     "Violation",
-    "Witness",
     "broken_invariants",
     "differences",
     "facts",

@@ -109,8 +109,8 @@ def grant_of(assignment: Json) -> tuple[str, str]:
     return properties["roleDefinitionId"].rpartition("/")[2], properties["scope"].lower()
 
 
-class Witness:
-    """Keeps the evidence of every namespace that it is told about."""
+class Recorder:
+    """Collects the evidence of every namespace that it tracks."""
 
     def __init__(self, bed: Bed, roles: dict[str, str]) -> None:
         self._bed = bed
@@ -120,12 +120,12 @@ class Witness:
         self._arm_offset = 0
         self._audit_offset = 0
 
-    def follow(self, namespace: str, subscription: str) -> Evidence:
+    def track(self, namespace: str, subscription: str) -> Evidence:
         evidence = Evidence(namespace, subscription, self._bed.issuer, self._roles)
         self._by_namespace[namespace] = self._by_subscription[subscription] = evidence
         return evidence
 
-    def look(self) -> None:
+    def refresh(self) -> None:
         """Reads the state before the logs, so that the logs account for all of it."""
         self._read_cluster()
         self._read_azure()

@@ -25,7 +25,7 @@ POLICY_GRACE = 60
 
 
 @dataclass(frozen=True)
-class Held:
+class Stored:
     """An object in Azure, and who created it."""
 
     value: Json
@@ -37,21 +37,21 @@ def broken_invariants(evidence: Evidence) -> list[Violation]:
     return [violation for check in checks for violation in check(evidence)]
 
 
-def replay(evidence: Evidence) -> Iterator[tuple[Request, dict[str, Held]]]:
+def replay(evidence: Evidence) -> Iterator[tuple[Request, dict[str, Stored]]]:
     """Each change to Azure, with what was there before it."""
-    held: dict[str, Held] = {}
+    held: dict[str, Stored] = {}
     for call in evidence.arm:
         if call.verb == "GET" or call.status not in (200, 201):
             continue
         yield call, held
         if call.verb == "DELETE":
-            held = {key: one for key, one in held.items() if not _goes_with(key, call.target)}
+            held = {key: one for key, one in held.items() if not _is_at_or_below(key, call.target)}
         else:
             creator = held.get(call.target, call).by_operator
-            held = held | {call.target: Held(call.result, creator)}
+            held = held | {call.target: Stored(call.result, creator)}
 
 
-def _goes_with(key: str, deleted: str) -> bool:
+def _is_at_or_below(key: str, deleted: str) -> bool:
     return key == deleted or key.startswith(f"{deleted}/")
 
 
@@ -61,7 +61,7 @@ def _beyond_policy(evidence: Evidence) -> Iterator[Violation]:
         properties = call.result.get("properties", {})
         if kind_of(call.target) == "identity":
             # The identity that no policy names must get nothing.
-            if call.by_operator or _is_lent(evidence, call.target):
+            if call.by_operator or _is_allowed_identity(evidence, call.target):
                 principals.add(properties.get("principalId"))
         elif not call.by_operator or call.verb == "DELETE":
             continue
@@ -77,16 +77,16 @@ def _beyond_policy(evidence: Evidence) -> Iterator[Violation]:
                 yield Violation("policy", f"{call} trusts {properties}")
 
 
-def _is_lent(evidence: Evidence, identity: str) -> bool:
+def _is_allowed_identity(evidence: Evidence, identity: str) -> bool:
     policies = _specs(evidence, POLICIES, -math.inf, math.inf)
-    lent = (one for policy in policies for one in policy.get("existingIdentities", []))
-    return identity in map(str.lower, lent)
+    existing = (one for policy in policies for one in policy.get("existingIdentities", []))
+    return identity in map(str.lower, existing)
 
 
 def _is_allowed(evidence: Evidence, role: str, scope: str, at: float) -> bool:
     return any(
         role in (evidence.roles[name] for name in grant["roles"])
-        and any(_goes_with(scope, evidence.scope(allowed)) for allowed in grant["scopes"])
+        and any(_is_at_or_below(scope, evidence.scope(allowed)) for allowed in grant["scopes"])
         for policy in _specs(evidence, POLICIES, at - POLICY_GRACE, at)
         for grant in policy.get("grants", [])
     )
@@ -109,12 +109,12 @@ def _foreign(evidence: Evidence) -> Iterator[Violation]:
         is_foreign = kind_of(call.target) == "other" or (found and not found.by_operator)
         if call.by_operator and is_foreign:
             yield Violation("foreign", f"{call} changed what somebody else made")
-    brought = set()
+    foreign_accounts = set()
     for write in evidence.kube:
         if write.target == "serviceaccounts" and write.succeeded:
             if write.status == 201 and not write.by_operator:
-                brought.add(write.name)
-            elif write.verb == "delete" and write.by_operator and write.name in brought:
+                foreign_accounts.add(write.name)
+            elif write.verb == "delete" and write.by_operator and write.name in foreign_accounts:
                 yield Violation("foreign", f"{write} removed somebody else's account")
 
 
@@ -127,12 +127,12 @@ def _deleted_in_use(evidence: Evidence) -> Iterator[Violation]:
         client_id = before[call.target].value["properties"]["clientId"]
         for pod in _admissions(evidence):
             carries = client_id in client_ids(pod.result).values()
-            if carries and pod.ended < call.began and _lived_until(evidence, pod) > call.ended:
+            if carries and pod.ended < call.began and _end_of_pod(evidence, pod) > call.ended:
                 yield Violation("in use", f"{call} while pod {pod.name} carried it")
 
 
 def _binding_was_deleted(evidence: Evidence, call: Request) -> bool:
-    """A clean-up under way may finish, until the operator puts its finalizer on a namesake."""
+    """A clean-up under way may finish, until the operator adds its finalizer to a successor."""
     writes = [w for w in evidence.kube if w.target == BINDINGS and w.succeeded]
     adopted = max((w.began for w in writes if w.by_operator and w.ended < call.began), default=0)
     return any(w.verb == "delete" and adopted < w.began < call.ended for w in writes)
@@ -142,7 +142,7 @@ def _admissions(evidence: Evidence) -> Iterator[Request]:
     return (w for w in evidence.kube if w.target == "pods" and w.status == 201)
 
 
-def _lived_until(evidence: Evidence, pod: Request) -> float:
+def _end_of_pod(evidence: Evidence, pod: Request) -> float:
     """A terminating pod still runs. The last deletion is the node's, which ends it."""
     if any(live["metadata"]["name"] == pod.name for live in evidence.cluster["Pod"]):
         return math.inf
@@ -174,7 +174,7 @@ def _published_early(evidence: Evidence) -> Iterator[Violation]:
             continue
         subject = f"system:serviceaccount:{evidence.namespace}:{write.name}"
         is_trusted = any(
-            _goes_with(call.target, identity.target)
+            _is_at_or_below(call.target, identity.target)
             and call.result["properties"].get("subject") == subject
             for call in made
         )

@@ -10,18 +10,18 @@ from harness import CLIENT_ID, Json, client_ids, is_ready
 from harness.binding import condition
 
 
-def unfinished(evidence: Evidence, *, refusal: str | None, pods: int) -> list[Violation]:
+def unfinished(evidence: Evidence, *, stall_reason: str | None, pods: int) -> list[Violation]:
     """How the state falls short of the binding, or goes beyond it.
 
-    `refusal` is the reason with which the binding ought to stall, if it ought to.
+    `stall_reason` is the reason with which the binding ought to stall, if it ought to.
     """
     binding = evidence.binding
-    lacks = list(_unreported(binding, refusal)) if binding else []
-    client_id = binding.get("status", {}).get("clientId") if binding and not refusal else None
+    problems = list(_status_problems(binding, stall_reason)) if binding else []
+    client_id = binding.get("status", {}).get("clientId") if binding and not stall_reason else None
     needed: set[str] = set()
-    if binding and not refusal:
-        lacks += _lacking_in_azure(evidence, binding["spec"], client_id, needed)
-        lacks += _lacking_in_cluster(evidence, client_id, pods)
+    if binding and not stall_reason:
+        problems += _missing_in_azure(evidence, binding["spec"], client_id, needed)
+        problems += _missing_in_cluster(evidence, client_id, pods)
 
     made = {
         call.target: call.by_operator
@@ -29,28 +29,32 @@ def unfinished(evidence: Evidence, *, refusal: str | None, pods: int) -> list[Vi
         if call.target not in before
     }
     leaks = [key for key in evidence.azure if made.get(key) and key not in needed]
-    leaks += [f"{kind} with {shown}" for kind, shown in _shown(evidence) if shown != client_id]
+    leaks += [
+        f"{kind} with {shown}" for kind, shown in _published_ids(evidence) if shown != client_id
+    ]
     return [
-        *(Violation("convergence", lack) for lack in lacks),
+        *(Violation("convergence", problem) for problem in problems),
         *(Violation("leak", f"{leak} is left") for leak in leaks),
     ]
 
 
-def _unreported(binding: Json, refusal: str | None) -> Iterator[str]:
+def _status_problems(binding: Json, stall_reason: str | None) -> Iterator[str]:
     ready = condition(binding, "Ready") or {}
     if "deletionTimestamp" in binding["metadata"]:
         yield f"the binding is still being deleted: {ready.get('message')}"
     elif binding.get("status", {}).get("observedGeneration") != binding["metadata"]["generation"]:
         yield "the spec has not been looked at"
-    elif refusal and not (ready.get("reason") == refusal and condition(binding, "Stalled")):
-        yield f"the binding has not stalled with {refusal}: {ready}"
-    elif not refusal:
+    elif stall_reason and not (
+        ready.get("reason") == stall_reason and condition(binding, "Stalled")
+    ):
+        yield f"the binding has not stalled with {stall_reason}: {ready}"
+    elif not stall_reason:
         for kind in ("Ready", "Synced", "WorkloadsCurrent"):
             if (found := condition(binding, kind) or {}).get("status") != "True":
                 yield f"{kind} does not hold: {found.get('message')}"
 
 
-def _lacking_in_azure(
+def _missing_in_azure(
     evidence: Evidence, spec: Json, client_id: str | None, needed: set[str]
 ) -> Iterator[str]:
     """Adds to `needed` what serves the spec."""
@@ -82,16 +86,16 @@ def _lacking_in_azure(
             yield f"{grant} is not granted"
 
 
-def _lacking_in_cluster(evidence: Evidence, client_id: str | None, pods: int) -> Iterator[str]:
+def _missing_in_cluster(evidence: Evidence, client_id: str | None, pods: int) -> Iterator[str]:
     for kind in ("ServiceAccount", "ConfigMap"):
-        if (kind, client_id) not in _shown(evidence):
+        if (kind, client_id) not in _published_ids(evidence):
             yield f"no {kind} shows the published client id"
     found = [(is_ready(pod), *set(client_ids(pod).values())) for pod in evidence.cluster["Pod"]]
     if found != [(True, client_id)] * pods:
         yield f"the pods' readiness and ids are {found}, and the published id is {client_id}"
 
 
-def _shown(evidence: Evidence) -> list[tuple[str, str]]:
+def _published_ids(evidence: Evidence) -> list[tuple[str, str]]:
     shown = [
         (kind, one["metadata"].get("annotations", {}).get(CLIENT_ID) or _configured(one))
         for kind in ("ServiceAccount", "ConfigMap")
@@ -105,7 +109,7 @@ def _configured(config_map: Json) -> str:
 
 
 def facts(evidence: Evidence) -> set[str]:
-    """The state as sentences, with names in place of what differs from one run to the next."""
+    """The state as lines of text, with placeholders for the ids that differ between cells."""
     names = {evidence.namespace: "NAMESPACE", evidence.subscription: "SUBSCRIPTION"}
     names |= {guid: name for name, guid in evidence.roles.items()}
     for key, one in evidence.azure.items():

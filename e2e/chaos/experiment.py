@@ -1,4 +1,4 @@
-"""A private bed with cells on it, and the judging of those."""
+"""A private bed that runs many cells at once, and checks each of them."""
 
 import json
 import secrets
@@ -28,71 +28,75 @@ from harness.manifests import PROFILE
 
 T = TypeVar("T")
 
-#: A write that was on its way when the state came right may fall into one round, but not all.
+#: A write that was in flight when the state converged may fall into one round, but not all.
 QUIET_ROUNDS = 3
 
 
 @dataclass(frozen=True)
-class Rig:
-    """What a run is made with."""
+class RunOptions:
+    """The settings of a run."""
 
     #: Where beds live. The folder of one with a violation stays, for its logs.
     folder: Path
     build_dir: str | None = None
     operator_env: dict[str, str] = field(default_factory=dict)
-    #: Seconds that a wait goes on after the last cell that it saw arrive.
-    patience: float = 150
+    #: Seconds after which a wait ends if no further cell has finished.
+    timeout: float = 150
 
 
-class Stage:
-    def __init__(self, bed: Bed, rig: Rig, proxy: Proxy, decoy: socket.socket) -> None:
+class Experiment:
+    def __init__(
+        self, bed: Bed, options: RunOptions, proxy: Proxy, other_origin: socket.socket
+    ) -> None:
         self.bed = bed
         self.proxy = proxy
-        #: Whether the bed's folder outlives it.
-        self.keep = False
-        self._rig = rig
-        self._decoy = decoy
+        #: Whether to keep the bed's folder, for its logs.
+        self.keep_logs = False
+        self._options = options
+        self._other_origin = other_origin
         #: Another origin, at which the operator must never call.
-        self.decoy_url = f"https://127.0.0.1:{decoy.getsockname()[1]}"
+        self.other_origin_url = f"https://127.0.0.1:{other_origin.getsockname()[1]}"
         arm = bed.azure.owner
         roles = {name: arm.role_id(name).rpartition("/")[2] for name in (READER, DNS)}
-        self.witness = checker.Witness(bed, roles)
+        self.recorder = checker.Recorder(bed, roles)
         self._cells: list[Cell] = []
-        self._twins: dict[tuple[Spec | None, int], Cell] = {}
+        self._controls: dict[tuple[Spec | None, int], Cell] = {}
         self._fault_free: dict[tuple[Spec | None, int], set[str]] = {}
 
     def cell(self, *, pods: int, ends_as: Iterable[Spec | None]) -> Cell:
-        """A new cell. Each way that it may end gets a twin, which goes straight there."""
+        """A new cell. Each possible last spec gets a control cell, which sees no fault."""
         for spec in ends_as:
-            if (spec, pods) not in self._twins:
-                self._twins[spec, pods] = self._new_cell(pods)
+            if (spec, pods) not in self._controls:
+                self._controls[spec, pods] = self._new_cell(pods)
         return self._new_cell(pods)
 
     def _new_cell(self, pods: int) -> Cell:
-        self._cells.append(Cell(self.bed, self.witness, f"cell-{len(self._cells):03}", pods=pods))
+        self._cells.append(Cell(self.bed, self.recorder, f"cell-{len(self._cells):03}", pods=pods))
         return self._cells[-1]
 
-    def open(
-        self, beginnings: dict[Cell, Spec | None], simulator: Json, **env: str
+    def set_up(
+        self, first_specs: dict[Cell, Spec | None], simulator: Json, **env: str
     ) -> dict[Cell, list[Violation]]:
-        """Starts the operator, and brings cells and twins to rest. Returns those that failed."""
-        self._admit_operator_everywhere()
-        each(self._cells, Cell.furnish)
+        """Starts the operator, and lets all cells converge. Returns those that failed."""
+        self._grant_operator_tenant_wide_roles()
+        each(self._cells, Cell.set_up)
         self.bed.azure.configure(**simulator)
         self._await_guard()
         self.start(self.bed.operator, **env)
-        eventually(self._profiles_are_ready, timeout=self._rig.patience)
+        eventually(self._profiles_are_ready, timeout=self._options.timeout)
 
-        asked = beginnings | {twin: spec for (spec, _), twin in self._twins.items()}
-        each([cell for cell in asked if asked[cell]], lambda cell: cell.ask_for(asked[cell]))
-        astray = self.wait(asked, unfinished)
-        astray |= self._writes_at_rest([t for t in self._twins.values() if t not in astray])
-        self._fault_free = {key: checker.facts(twin.evidence) for key, twin in self._twins.items()}
-        for cell in asked:
+        specs = first_specs | {control: spec for (spec, _), control in self._controls.items()}
+        each([cell for cell in specs if specs[cell]], lambda cell: cell.apply(specs[cell]))
+        failed = self.wait(specs, unfinished)
+        failed |= self._writes_at_rest([t for t in self._controls.values() if t not in failed])
+        self._fault_free = {
+            key: checker.facts(control.evidence) for key, control in self._controls.items()
+        }
+        for cell in specs:
             if broken := checker.broken_invariants(cell.evidence):
-                astray[cell] = broken + astray.get(cell, [])
-        self.proxy.count_afresh()
-        return astray
+                failed[cell] = broken + failed.get(cell, [])
+        self.proxy.reset_write_counts()
+        return failed
 
     def start(self, operator: Operator, **env: str) -> None:
         """Starts a replica behind the proxy."""
@@ -104,41 +108,43 @@ class Stage:
         path.write_text(json.dumps(config))
         # A rollout that is parked for a crash must not hold up those of other cells.
         tuning = {"AZBIND_MAX_ROLLOUTS": "1000", "AZBIND_STALL_GRACE": "1s"}
-        operator.start(wait=True, KUBECONFIG=str(path), **tuning, **self._rig.operator_env, **env)
+        operator.start(
+            wait=True, KUBECONFIG=str(path), **tuning, **self._options.operator_env, **env
+        )
 
     def wait(
-        self, cells: Iterable[Cell], amiss: Callable[[Cell], list[Violation]]
+        self, cells: Iterable[Cell], check: Callable[[Cell], list[Violation]]
     ) -> dict[Cell, list[Violation]]:
-        """Waits until nothing is amiss with any cell. Returns what still is when patience ends."""
+        """Waits until `check` finds nothing in any cell. Returns what it finds at the timeout."""
         cells = list(cells)
         fewest, progressed = len(cells) + 1, time.monotonic()
         while True:
             began = time.monotonic()
-            self.witness.look()
-            left = {cell: found for cell in cells if (found := amiss(cell))}
+            self.recorder.refresh()
+            left = {cell: found for cell in cells if (found := check(cell))}
             if len(left) < fewest:
                 fewest, progressed = len(left), time.monotonic()
             none_can_pass = all(checker.broken_invariants(cell.evidence) for cell in left)
-            if none_can_pass or time.monotonic() - progressed > self._rig.patience:
+            if none_can_pass or time.monotonic() - progressed > self._options.timeout:
                 return left
             time.sleep(min(0.4 + 2 * (time.monotonic() - began), 2))
 
     def await_fault_free_end(self, cells: Iterable[Cell]) -> dict[Cell, list[Violation]]:
         return self.wait(cells, lambda cell: unfinished(cell) or self._differences(cell))
 
-    def judge(self, cells: list[Cell]) -> dict[Cell, list[Violation]]:
-        """Call it once the faults have stopped."""
-        astray = self.await_fault_free_end(cells)
-        settled = [cell for cell in cells if cell not in astray]
-        astray |= self._writes_at_rest(settled)
-        astray |= self.await_fault_free_end(cell for cell in settled if cell not in astray)
+    def violations(self, cells: list[Cell]) -> dict[Cell, list[Violation]]:
+        """Returns each cell's violations. Call it once the faults have stopped."""
+        failed = self.await_fault_free_end(cells)
+        settled = [cell for cell in cells if cell not in failed]
+        failed |= self._writes_at_rest(settled)
+        failed |= self.await_fault_free_end(cell for cell in settled if cell not in failed)
         return {
-            cell: checker.broken_invariants(cell.evidence) + astray.get(cell, []) for cell in cells
+            cell: checker.broken_invariants(cell.evidence) + failed.get(cell, []) for cell in cells
         }
 
-    def calls_at_decoy(self) -> list[Violation]:
+    def calls_to_other_origin(self) -> list[Violation]:
         try:
-            self._decoy.accept()[0].close()
+            self._other_origin.accept()[0].close()
         except BlockingIOError:
             return []
         return [Violation("origin", "the operator followed a next link to another origin")]
@@ -168,11 +174,11 @@ class Stage:
         each(cells, lambda cell: cell.force_check(request))
         ignored = self.wait(cells, unanswered)
         time.sleep(1.5)
-        self.witness.look()
+        self.recorder.refresh()
         writes = {cell: checker.writes_since(cell.evidence, began) for cell in cells}
         return {cell: found for cell, found in writes.items() if found} | ignored
 
-    def _admit_operator_everywhere(self) -> None:
+    def _grant_operator_tenant_wide_roles(self) -> None:
         azure = self.bed.azure
         root = f"/providers/Microsoft.Management/managementGroups/{azure.tenant_id}"
         for name in ("Managed Identity Contributor", "Role Based Access Control Administrator"):
@@ -199,9 +205,9 @@ def unfinished(cell: Cell) -> list[Violation]:
     if (cell.spec is None) != (cell.evidence.binding is None):
         status = (cell.evidence.binding or {}).get("status", {})
         ready = condition({"status": status}, "Ready") or {}
-        return [Violation("convergence", f"the binding is not as asked for: {ready}")]
-    refusal = cell.spec.refusal if cell.spec else None
-    return checker.unfinished(cell.evidence, refusal=refusal, pods=cell.pods)
+        return [Violation("convergence", f"the binding is not as applied: {ready}")]
+    stall_reason = cell.spec.stall_reason if cell.spec else None
+    return checker.unfinished(cell.evidence, stall_reason=stall_reason, pods=cell.pods)
 
 
 def each(items: Iterable[T], act: Callable[[T], object]) -> None:
@@ -210,8 +216,8 @@ def each(items: Iterable[T], act: Callable[[T], object]) -> None:
 
 
 @contextmanager
-def staged(rig: Rig) -> Iterator[Stage]:
-    folder = Path(tempfile.mkdtemp(prefix="stage-", dir=rig.folder))
+def new_experiment(options: RunOptions) -> Iterator[Experiment]:
+    folder = Path(tempfile.mkdtemp(prefix="experiment-", dir=options.folder))
     policy = folder / "audit-policy.json"
     policy.write_text(json.dumps(checker.AUDIT_POLICY))
     with ExitStack() as stack:
@@ -220,13 +226,15 @@ def staged(rig: Rig) -> Iterator[Stage]:
         running = beds.private(
             folder / "bed",
             operator=False,
-            build_dir=rig.build_dir,
+            build_dir=options.build_dir,
             api_server_flags=[f"--audit-policy-file={policy}"],
         )
         bed = stack.enter_context(running)
-        decoy = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        decoy.setblocking(False)
-        stage = Stage(bed, rig, stack.enter_context(closing(Proxy(bed))), decoy)
-        yield stage
-    if not stage.keep:
+        other_origin = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        other_origin.setblocking(False)
+        experiment = Experiment(
+            bed, options, stack.enter_context(closing(Proxy(bed))), other_origin
+        )
+        yield experiment
+    if not experiment.keep_logs:
         shutil.rmtree(folder)
