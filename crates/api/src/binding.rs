@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 pub use self::status::*;
 use crate::{
     conditions::{self, Condition},
-    keys, schema,
+    keys,
+    reconciled::Reconciled,
+    schema,
 };
 
 /// An Azure identity with its roles, and the ServiceAccounts that may use it.
@@ -246,7 +248,7 @@ impl WorkloadIdentityBinding {
 
     /// Whether status describes the present spec.
     pub fn is_observed(&self) -> bool {
-        self.status.as_ref().map(|s| s.observed_generation) == self.metadata.generation
+        Reconciled::is_observed(self)
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Condition> {

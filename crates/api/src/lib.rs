@@ -16,15 +16,24 @@ mod duration;
 pub mod keys;
 pub mod policy;
 pub mod profile;
+mod reconciled;
 mod schema;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
+#[doc(hidden)]
+pub use crate::reconciled::Reconciled;
 pub use crate::{
     binding::WorkloadIdentityBinding, duration::Duration, policy::WorkloadIdentityPolicy,
     profile::AzureProfile,
 };
+
+reconciled::impl_reconciled!(
+    WorkloadIdentityBinding,
+    AzureProfile,
+    WorkloadIdentityPolicy
+);
 
 /// The definitions of all three kinds, as they ship in `crds/`.
 pub fn definitions() -> [CustomResourceDefinition; 3] {
@@ -48,4 +57,29 @@ pub fn definition_files() -> Result<Vec<(String, String)>, Box<dyn std::error::E
             ))
         })
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_condition_is_current_only_once_the_generation_is_observed() {
+        let ready = json!({
+            "type": "Ready", "status": "True", "reason": "Succeeded", "message": "",
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        });
+        for (observed, is_current) in [(-1, false), (1, false), (2, true)] {
+            let policy: WorkloadIdentityPolicy = serde_json::from_value(json!({
+                "metadata": {"generation": 2},
+                "spec": {"namespaces": {"names": ["shop"]}},
+                "status": {"observedGeneration": observed, "conditions": [ready]},
+            }))
+            .unwrap();
+            assert_eq!(policy.is_observed(), is_current);
+            assert_eq!(policy.current_condition("Ready").is_some(), is_current);
+        }
+    }
 }

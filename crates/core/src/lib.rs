@@ -3,6 +3,8 @@
 pub mod arm;
 pub mod azure;
 pub mod cluster;
+#[doc(hidden)]
+pub mod conditions;
 pub mod issuer;
 pub mod marks;
 pub mod node_metadata;

@@ -11,6 +11,8 @@
 mod case;
 mod decide;
 mod pod;
+#[doc(hidden)]
+pub mod pod_spec;
 mod probe;
 mod published;
 mod report;
@@ -22,7 +24,8 @@ mod workload;
 pub use self::{
     case::{Case, Objects},
     decide::{Decision, Step},
-    pod::{PodSummary, account, containers},
+    pod::PodSummary,
+    pod_spec::{account, containers},
     probe::{Admission, Probe},
     published::{Published, Verdict},
     report::{MAX_LISTED, Report, State, is_rolling},

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 
 use super::{
     PodSummary, Published, Verdict, Workload, WorkloadKind, WorkloadRef,
-    pod::{client_id_entry, containers},
+    pod_spec::{client_id_entry, containers},
 };
 
 /// A workload with a pod that is not current, or with a restart under way.

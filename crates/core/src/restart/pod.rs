@@ -1,14 +1,14 @@
 //! The little that decisions need to know about a pod.
 
-use azbind_api::keys::azwi;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Container, EnvVar, Pod, PodCondition, PodSpec, Volume};
+use k8s_openapi::api::core::v1::{Container, Pod, PodCondition, PodSpec, Volume};
 use kube::ResourceExt;
 
-use super::{WorkloadKind, WorkloadRef, workload::controller};
+use super::{
+    pod_spec::{self, CLIENT_ID, account, client_id_entry, containers},
+    workload::{WorkloadKind, WorkloadRef, controller},
+};
 use crate::arm::ClientId;
-
-const CLIENT_ID: &str = "AZURE_CLIENT_ID";
 
 /// Kubernetes mounts this ConfigMap into every pod.
 const ROOT_CA: &str = "kube-root-ca.crt";
@@ -54,11 +54,10 @@ impl PodSummary {
     /// The pod needs its `managedFields`: they tell an id that its author set from an injected one.
     pub fn of(pod: &Pod) -> Option<Self> {
         let spec = pod.spec.as_ref()?;
-        let phase = pod.status.as_ref().and_then(|s| s.phase.as_deref());
-        if matches!(phase, Some("Succeeded" | "Failed")) {
+        if pod_spec::has_finished(pod) {
             return None;
         }
-        let labelled = pod.labels().get(azwi::USE).is_some_and(|v| v == "true");
+        let labelled = pod_spec::is_labelled(&pod.metadata);
         let ids = distinct(containers(spec).filter_map(|c| container_id(pod, c, labelled)));
         let config_maps = distinct(containers(spec).flat_map(|c| config_reads(pod, spec, c)));
         if !labelled && ids.is_empty() && config_maps.is_empty() {
@@ -92,28 +91,8 @@ impl PodSummary {
     }
 }
 
-/// The name of the ServiceAccount on which the pod runs.
-pub fn account(spec: &PodSpec) -> &str {
-    let name = spec.service_account_name.as_deref();
-    name.filter(|name| !name.is_empty()).unwrap_or("default")
-}
-
-/// Init containers too.
-pub fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
-    let init = spec.init_containers.iter().flatten();
-    init.chain(&spec.containers)
-}
-
-/// Of several entries with one name, the last counts.
-pub(super) fn client_id_entry(container: &Container) -> Option<&EnvVar> {
-    let mut entries = container.env.iter().flatten();
-    entries.rfind(|entry| entry.name == CLIENT_ID)
-}
-
 fn container_id(pod: &Pod, container: &Container, labelled: bool) -> Option<ContainerId> {
-    let skipped = pod.annotations().get(azwi::SKIP_CONTAINERS);
-    let skipped = skipped.is_some_and(|s| s.split(';').any(|name| name.trim() == container.name));
-    let injectable = labelled && !skipped;
+    let injectable = labelled && !pod_spec::is_skipped(&pod.metadata, container);
     let Some(entry) = client_id_entry(container) else {
         return injectable.then_some(ContainerId::Injected(None));
     };

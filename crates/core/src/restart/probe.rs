@@ -6,7 +6,8 @@ use kube::{ResourceExt, api::ObjectMeta};
 
 use super::{
     Case, Objects, PodSummary, State,
-    pod::{ContainerId, client_id_entry, containers, declares, item},
+    pod::{ContainerId, declares, item},
+    pod_spec::{client_id_entry, containers},
 };
 
 /// Fixed, so that a refusal reads the same each time and status stays quiet.

@@ -10,7 +10,7 @@ use azbind_api::{
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
-use super::{Published, Workload, WorkloadKind, WorkloadRef, pod, workload::Status};
+use super::{Published, Workload, WorkloadKind, WorkloadRef, pod_spec, workload::Status};
 use crate::marks::digest;
 
 /// The last of them comes about two minutes after the first.
@@ -58,7 +58,7 @@ impl Shortage {
         }
         Some(Self {
             workload: WorkloadRef::new(kind.clone(), &workload.name_any()),
-            account: pod::account(spec.template.as_ref()?.spec.as_ref()?).into(),
+            account: pod_spec::account(spec.template.as_ref()?.spec.as_ref()?).into(),
             refused,
             last_wake: (workload.annotations().get(keys::WAKE)).map(|v| v.as_str().into()),
         })
