@@ -156,6 +156,7 @@ async fn pass(
 
 fn execute(world: &mut World, call: &Call) -> Outcome {
     resources::require_group(world, call)?;
+    subscriptions::require_registration(world, call)?;
     match (call.route.kind, call.route.verb) {
         (
             Kind::Subscription | Kind::Provider | Kind::ManagementGroup | Kind::Operation,

@@ -9,7 +9,10 @@ use crate::{
     faults::Rule,
     simulator::Simulator,
     wire::{Reply, Request},
-    world::{Moment, Placement, Render, Resource, Scope, Table, View, World, is_guid, new_guid},
+    world::{
+        Moment, NAMESPACES, Placement, RegistrationState, Render, Resource, Scope, Table, View,
+        World, is_guid, new_guid,
+    },
 };
 
 pub fn handle(simulator: &Simulator, request: &Request, path: &[&str]) -> Reply {
@@ -28,6 +31,9 @@ fn route(simulator: &Simulator, request: &Request, path: &[&str]) -> anyhow::Res
         ("POST", ["tenants"]) => add_tenant(&mut world(), body(request)?)?,
         ("POST", ["managementGroups"]) => add_management_group(&mut world(), body(request)?)?,
         ("POST", ["subscriptions"]) => add_subscription(&mut world(), body(request)?)?,
+        ("PUT", ["subscriptions", id, "providers", namespace]) => {
+            set_registration(&mut world(), id, namespace, body(request)?)?
+        }
         ("POST", ["servicePrincipals"]) => add_service_principal(&mut world(), body(request)?)?,
         ("POST", ["servicePrincipals", client_id, "secrets"]) => {
             rotate_secret(&mut world(), client_id, body(request)?)?
@@ -231,6 +237,40 @@ fn add_subscription(world: &mut World, new: NewSubscription) -> anyhow::Result<R
     Ok(Reply::json(
         201,
         &json!({"subscriptionId": id, "tenantId": tenant}),
+    ))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Registration {
+    registration_state: RegistrationState,
+}
+
+fn set_registration(
+    world: &mut World,
+    subscription: &str,
+    namespace: &str,
+    Registration { registration_state }: Registration,
+) -> anyhow::Result<Reply> {
+    ensure!(
+        world
+            .subscriptions
+            .contains_key(&subscription.to_lowercase()),
+        "subscription {subscription} does not exist; add it with POST /_sim/subscriptions"
+    );
+    ensure!(
+        NAMESPACES
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(namespace)),
+        "{namespace} is not one of {}",
+        NAMESPACES.join(", ")
+    );
+    world
+        .registrations
+        .set(subscription, namespace, registration_state);
+    Ok(Reply::json(
+        200,
+        &json!({"registrationState": registration_state}),
     ))
 }
 

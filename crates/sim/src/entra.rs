@@ -31,6 +31,8 @@ pub enum Endpoint<'a> {
     OpenIdConfiguration {
         tenant: &'a str,
     },
+    /// Where MSAL asks whether an authority is Entra's.
+    InstanceDiscovery,
     /// The App Service form of the managed-identity protocol.
     ManagedIdentity,
     /// The cloud's description. ARM serves it in Azure, but without a token and only for signing in.
@@ -44,6 +46,7 @@ impl<'a> Endpoint<'a> {
             [tenant, "v2.0", ".well-known", "openid-configuration"] => {
                 Some(Self::OpenIdConfiguration { tenant })
             }
+            ["common", "discovery", "instance"] => Some(Self::InstanceDiscovery),
             ["msi", "token"] => Some(Self::ManagedIdentity),
             ["metadata", "endpoints"] => Some(Self::Metadata),
             _ => None,
@@ -69,6 +72,7 @@ async fn answer(simulator: &Simulator, request: &Request, endpoint: Endpoint<'_>
         Endpoint::OpenIdConfiguration { tenant } => {
             openid_configuration(simulator, request, &tenant.to_lowercase())
         }
+        Endpoint::InstanceDiscovery => discover_instance(request),
         Endpoint::ManagedIdentity => Ok(managed_identity_token(simulator, request)),
         Endpoint::Metadata => Ok(metadata(&simulator.settings(), request)),
     };
@@ -96,7 +100,9 @@ fn record(simulator: &Simulator, request: &Request, endpoint: Endpoint<'_>, repl
             request.query("client_id"),
             request.query("resource"),
         ),
-        Endpoint::OpenIdConfiguration { .. } | Endpoint::Metadata => return,
+        Endpoint::OpenIdConfiguration { .. } | Endpoint::InstanceDiscovery | Endpoint::Metadata => {
+            return;
+        }
     };
     simulator.token_log.record(TokenEntry {
         tenant_id: tenant.into(),
@@ -304,6 +310,30 @@ fn openid_configuration(
         "authorization_endpoint": format!("{base}/oauth2/v2.0/authorize"),
         "token_endpoint": format!("{base}/oauth2/v2.0/token"),
         "token_endpoint_auth_methods_supported": ["client_secret_post", "private_key_jwt"],
+    });
+    Ok(Reply::json(200, &body))
+}
+
+/// The simulator vouches only for itself, under the name by which the client knows it.
+fn discover_instance(request: &Request) -> Result<Reply, Denial> {
+    let origin = request.origin();
+    let endpoint = request.query("authorization_endpoint").unwrap_or_default();
+    let (tenant, _) = endpoint
+        .strip_prefix(&format!("{origin}/"))
+        .and_then(|path| path.split_once('/'))
+        .ok_or_else(|| {
+            Denial::new(
+                400,
+                "invalid_instance",
+                50_049,
+                "Unknown or invalid instance.",
+            )
+        })?;
+    let host = origin.trim_start_matches("https://");
+    let body = json!({
+        "tenant_discovery_endpoint": format!("{origin}/{tenant}/v2.0/.well-known/openid-configuration"),
+        "api-version": "1.1",
+        "metadata": [{"preferred_network": host, "preferred_cache": host, "aliases": [host]}],
     });
     Ok(Reply::json(200, &body))
 }

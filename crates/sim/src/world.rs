@@ -3,6 +3,7 @@
 mod condition;
 mod directory;
 mod model;
+mod providers;
 mod roles;
 mod scope;
 mod table;
@@ -13,6 +14,7 @@ pub use self::{
     condition::{Attempt, Condition},
     directory::Application,
     model::{Assignment, Credential, Identity, Lock, LockLevel, RecordSet, Resource, Tags},
+    providers::{NAMESPACES, RegistrationState, Registrations},
     roles::{Permission, RoleDefinition},
     scope::{Scope, is_guid, is_within},
     table::{Moment, Render, Row, Table, View},
@@ -26,6 +28,7 @@ pub struct World {
     /// The tenant that the simulator started with.
     pub first_tenant: String,
     pub subscriptions: BTreeMap<String, Placement>,
+    pub registrations: Registrations,
     /// By lower-cased name. A tenant's root group is named like the tenant.
     pub management_groups: BTreeMap<String, Placement>,
     /// By client id.

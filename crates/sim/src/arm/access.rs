@@ -69,7 +69,7 @@ pub fn authenticate<'a>(
         (Some(Claims { tid, .. }), Some(tenant)) if tid != tenant => (
             "InvalidAuthenticationTokenTenant",
             format!(
-                "The access token is from the wrong issuer 'https://sts.windows.net/{tid}/'. It must match the tenant 'https://sts.windows.net/{tenant}/' associated with this subscription."
+                "The access token is from the wrong issuer 'https://sts.windows.net/{tid}/'. It must match the tenant 'https://sts.windows.net/{tenant}/' associated with this subscription. Please use the authority (URL) '{origin}/{tenant}' to get the token."
             ),
         ),
         (Some(claims), _) => return Ok(claims),

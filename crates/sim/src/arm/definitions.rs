@@ -1,5 +1,6 @@
 //! Role definitions.
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Call, Outcome, Refusal, Verb, access};
@@ -198,7 +199,11 @@ fn parse(world: &World, call: &Call, guid: &str) -> Result<RoleDefinition, Refus
             message,
         ));
     }
+    let updated = (Timestamp::now(), Some(call.caller.oid.clone()));
+    let existing = world.definitions.get(guid);
     Ok(RoleDefinition {
+        created: existing.map_or_else(|| updated.clone(), |role| role.created.clone()),
+        updated,
         guid: guid.into(),
         name: role_name,
         description: description.unwrap_or_default(),

@@ -6,27 +6,15 @@ use super::{Call, Kind, Outcome, Refusal, Verb};
 use crate::{
     settings::Replica,
     wire::Reply,
-    world::{Scope, World},
+    world::{NAMESPACES, Scope, World},
 };
-
-const PROVIDERS: [&str; 9] = [
-    "Microsoft.Authorization",
-    "Microsoft.Compute",
-    "Microsoft.ContainerRegistry",
-    "Microsoft.KeyVault",
-    "Microsoft.ManagedIdentity",
-    "Microsoft.Network",
-    "Microsoft.Resources",
-    "Microsoft.ServiceBus",
-    "Microsoft.Storage",
-];
 
 pub fn read(world: &World, call: &Call) -> Outcome {
     let route = call.route;
     let (mut items, absent): (Vec<(String, Value)>, _) = match route.kind {
         Kind::Subscription => (subscriptions(world, call), "SubscriptionNotFound"),
         Kind::ManagementGroup => (management_groups(world, call), "NotFound"),
-        Kind::Provider => (providers(&route.scope), "InvalidResourceNamespace"),
+        Kind::Provider => (providers(world, &route.scope), "InvalidResourceNamespace"),
         // A group is gone by the time that its deletion is first polled.
         _ => return Ok(Reply::empty(200)),
     };
@@ -88,16 +76,32 @@ fn management_groups(world: &World, call: &Call) -> Vec<(String, Value)> {
         .collect()
 }
 
-fn providers(subscription: &Scope) -> Vec<(String, Value)> {
+fn providers(world: &World, subscription: &Scope) -> Vec<(String, Value)> {
+    let id = subscription.subscription.as_deref().unwrap_or_default();
     let describe = |namespace: &str| {
         json!({
             "id": format!("{}/providers/{namespace}", subscription.id),
             "namespace": namespace,
-            "registrationState": "Registered",
+            "registrationState": world.registrations.get(id, namespace),
             "resourceTypes": [],
         })
     };
-    PROVIDERS
+    NAMESPACES
         .map(|namespace| (namespace.to_owned(), describe(namespace)))
         .into()
+}
+
+/// The gateway's check that a PUT goes to a provider which the subscription may use.
+pub fn require_registration(world: &World, call: &Call) -> Result<(), Refusal> {
+    let route = call.route;
+    let namespace = route.resource_type.split('/').next().unwrap_or_default();
+    let subscription = route.scope.subscription.as_deref().unwrap_or_default();
+    let state = world.registrations.get(subscription, namespace);
+    if route.verb != Verb::Put || state.accepts_resources() {
+        return Ok(());
+    }
+    let message = format!(
+        "The subscription is not registered to use namespace '{namespace}'. See https://aka.ms/rps-not-found for how to register subscriptions."
+    );
+    Err(Refusal::new(409, "MissingSubscriptionRegistration", message).by_gateway())
 }

@@ -1,11 +1,16 @@
 //! Role definitions, and the built-in ones.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Render, Scope};
+use crate::clock::azure_time;
 
 pub const OWNER: &str = "8e3af657-a8ff-443c-a75c-2fe8c4bcb635";
+
+/// When Azure created its oldest built-in roles, in February 2015.
+const BUILT_IN_SINCE: Timestamp = Timestamp::constant(1_422_914_109, 0);
 
 pub struct RoleDefinition {
     pub guid: String,
@@ -15,6 +20,9 @@ pub struct RoleDefinition {
     pub tenant_id: Option<String>,
     pub assignable_scopes: Vec<Scope>,
     pub permissions: Vec<Permission>,
+    /// When, and by which principal. Built-in roles name none.
+    pub created: (Timestamp, Option<String>),
+    pub updated: (Timestamp, Option<String>),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -59,6 +67,10 @@ impl RoleDefinition {
                 "description": self.description,
                 "assignableScopes": self.assignable_scopes.iter().map(Scope::display).collect::<Vec<_>>(),
                 "permissions": self.permissions,
+                "createdOn": azure_time(self.created.0),
+                "updatedOn": azure_time(self.updated.0),
+                "createdBy": self.created.1,
+                "updatedBy": self.updated.1,
             },
         })
     }
@@ -112,5 +124,7 @@ pub fn built_in() -> serde_json::Result<impl Iterator<Item = RoleDefinition>> {
         tenant_id: None,
         assignable_scopes: vec![Scope::default()],
         permissions: vec![role.permission],
+        created: (BUILT_IN_SINCE, None),
+        updated: (BUILT_IN_SINCE, None),
     }))
 }

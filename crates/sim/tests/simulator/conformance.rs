@@ -118,3 +118,18 @@ async fn lists(arm: &Arm, path: &str, names: &[&str]) {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_put_replaces_a_groups_tags() {
+    in_group(|arm, group| async move {
+        for tags in [
+            json!({"owner": "a", "cost centre": "1"}),
+            json!({"owner": "b"}),
+        ] {
+            let body = json!({"location": "westeurope", "tags": tags});
+            arm.expect("PUT", &group, body, "200").await;
+            assert_eq!(arm.get(&group).await.body["tags"], tags);
+        }
+    })
+    .await;
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    client::{credential, identities, trust},
+    client::{READER, credential, identities, identity, located, trust},
     process::Sim,
 };
 
@@ -46,6 +46,60 @@ async fn page_size_splits_lists() {
         2
     );
     assert_eq!(sim.owner.list(&list).await.len(), 3);
+}
+
+#[tokio::test]
+async fn an_unregistered_provider_says_so_and_takes_no_resources() {
+    let sim = Sim::start().await;
+    let provider = format!("{}/providers/Microsoft.ManagedIdentity", sim.subscription);
+    assert_eq!(
+        sim.owner.get(&provider).await.text("/registrationState"),
+        "Registered"
+    );
+
+    for (state, outcome) in [
+        ("NotRegistered", "409 MissingSubscriptionRegistration"),
+        ("Registering", "201"),
+    ] {
+        sim.control("PUT", &provider[1..], json!({"registrationState": state}))
+            .await
+            .is("200");
+        assert_eq!(
+            sim.owner.get(&provider).await.text("/registrationState"),
+            state
+        );
+        sim.owner
+            .send("PUT", &identity(&sim.group, "app"), located())
+            .await
+            .is(outcome);
+    }
+}
+
+#[tokio::test]
+async fn a_role_can_be_assigned_on_any_name_that_azure_allows() {
+    let sim = Sim::start().await;
+    let (_, principal) = sim.owner.add_identity(&sim.group, "app").await;
+    let account = format!(
+        "{}/providers/Microsoft.Storage/storageAccounts/site",
+        sim.group
+    );
+    sim.add("resources", json!({"id": account})).await;
+    for (name, in_url) in [
+        ("$web", "$web"),
+        ("$logs", "%24logs"),
+        ("a b+c~(d)'é", "a%20b+c~(d)'%C3%A9"),
+    ] {
+        let containers = format!("{account}/blobServices/default/containers");
+        let id = format!("{containers}/{name}");
+        sim.add("resources", json!({"id": id})).await;
+        let path = format!("{containers}/{in_url}");
+        assert_eq!(sim.owner.get(&path).await.text("/id"), id);
+        let assignment = sim.owner.assign(&path, READER, &principal).await;
+        assert_eq!(
+            sim.owner.get(&assignment).await.text("/properties/scope"),
+            id
+        );
+    }
 }
 
 #[tokio::test]

@@ -135,3 +135,38 @@ async fn the_managed_identity_endpoint_serves_only_the_nodes_identities() {
             .is("200");
     }
 }
+
+#[tokio::test]
+async fn instance_discovery_leads_to_the_token_endpoint_and_knows_no_other_host() {
+    let sim = Sim::start().await;
+    let (url, tenant) = (&sim.owner.endpoint, sim.about["tenantId"].as_str().unwrap());
+    let discover = async |authority: &str| {
+        let endpoint = format!("{authority}/{tenant}/oauth2/v2.0/authorize");
+        let request = sim
+            .owner
+            .http
+            .get(format!("{url}/common/discovery/instance"));
+        let query = [
+            ("api-version", "1.1"),
+            ("authorization_endpoint", &endpoint),
+        ];
+        Answer::to(request.query(&query)).await.unwrap()
+    };
+
+    let found = discover(url).await.is("200");
+    assert_eq!(
+        format!("https://{}", found.text("/metadata/0/aliases/0")),
+        *url
+    );
+    let configuration = sim
+        .owner
+        .get(&found.text("/tenant_discovery_endpoint"))
+        .await;
+    assert_eq!(
+        configuration.text("/token_endpoint"),
+        format!("{url}/{tenant}/oauth2/v2.0/token")
+    );
+    discover("https://login.example.com")
+        .await
+        .is("400 AADSTS50049");
+}

@@ -154,6 +154,31 @@ async fn roles_are_found_by_name_in_any_case() {
 }
 
 #[tokio::test]
+async fn a_renamed_role_keeps_its_guid_and_its_assignments() {
+    in_group(|arm, group| async move {
+        let (path, role) = custom_role(&group);
+        let called = |name: &str| {
+            let permissions = json!([{"actions": ["Microsoft.Network/dnsZones/read"]}]);
+            json!({"properties": {"roleName": format!("{name} {role}"), "permissions": permissions, "assignableScopes": [group]}})
+        };
+        let named = |name: &str| authorization(&group, &format!("roleDefinitions?$filter=roleName eq '{name} {role}'"));
+        arm.expect("PUT", &path, called("Old"), "201").await;
+        lists(&arm, &named("Old"), &[&role]).await;
+        let (_, principal) = arm.add_identity(&group, "app").await;
+        let assignment = arm.assign(&group, &role, &principal).await;
+
+        let renamed = arm.expect("PUT", &path, called("New"), "201").await;
+
+        assert!(renamed.text("/properties/createdOn") <= renamed.text("/properties/updatedOn"));
+        assert!(renamed.body["properties"]["updatedBy"].is_string());
+        lists(&arm, &named("New"), &[&role]).await;
+        lists(&arm, &named("Old"), &[]).await;
+        arm.expect("GET", &assignment, NONE, "200").await;
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_delete_lock_lets_things_be_created_but_not_removed() {
     in_group(|arm, group| async move {
         arm.expect(
