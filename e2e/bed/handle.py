@@ -41,6 +41,11 @@ class Bed:
         return Kube(Https(self.api_url, self.pki.ca_file), self.config.admin_token)
 
     @cached_property
+    def kubernetes_version(self) -> tuple[int, int]:
+        version = self.kube.request("GET", "/version")
+        return int(version["major"]), int(version["minor"])
+
+    @cached_property
     def azure(self) -> Azure:
         home = Path(self.config.options.azure_of or self.state)
         return Azure(home / "azure", self.pki.ca_file)

@@ -69,7 +69,12 @@ class WebhookServer(ThreadingHTTPServer):
     def __init__(self, bed: "Bed") -> None:
         super().__init__(("127.0.0.1", bed.config.webhook_port), _Handler)
         self._kube = bed.kube
-        self._azwi = Azwi(bed.azure.tenant_id, f"{bed.azure.url}/")
+        self._azwi = Azwi(
+            bed.azure.tenant_id,
+            authority_host=f"{bed.azure.url}/",
+            token_proxy=bed.api_url,
+            native_sidecars=bed.kubernetes_version >= (1, 32),
+        )
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._tls.load_cert_chain(bed.pki.server_cert, bed.pki.server_key)
 

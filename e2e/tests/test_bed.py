@@ -9,7 +9,13 @@ from pathlib import Path
 import pytest
 
 from bed import launch
-from bed.azwi import SKIP_CONTAINERS, TOKEN_EXPIRATION
+from bed.azwi import (
+    INJECT_PROXY,
+    PROXY_PORT,
+    SKIP_CONTAINERS,
+    TOKEN_EXPIRATION,
+    USE_IDENTITY_BINDING,
+)
 from bed.stand_in_node import FINISH_AFTER, READY_AFTER, READY_NEEDS_ENV
 from bed.util import BedError
 from bed.webhooks import AZWI_CONFIGURATION, SIDECAR
@@ -114,6 +120,35 @@ def test_azwi_leaves_alone_what_it_is_told_to(tenant):
     assert "AZURE_TENANT_ID" not in env_of(pod["spec"]["containers"][0])
     assert client_ids(admit(tenant, azwi=False)) == {"main": None}
     refused(lambda: admit(tenant, annotations={TOKEN_EXPIRATION: "60"}), "token expiration 60")
+
+
+def test_azwi_adds_its_proxy_around_the_init_containers(tenant):
+    tenant.apply(manifests.service_account("app", {CLIENT_ID: "id"}))
+    proxied = {INJECT_PROXY: "false"}
+
+    # The later webhook has azwi called again, which must add nothing twice.
+    own = [{"name": "init", "image": "any:1"}]
+    pod = admit(tenant, annotations=proxied, initContainers=own, labels={SIDECAR: "after"})
+
+    order = ["azwi-proxy", "init", "azwi-proxy-init", "main", "sidecar"]
+    assert list(client_ids(pod).items()) == [(name, "id") for name in order]
+    assert pod["spec"]["initContainers"][0]["restartPolicy"] == "Always"
+    refused(lambda: admit(tenant, annotations=proxied, hostNetwork=True), "hostNetwork")
+    refused(lambda: admit(tenant, annotations=proxied | {PROXY_PORT: "http"}), "sidecar port")
+
+
+@pytest.mark.parametrize(
+    ("version", "audience"),
+    [("v1.6", "api://AKSIdentityBinding"), ("v1.5", "api://AzureADTokenExchange")],
+)
+def test_azwi_knows_identity_bindings_from_v1_6(tenant, version, audience):
+    tenant.azwi(version)
+    tenant.apply(manifests.service_account("app", {CLIENT_ID: "id", TOKEN_EXPIRATION: "7200"}))
+
+    spec = admit(tenant, annotations={USE_IDENTITY_BINDING: "true", TOKEN_EXPIRATION: ""})["spec"]
+
+    token = spec["volumes"][-1]["projected"]["sources"][0]["serviceAccountToken"]
+    assert (token["audience"], token["expirationSeconds"]) == (audience, 7200)
 
 
 def test_azwi_can_be_stale_down_or_absent(tenant):
