@@ -17,4 +17,6 @@ spec:
     syncOptions: [SkipDryRunOnMissingResource=true]
     retry:
       limit: 10
+      # A retry takes the newest commit. Otherwise a fix waits until all ten have failed.
+      refresh: true
       backoff: {duration: 10s, factor: 2, maxDuration: 2m}

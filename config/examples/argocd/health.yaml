@@ -2,9 +2,6 @@
 #   kubectl -n argocd patch configmap argocd-cm --patch-file health.yaml
 data:
   resource.customizations.health.azbind.dev_WorkloadIdentityBinding: &check |
-    if obj.spec ~= nil and obj.spec.suspend then
-      return { status = "Suspended", message = "spec.suspend is set" }
-    end
     local waiting = { status = "Progressing", message = "Waiting for azbind" }
     if obj.status == nil or obj.status.observedGeneration ~= obj.metadata.generation then
       return waiting
@@ -13,6 +10,14 @@ data:
     local conditions = {}
     for _, condition in ipairs(obj.status.conditions or {}) do
       conditions[condition.type] = condition
+    end
+    -- A sync wave ends only on Healthy or Degraded. On Suspended it would wait for ever, and hold
+    -- back the commit that resumes the binding.
+    if obj.spec ~= nil and obj.spec.suspend then
+      if conditions.Ready ~= nil and conditions.Ready.status == "True" then
+        return { status = "Healthy", message = "Ready, and suspended" }
+      end
+      return { status = "Degraded", message = "Suspended while not ready: clear spec.suspend" }
     end
     -- Degraded fails a sync, so it is kept for what a person must fix.
     for _, verdict in ipairs({

@@ -11,8 +11,25 @@ spec:
   prune: true
   wait: true
 ---
-# Policies, bindings and workloads. Flux dry-runs them together, which fails while azbind's
+# Namespaces, profiles and policies. Flux dry-runs them together, which fails while azbind's
 # kinds are unknown: hence dependsOn.
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata:
+  name: policies
+  namespace: flux-system
+spec:
+  dependsOn:
+    - name: azbind
+  interval: 10m
+  retryInterval: 1m
+  sourceRef: {kind: GitRepository, name: flux-system}
+  path: ./policies
+  prune: true
+  wait: true
+---
+# Bindings and workloads. They follow the policies of the same commit, so a binding that the
+# commit allows has time to leave Stalled before Flux checks it.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:
@@ -20,7 +37,7 @@ metadata:
   namespace: flux-system
 spec:
   dependsOn:
-    - name: azbind
+    - name: policies
   interval: 10m
   retryInterval: 1m
   sourceRef: {kind: GitRepository, name: flux-system}

@@ -14,3 +14,4 @@ spec:
     path: orders/chart
   syncPolicy:
     automated: {prune: true, selfHeal: true}
+    retry: {limit: 10, refresh: true}

@@ -6,6 +6,8 @@ domainFilters: [shop.example.com]
 txtOwnerId: shop
 policy: upsert-only
 namespaced: true
+# For other types of Service it watches Nodes, which a namespaced release may not read, and exits.
+extraArgs: [--service-type-filter=LoadBalancer]
 
 # azbind creates the account, with its client id already on it.
 serviceAccount:
