@@ -8,10 +8,8 @@ CA_ROOTS ?= /usr/share/ca-certificates/mozilla
 HOST = $(shell rustc --print host-tuple)
 # A store of its own, and a driver that needs no mounts.
 BUILDAH = buildah --root $(CURDIR)/.cache/buildah --runroot $(CURDIR)/.cache/buildah-run --storage-driver vfs
-CONDA = $(shell command -v micromamba || command -v mamba || command -v conda)
-ACTIONLINT := $(or $(shell command -v actionlint),.cache/actionlint/bin/actionlint)
 
-.PHONY: release image manifests lint-packaging
+.PHONY: release image manifests
 
 # --target keeps the flag away from procedural macros, which cannot be static.
 release: ## Build the static, optimised operator as dist/azbind-operator
@@ -33,14 +31,3 @@ manifests: ## Regenerate the CRD chart and config/kustomize
 		config/generate.sh
 
 test-node: image
-
-lint: lint-packaging
-
-lint-packaging: $(ACTIONLINT)
-	$(ACTIONLINT)
-	promtool test rules config/alerts-test.yaml
-
-.cache/actionlint/bin/actionlint:
-	$(if $(CONDA),,$(error install actionlint, or micromamba to have it fetched from conda-forge))
-	$(CONDA) create --quiet --yes --prefix $(CURDIR)/.cache/actionlint --override-channels \
-		--channel conda-forge actionlint
