@@ -11,6 +11,15 @@ permissions:
 
 jobs:
   ci:
+    name: ${{ matrix.name }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - name: Every check
+            command: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" .ci/run
+          - name: Kubernetes 1.30 and Helm 3
+            command: make test-oldest
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
@@ -25,5 +34,6 @@ jobs:
           version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
           rustup toolchain install "$version" --profile minimal --component clippy,rustfmt
           rustup default "$version"
-      - name: Run every check
-        run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" .ci/run
+      - name: Allow the user namespace that cuts az off from the network
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: ${{ matrix.command }}

@@ -228,3 +228,21 @@ class Watch:
                 return
             self._version = event["object"]["metadata"]["resourceVersion"]
             self._on_event(event["type"], event["object"])
+
+
+def schemaless_crd(api_version: str, kind: str) -> Json:
+    """Defines another project's kind, whose real definition no package carries."""
+    group, version = api_version.split("/")
+    plural = f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+        },
+    }

@@ -4,7 +4,6 @@ import json
 import os
 import secrets
 import shutil
-import socket
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from bed.config import NODE_ADDRESS, Config, Options
 from bed.handle import Bed
 from bed.pki import Pki
 from bed.supervisor import Supervisor, python_module
-from bed.util import REPO, BedError, free_port, wait_for
+from bed.util import REPO, BedError, free_port, is_listening, wait_for
 
 PROGRAMS = ("azbind-sim", "azbind-operator", "azbind")
 
@@ -103,7 +102,7 @@ def _start(bed: Bed) -> None:
     if not options.azure_of:
         _start_simulator(bed)
     # An API server that finds etcd closed waits a second or more before it tries again.
-    wait_for("etcd", lambda: _is_listening(bed.config.etcd_port))
+    wait_for("etcd", lambda: is_listening(bed.config.etcd_port))
     control_plane.start_api_server(bed)
 
     wait_for(f"the simulator (see {bed.supervisor.log_file('simulator')})", lambda: bed.azure)
@@ -121,7 +120,7 @@ def _start(bed: Bed) -> None:
         stand_in_node.register(bed.kube)
     _start_azbind(bed)
 
-    wait_for("the webhooks", lambda: _is_listening(bed.config.webhook_port))
+    wait_for("the webhooks", lambda: is_listening(bed.config.webhook_port))
     wait_for("the controller manager", lambda: bed.kube.find("ServiceAccount", "default"))
     if options.install:
         wait_for("the guard", lambda: install.guard_holds(bed))
@@ -150,8 +149,3 @@ def _start_azbind(bed: Bed) -> None:
         install.install(bed)
         if bed.config.options.operator:
             bed.operator.start()
-
-
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

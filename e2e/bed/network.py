@@ -12,13 +12,14 @@ from bed.util import BedError, run
 
 BRIDGE = "cni0"
 _CLONE_NEWNET = 0x40000000
+_NEEDS_ROOT = ". A real node needs root, with CAP_SYS_ADMIN"
 
 
-def libc(function: str, *arguments: int) -> None:
+def libc(function: str, *arguments: int, remedy: str = _NEEDS_ROOT) -> None:
     """Python has `os.unshare` and `os.setns` only from 3.12."""
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments) != 0:
         cause = os.strerror(ctypes.get_errno())
-        raise BedError(f"{function}: {cause}. A real node needs root, with CAP_SYS_ADMIN")
+        raise BedError(f"{function}: {cause}{remedy}")
 
 
 @contextmanager

@@ -70,7 +70,11 @@ class Tenant:
         for manifest in objects:
             applied = self.kube.apply(manifest, manager=manager, force=force)
             if "namespace" not in applied["metadata"]:
-                self._cluster_objects.add((applied["kind"], applied["metadata"]["name"]))
+                self.delete_at_end(applied["kind"], applied["metadata"]["name"])
+
+    def delete_at_end(self, kind: str, name: str) -> None:
+        """For a cluster-scoped object that something else applies."""
+        self._cluster_objects.add((kind, name))
 
     def allow(self, *grants: Json, **spec: Any) -> Resource:
         """Set its policy. By default: DNS Zone Contributor and Reader within its group."""

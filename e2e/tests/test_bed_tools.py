@@ -30,11 +30,21 @@ def site(tmp_path, monkeypatch):
         server.shutdown()
 
 
+@pytest.fixture
+def no_conda(tmp_path, monkeypatch):
+    """The only folder on PATH. It starts empty, like the cache."""
+    (folder := tmp_path / "path").mkdir()
+    monkeypatch.delenv("AZBIND_BIN_DIR", raising=False)
+    monkeypatch.setenv("PATH", str(folder))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return folder
+
+
 def sha256(path):
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def test_without_conda_releases_are_downloaded_once(site, tmp_path, monkeypatch):
+def test_without_conda_releases_are_downloaded_once(site, tmp_path, no_conda):
     (tmp_path / "tool.sha256").write_text(sha256(tmp_path / "tool"))
     listing = f"{'0' * 64}  other.tar.gz\n{sha256(tmp_path / 'tool.tar.gz')}  tool.tar.gz\n"
     (tmp_path / "SUMS").write_text(listing)
@@ -42,17 +52,21 @@ def test_without_conda_releases_are_downloaded_once(site, tmp_path, monkeypatch)
         Release("bare", f"{site}/tool", f"{site}/tool.sha256"),
         Release("packed", f"{site}/tool.tar.gz", f"{site}/SUMS", "linux/tool"),
     ]
-    monkeypatch.setattr(tools, "releases", lambda: releases)
-    monkeypatch.delenv("AZBIND_BIN_DIR", raising=False)
-    monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    package = tools.Package("both", ("both=1",), lambda _: releases)
 
-    folder = tools.locate()
+    folder = tools.fetch(package)
 
     for name in ("bare", "packed"):
         assert subprocess.check_output([folder / name]) == b"fetched\n"
     (tmp_path / "tool").unlink()
-    assert tools.locate() == folder
+    assert tools.fetch(package) == folder
+
+
+def test_without_conda_redis_must_be_installed(no_conda):
+    with pytest.raises(BedError, match="install redis-server, or micromamba"):
+        tools.program("redis-server")
+    (no_conda / "redis-server").touch(0o755)
+    assert tools.program("redis-server") == no_conda / "redis-server"
 
 
 @pytest.mark.parametrize(

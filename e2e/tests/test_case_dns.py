@@ -25,6 +25,14 @@ def test_the_examples_hold_no_ids():
     assert [f for f in files if re.search(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}", f.read_text())] == []
 
 
+@pytest.mark.parametrize("release", ["external-dns", "external-dns-private"])
+def test_a_namespaced_external_dns_is_kept_from_watching_nodes(release):
+    """The chart's default sources include `service`, and its Role cannot grant Nodes."""
+    (values,) = manifests.load(EXAMPLE / release / "values.yaml")
+    assert values["namespaced"]
+    assert "--service-type-filter=LoadBalancer" in values["extraArgs"]
+
+
 @pytest.mark.node
 def test_external_dns_writes_to_its_teams_zones_and_no_other(bed, tenant_on, python, tmp_path):
     shop = tenant_on(bed, name="shop")

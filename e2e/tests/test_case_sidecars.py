@@ -1,6 +1,4 @@
-"""docs/guides/sidecars.md. Helm is real; stand-ins play dapr's injector, Argo CD, KEDA and ESO."""
-
-from itertools import groupby
+"""docs/guides/sidecars.md. Helm and Argo CD are real; stand-ins play dapr, KEDA and ESO."""
 
 import yaml
 
@@ -16,6 +14,7 @@ from harness import (
     refused,
     stand_in_charts,
 )
+from harness.argocd import Application
 from harness.examples import EXAMPLES
 
 CHART = EXAMPLES / "sidecars/chart"
@@ -70,31 +69,30 @@ def test_a_pre_install_hook_runs_once_the_binding_has_gone_first(tenant):
     assert_one_pass(tenant, recorder)
 
 
-def test_sync_waves_put_the_binding_before_the_hook_and_the_hook_before_the_pods(tenant):
-    rendered = tenant.helm("template", "orders", CHART, *own_vault(tenant), *with_sidecar()).stdout
+def test_argo_cd_puts_the_binding_before_the_hook_and_the_hook_before_the_pods(tenant, tmp_path):
+    _, roles = own_vault(tenant)
+    app = Application(tenant, tmp_path / "fleet", "sidecars/argocd.yaml")
+    app.repository.copy(CHART, app.spec["source"]["path"])
+    app.spec["destination"]["namespace"] = tenant.name
+    app.spec["source"]["helm"] = {
+        "releaseName": "orders",
+        "valuesObject": {"podLabels": {SIDECAR: "after"}},
+        "parameters": [
+            dict(zip(("name", "value"), one.split("="), strict=True)) for one in roles.split(",")
+        ],
+    }
     recorder = tenant.record_pods()
 
-    def wave(manifest):
-        return int(
-            manifest["metadata"].get("annotations", {}).get("argocd.argoproj.io/sync-wave", 0)
-        )
+    operation = app.wait_for_sync(app.push())
 
-    waves = [
-        list(objects)
-        for _, objects in groupby(sorted(yaml.safe_load_all(rendered), key=wave), wave)
-    ]
-    assert [[one["kind"] for one in objects] for objects in waves] == [
-        [manifests.BINDING],
-        ["Job"],
-        ["Deployment"],
-    ]
-    tenant.apply(*waves[0])
-    tenant.binding("orders").wait()
-    tenant.apply(*waves[1])
-    eventually(lambda: tenant.kube.get("Job", "orders-migrate")["status"]["succeeded"])
-    tenant.apply(*waves[2])
-
+    assert "retryCount" not in operation
     assert_one_pass(tenant, recorder)
+    assert [pod["metadata"]["labels"]["app"] for pod in recorder.pods()] == [
+        "orders-migrate",
+        "orders",
+    ]
+    # A pod that came before its identity would have been refused.
+    assert tenant.kube.list("Event", fields="reason=FailedCreate") == []
 
 
 def test_a_bare_pod_waits_for_its_binding_through_pod_spec(tenant):
