@@ -51,9 +51,7 @@ def test_one_sync_takes_the_readmes_binding_to_running_pods(tenant, app):
     binding.sign_in().write_record(ZONE, tenant.name)
 
 
-def test_a_new_cluster_gets_azbind_and_its_workloads_in_one_pass(
-    private_bed, tenant_on, tmp_path
-):
+def test_a_new_cluster_gets_azbind_and_its_workloads_in_one_pass(private_bed, tenant_on, tmp_path):
     bed = private_bed(install=False, operator=False)
     tenant = tenant_on(bed, name="external-dns")
     recorder = tenant.record_pods()
