@@ -64,6 +64,8 @@ def _start(bed: Bed) -> None:
         **{name: str(home / name) for name in folders},
         "PATH": f"{bed.bin}:{os.environ.get('PATH', os.defpath)}",
         "KUBECONFIG": str(kubeconfig),
+        # By default every repo server on the machine shares one. Relative, since it must be short.
+        "ARGOCD_ASK_PASS_SOCK": "argocd/ask-pass.sock",
         "ARGOCD_FAKE_IN_CLUSTER": "true",
         "ARGOCD_GPG_ENABLED": "false",
     }
