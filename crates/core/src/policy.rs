@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use azbind_api::{WorkloadIdentityPolicy, policy::NamespaceSelection};
 use kube::core::{Selector, SelectorExt};
 
-pub use self::report::{Findings, is_selector_malformed};
+pub use self::report::{Findings, Lint, is_selector_malformed, lint};
 use crate::{
     arm::{IdentityId, RoleRef, Scope, ScopePattern, SubscriptionId},
     marks::Account,

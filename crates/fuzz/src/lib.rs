@@ -68,6 +68,13 @@ fn check_pattern(text: &str, scope: &Scope, context: &Context<'_>) {
         return;
     };
     assert!(pattern.covers(scope) || !pattern.names(scope));
+    // The advice for a pattern that ends at a type is to add `/*`, which must silence it.
+    if pattern.open_end().is_some() {
+        let explicit = format!("{}/*", text.trim().trim_end_matches('/'));
+        let explicit = ScopePattern::resolve(&explicit, context).unwrap();
+        assert_eq!(explicit.open_end(), None);
+        assert!(pattern.covers(scope) || !explicit.covers(scope));
+    }
     if let Ok(plain) = Scope::resolve(text, context) {
         let [outer, inner] = [&plain, scope].map(|s| format!("{s}/").to_ascii_lowercase());
         assert_eq!(pattern.covers(scope), inner.starts_with(&outer));

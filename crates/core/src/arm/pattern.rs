@@ -1,4 +1,10 @@
-use super::{Context, ParseError, Scope, SubscriptionId, path};
+//! The scopes that a policy allows.
+
+use super::{
+    ids::SubscriptionId,
+    path::{self, Context, ParseError},
+    scope::Scope,
+};
 
 /// A policy's scope: it covers itself and what lies below, and `*` matches within one segment.
 #[derive(Clone, Debug)]
@@ -47,6 +53,20 @@ impl ScopePattern {
         let text = &self.absolute;
         let ends = text.match_indices('/').map(|(at, _)| at);
         (ends.chain([text.len()]).rev()).find_map(|end| text[..end].parse().ok())
+    }
+
+    /// The last segment, if the pattern stops short of a resource's name and has no `*` there to
+    /// show that it means to. A template with an empty value leaves such a pattern.
+    #[doc(hidden)]
+    pub fn open_end(&self) -> Option<&str> {
+        let is_in_group = (self.segments.get(2)).is_some_and(|s| s == "resourcegroups");
+        let below = self.segments.get(if is_in_group { 4 } else { 2 }..)?;
+        let is_open = self.segments.first()? == "subscriptions"
+            && below.first()? == "providers"
+            // `providers` and a namespace, then types and names in turn.
+            && (below.len() < 4 || below.len() % 2 == 1 || below[below.len() - 2] == "providers");
+        let last = self.absolute.rsplit('/').find(|s| !s.is_empty())?;
+        (is_open && !last.contains('*')).then_some(last)
     }
 
     /// The subscription, where the pattern names one.

@@ -11,12 +11,13 @@ use jiff::Timestamp;
 use kube::core::Selector;
 
 use crate::{
-    arm::{Context, ParseError, RoleRef, ScopePattern},
+    arm::{Context, ParseError, RoleRef, ScopePattern, SubscriptionId},
     node_metadata::some_of,
     profile::Profile,
 };
 
 const MAX_EXPOSURES: usize = 100;
+const MAX_WARNINGS: usize = 5;
 
 /// What the operator knows about one policy.
 pub struct Findings<'a> {
@@ -64,14 +65,24 @@ impl Findings<'_> {
     fn ready(&self, spec: &PolicySpec, stamper: Stamper<'_>) -> Condition {
         let ready =
             |holds, reason, message: &str| stamper.condition(kind::READY, holds, reason, message);
-        let mistakes = mistakes(spec, self.profiles);
+        let (mistakes, warnings): (Vec<_>, Vec<_>) =
+            (lint(spec, self.profiles).into_iter()).partition(|found| found.is_ignored);
+        let warnings: String = (warnings.iter().take(MAX_WARNINGS))
+            .map(|warning| format!(". Warning: {}", warning.message))
+            .collect();
         if !mistakes.is_empty() {
-            let message = format!("the policy applies, except that {}", mistakes.join("; "));
+            let mistakes: Vec<_> = mistakes.into_iter().map(|found| found.message).collect();
+            let mistakes = mistakes.join("; ");
+            let message = format!("the policy applies, except that {mistakes}{warnings}");
             return ready(false, reason::INVALID_SPEC, &message);
         }
         match self.failure {
             Some(failure) => ready(false, reason::KUBERNETES_ERROR, failure),
-            None => ready(true, reason::SUCCEEDED, "the policy applies"),
+            None => ready(
+                true,
+                reason::SUCCEEDED,
+                &format!("the policy applies{warnings}"),
+            ),
         }
     }
 
@@ -120,30 +131,156 @@ fn selector_mistake(spec: &PolicySpec) -> Option<String> {
     ))
 }
 
-fn mistakes(spec: &PolicySpec, profiles: &[Profile]) -> Vec<String> {
-    let ignored = |text: &str, cause| format!("{text:?} is ignored: {cause}");
-    let roles = spec.grants.iter().flat_map(|grant| &grant.roles);
-    let roles = roles.filter_map(|role| Some(ignored(role, role.parse::<RoleRef>().err()?)));
-    let scopes = spec.grants.iter().flat_map(|grant| &grant.scopes);
-    let patterns = (scopes.chain(&spec.existing_identities))
-        .filter_map(|text| Some(ignored(text, pattern_mistake(text, spec, profiles)?)));
-    let selector = selector_mistake(spec).into_iter();
-    selector.chain(roles).chain(patterns).collect()
+/// A part of a policy that does not do what its author is likely to have meant.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Lint {
+    /// Such as `spec.grants[0].scopes[1]`.
+    pub field: String,
+    pub message: String,
+    /// The part allows nothing, which keeps the policy from being ready.
+    pub is_ignored: bool,
 }
 
-/// A pattern is fine if it works with one of the policy's profiles, or may with one still to come.
-fn pattern_mistake(text: &str, spec: &PolicySpec, profiles: &[Profile]) -> Option<ParseError> {
+/// What the policy's status and `azbind validate` have to say about a spec.
+#[doc(hidden)]
+pub fn lint(spec: &PolicySpec, profiles: &[Profile]) -> Vec<Lint> {
+    let mut lints = Vec::new();
+    let mut add = |field, message, is_ignored| {
+        lints.push(Lint {
+            field,
+            message,
+            is_ignored,
+        });
+    };
+    if let Some(message) = selector_mistake(spec) {
+        add("spec.namespaces.selector".into(), message, true);
+    }
+    let ignored = |text: &str, cause: ParseError| format!("{text:?} is ignored: {cause}");
+    let grants = || spec.grants.iter().enumerate();
+    let roles = grants().flat_map(|(n, grant)| items(format!("grants[{n}].roles"), &grant.roles));
+    for (field, role) in roles {
+        if let Err(cause) = role.parse::<RoleRef>() {
+            add(field, ignored(role, cause), true);
+        }
+    }
+    let scopes =
+        grants().flat_map(|(n, grant)| items(format!("grants[{n}].scopes"), &grant.scopes));
+    let identities = items("existingIdentities".into(), &spec.existing_identities);
+    for (field, text) in scopes.chain(identities) {
+        match resolve_pattern(text, spec, profiles) {
+            Err(cause) => add(field, ignored(text, cause), true),
+            Ok(patterns) => {
+                if let Some(end) = patterns.iter().find_map(ScopePattern::open_end) {
+                    let message = format!(
+                        "{text:?} ends at a type, not at a name, so it covers every resource \
+                         under {end}; add the name, or write {end}/* if that is meant"
+                    );
+                    add(field, message, false);
+                }
+            }
+        }
+    }
+    lints
+}
+
+/// Each item of a list in the spec, with its field.
+fn items(list: String, texts: &[String]) -> impl Iterator<Item = (String, &String)> {
+    (texts.iter().enumerate()).map(move |(index, text)| (format!("spec.{list}[{index}]"), text))
+}
+
+/// The pattern as each of the policy's profiles reads it. It is no mistake if it works with one of
+/// them, or may work with one that does not exist yet.
+fn resolve_pattern(
+    text: &str,
+    spec: &PolicySpec,
+    profiles: &[Profile],
+) -> Result<Vec<ScopePattern>, ParseError> {
     const NAMESPACE: &str = "any";
-    let unknown_profile = Context {
-        subscription: uuid::Uuid::max().to_string().parse().ok()?,
+    let missing_profile = Context {
+        subscription: SubscriptionId(uuid::Uuid::max()),
         namespace: NAMESPACE,
         variables: &BTreeMap::new(),
     };
-    let mistake = |name: &String| match profiles.iter().find(|profile| profile.name == *name) {
-        Some(profile) => ScopePattern::resolve(text, &profile.context(NAMESPACE)).err(),
-        None => (ScopePattern::resolve(text, &unknown_profile).err())
-            .filter(|cause| !matches!(cause, ParseError::UnknownVariable(_))),
-    };
-    let mistakes: Option<Vec<_>> = spec.profiles.iter().map(mistake).collect();
-    mistakes?.into_iter().next()
+    let (mut patterns, mut causes) = (Vec::new(), Vec::new());
+    for name in &spec.profiles {
+        let profile = profiles.iter().find(|profile| profile.name == *name);
+        let context = profile.map_or(missing_profile, |profile| profile.context(NAMESPACE));
+        match ScopePattern::resolve(text, &context) {
+            Ok(pattern) => patterns.push(pattern),
+            Err(ParseError::UnknownVariable(_)) if profile.is_none() => {}
+            Err(cause) => causes.push(cause),
+        }
+    }
+    let fails_with_all = causes.len() == spec.profiles.len();
+    let cause = causes.into_iter().next().filter(|_| fails_with_all);
+    cause.map_or(Ok(patterns), Err)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn ready(mut spec: Value) -> Condition {
+        spec["namespaces"] = json!({"names": ["team"]});
+        let policy = WorkloadIdentityPolicy::new("team", serde_json::from_value(spec).unwrap());
+        let findings = Findings {
+            profiles: &[],
+            exposures: Vec::new(),
+            failure: None,
+        };
+        let (status, _) = findings.report(&policy, Timestamp::UNIX_EPOCH, Duration::ZERO);
+        status.conditions[0].clone()
+    }
+
+    #[test]
+    fn a_pattern_that_ends_at_a_type_is_ready_with_a_warning() {
+        let network = "resourceGroups/dns/providers/Microsoft.Network";
+        for (scope, end) in [
+            (format!("{network}/dnszones/"), Some("dnszones")),
+            (format!("{network}/dnsZones"), Some("dnsZones")),
+            (format!("{network}/dnszones/example.com/A/"), Some("A")),
+            (format!("{network}/"), Some("Microsoft.Network")),
+            ("resourceGroups/dns/providers".into(), Some("providers")),
+            ("/subscriptions/*/providers/A.B/c".into(), Some("c")),
+            (format!("{network}/dnszones/*"), None),
+            (format!("{network}/*"), None),
+            (format!("{network}/dnszones/example.com/"), None),
+            (format!("{network}/dnszones/$(ZONE)"), None),
+            ("resourceGroups/providers".into(), None),
+            ("/subscriptions/*".into(), None),
+            (
+                "/providers/Microsoft.Management/managementGroups/a".into(),
+                None,
+            ),
+        ] {
+            let expected = match end {
+                None => "the policy applies".to_owned(),
+                Some(end) => format!(
+                    "the policy applies. Warning: {scope:?} ends at a type, not at a name, so it \
+                     covers every resource under {end}; add the name, or write {end}/* if that is meant"
+                ),
+            };
+            for spec in [
+                json!({"grants": [{"roles": ["Reader"], "scopes": [scope]}]}),
+                json!({"existingIdentities": [scope]}),
+            ] {
+                let ready = ready(spec);
+                assert_eq!((&*ready.status, &ready.message), ("True", &expected));
+            }
+        }
+    }
+
+    #[test]
+    fn a_pattern_that_does_not_parse_is_not_ready() {
+        let ready = ready(json!({"existingIdentities": ["resourceGroups/"]}));
+        assert_eq!((&*ready.status, &*ready.reason), ("False", "InvalidSpec"));
+        assert!(
+            ready
+                .message
+                .contains("is ignored: it is not a whole ARM id")
+        );
+    }
 }
