@@ -160,6 +160,69 @@ def test_a_narrowed_policy_shows_the_bindings_that_it_would_hit(tenant):
     assert forecast["blocked"]["reason"] == "PolicyDenied"
 
 
+def test_a_deleted_policy_denies_its_bindings_and_revoke_takes_their_access(tenant):
+    tenant.profile(onPolicyViolation="Revoke")
+    tenant.bind()
+    tenant.bind("strict", profile=tenant.name)
+    policy = manifests.policy(tenant.name, namespaces={"names": [tenant.name]})
+
+    frozen, revoked = plan(tenant, policy, flags=["--delete"], exit_code=1)
+
+    assert [one["blocked"]["reason"] for one in (frozen, revoked)] == ["PolicyDenied"] * 2
+    assert outline(frozen) == []
+    assert outline(revoked) == [("delete", "credential"), ("delete", "role")]
+
+
+def test_a_deleted_profile_waits_for_its_bindings(tenant):
+    profile = tenant.profile()
+    binding = tenant.bind(profile=tenant.name)
+
+    (forecast,) = plan(tenant, profile.get(), flags=["--delete"], exit_code=1)
+
+    assert (forecast["blocked"]["reason"], forecast["changes"]) == ("InUse", [])
+    tenant.kube.delete("AzureProfile", tenant.name)
+    profile.wait("Ready", False, reason="InUse")
+    assert binding.holds()
+
+
+def test_a_deleted_namespace_takes_its_bindings_with_it(tenant):
+    tenant.bind()
+    namespace = manifests.manifest("v1", "Namespace", tenant.name)
+
+    (forecast,) = plan(tenant, namespace, flags=["--delete", "--exit-code"], exit_code=4)
+
+    assert forecast["manifest"] == "deleted"
+    kinds = ["account", "credential", "identity", "role"]
+    assert outline(forecast) == [("delete", kind) for kind in kinds]
+
+
+def test_no_restart_is_announced_that_the_operator_would_not_make(tenant):
+    binding = tenant.bind()
+    on_delete = {"updateStrategy": {"type": "OnDelete"}}
+    tenant.apply(
+        manifests.deployment(), manifests.stateful_set("db", account="app", spec=on_delete)
+    )
+    for app in ("app", "db"):
+        tenant.wait_for_pods(app=app, client_id=binding.client_id)
+    tenant.apply(manifests.deployment(spec={"paused": True}))
+    renamed = manifests.binding("app", role(DNS, tenant.zone), identity={"name": tenant.name})
+
+    def workloads(*objects):
+        (forecast,) = plan(tenant, renamed, *objects)
+        return {c["id"]: c["action"] for c in forecast["changes"] if c["kind"] == "workload"}
+
+    assert workloads() == {"Deployment/app": "leave", "StatefulSet/db": "leave"}
+    assert workloads(manifests.deployment(spec={"paused": False}))["Deployment/app"] == "restart"
+    tenant.apply(renamed)
+
+    def reasons():
+        return {
+            w["name"]: w["reason"] for w in binding.get()["status"].get("outdatedWorkloads", [])
+        }
+
+    eventually(lambda: reasons() == {"app": "Paused", "db": "NeedsEviction"})
+
+
 def test_what_the_api_server_would_refuse_is_not_planned(tenant):
     done = tenant.azbind(
         "plan", "-f", "-", stdin=documents(manifests.binding("app", suspnd=True)), check=False

@@ -1,18 +1,18 @@
 //! Manifests from `-f`: files, folders and standard input.
 
 mod document;
+mod file;
 mod yaml;
 
 use std::{
-    fs::{self, File},
-    io::{self, Read},
+    collections::HashSet,
+    fs, io,
     path::{Path, PathBuf},
 };
 
-pub(crate) use self::document::Document;
-use crate::exit::BadInput;
+pub(crate) use self::{document::Document, file::Unreadable};
+use crate::{exit::BadInput, ui};
 
-const MAX_BYTES: u64 = 64 << 20;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 #[derive(clap::Args)]
@@ -26,9 +26,28 @@ pub(crate) struct Files {
     pub recursive: bool,
 }
 
+/// What the files hold.
+pub(crate) struct Input {
+    /// In order, with each `List` unpacked. There is at least one.
+    pub documents: Vec<Document>,
+    pub unreadable: Vec<Unreadable>,
+}
+
 impl Files {
-    /// Every object, in order, with each `List` unpacked.
+    /// Every object. Another tool's file that cannot be read is skipped with a warning.
     pub fn read(&self) -> Result<Vec<Document>, BadInput> {
+        let input = self.scan(&[])?;
+        for unreadable in &input.unreadable {
+            if unreadable.is_relevant {
+                return Err(BadInput(unreadable.to_string()));
+            }
+            ui::warning(format_args!("skipped {unreadable}"));
+        }
+        Ok(input.documents)
+    }
+
+    /// Reads what can be read, except the `excluded` files and folders.
+    pub fn scan(&self, excluded: &[PathBuf]) -> Result<Input, BadInput> {
         let mut files = Vec::new();
         for path in &self.paths {
             let before = files.len();
@@ -40,19 +59,16 @@ impl Files {
                 )));
             }
         }
-        let mut seen = std::collections::HashSet::new();
-        files.retain(|file| seen.insert(fs::canonicalize(file).unwrap_or(file.clone())));
-        let mut documents = Vec::new();
-        for file in &files {
-            documents.extend(read_file(file)?);
+        let excluded: Vec<_> = excluded.iter().map(|path| canonical(path)).collect();
+        let mut seen = HashSet::new();
+        let mut parts = Vec::new();
+        for path in &files {
+            let real = canonical(path);
+            if !excluded.iter().any(|out| real.starts_with(out)) && seen.insert(real) {
+                parts.extend(file::read(path).map_err(|error| cannot_read(path, &error))?);
+            }
         }
-        // A `helm template` that failed leaves its pipe empty, which must not pass a check.
-        if documents.is_empty() {
-            return Err(BadInput(
-                "the input holds no object; check what wrote it".into(),
-            ));
-        }
-        Ok(documents)
+        Input::new(parts)
     }
 
     fn collect(&self, path: &Path, files: &mut Vec<PathBuf>) -> Result<(), BadInput> {
@@ -61,7 +77,7 @@ impl Files {
             return Ok(());
         }
         let entries = fs::read_dir(path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-        let mut entries = entries.map_err(|error| unreadable(path, &error))?;
+        let mut entries = entries.map_err(|error| cannot_read(path, &error))?;
         entries.sort_by_key(fs::DirEntry::file_name);
         for entry in entries {
             let path = entry.path();
@@ -81,39 +97,50 @@ impl Files {
     }
 }
 
-fn read_file(path: &Path) -> Result<Vec<Document>, BadInput> {
-    let mut bytes = Vec::new();
-    let mut fill = |source: &mut dyn Read| source.take(MAX_BYTES + 1).read_to_end(&mut bytes);
-    let (name, read) = if path == "-" {
-        ("<stdin>".into(), fill(&mut io::stdin()))
-    } else {
-        let read = File::open(path).and_then(|mut file| fill(&mut file));
-        (path.display().to_string(), read)
-    };
-    if read.map_err(|error| unreadable(path, &error))? as u64 > MAX_BYTES {
-        return Err(BadInput(format!("{name} is larger than 64 MiB; split it")));
+impl Input {
+    fn new(parts: Vec<Result<Document, Unreadable>>) -> Result<Self, BadInput> {
+        let (mut documents, mut unreadable) = (Vec::new(), Vec::new());
+        for part in parts {
+            match part {
+                Ok(document) => documents.push(document),
+                Err(error) => unreadable.push(error),
+            }
+        }
+        // A `helm template` that failed leaves its pipe empty, which must not pass a check.
+        if documents.is_empty() {
+            let empty = "the input holds no object; check what wrote it".into();
+            let cause = unreadable.iter().min_by_key(|error| !error.is_relevant);
+            return Err(BadInput(cause.map_or(empty, ToString::to_string)));
+        }
+        unreadable.retain_mut(|error| {
+            let is_in_chart = is_chart_template(Path::new(&error.file));
+            error.is_template |= is_in_chart;
+            error.is_relevant || !is_in_chart
+        });
+        Ok(Self {
+            documents,
+            unreadable,
+        })
     }
-    let text = decode(bytes)
-        .ok_or_else(|| BadInput(format!("{name} is not Unicode text; save it as UTF-8")))?;
-    let roots = yaml::parse(&text).map_err(|cause| BadInput(format!("{name}: {cause}")))?;
-    Ok(Document::all(&name, roots))
+
+    /// As if the bytes had come through standard input.
+    #[cfg(test)]
+    pub fn piped(bytes: impl AsRef<[u8]>) -> Result<Self, BadInput> {
+        Self::new(file::parse(document::STDIN, bytes.as_ref()))
+    }
 }
 
-/// Windows PowerShell redirects output as UTF-16.
-fn decode(bytes: Vec<u8>) -> Option<String> {
-    let unit = match bytes.as_slice() {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes).ok(),
-    };
-    let (pairs, []) = bytes.as_chunks() else {
-        return None;
-    };
-    (char::decode_utf16(pairs.iter().copied().map(unit)))
-        .collect::<Result<_, _>>()
-        .ok()
+/// The one name of a file that several paths may lead to.
+pub(crate) fn canonical(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.into())
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> BadInput {
+/// Nobody expects these to be YAML, so they deserve no warning.
+fn is_chart_template(path: &Path) -> bool {
+    let mut folders = path.ancestors();
+    folders.any(|at| at.ends_with("templates") && at.with_file_name("Chart.yaml").is_file())
+}
+
+fn cannot_read(path: &Path, error: &io::Error) -> BadInput {
     BadInput(format!("cannot read {}: {error}", path.display()))
 }

@@ -29,6 +29,64 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("9980e02c-c2be-4d73-94e8-173b1dc7cf3c", "Virtual Machine Contributor"),
 ];
 
+/// More roles that workloads often hold. Only their spelling is needed.
+const OTHER_NAMES: &[&str] = &[
+    "AcrDelete",
+    "AcrPush",
+    "App Configuration Data Owner",
+    "App Configuration Data Reader",
+    "Azure Event Hubs Data Owner",
+    "Azure Event Hubs Data Receiver",
+    "Azure Event Hubs Data Sender",
+    "Azure Service Bus Data Owner",
+    "Cognitive Services OpenAI Contributor",
+    "Cognitive Services OpenAI User",
+    "Cognitive Services User",
+    "Cost Management Reader",
+    "EventGrid Data Sender",
+    "Key Vault Administrator",
+    "Key Vault Certificate User",
+    "Key Vault Certificates Officer",
+    "Key Vault Contributor",
+    "Key Vault Crypto Officer",
+    "Key Vault Crypto User",
+    "Key Vault Reader",
+    "Key Vault Secrets Officer",
+    "Log Analytics Reader",
+    "Monitoring Data Reader",
+    "Monitoring Metrics Publisher",
+    "Monitoring Reader",
+    "Search Index Data Contributor",
+    "Search Index Data Reader",
+    "Storage Account Contributor",
+    "Storage Blob Data Owner",
+    "Storage Blob Delegator",
+    "Storage Queue Data Contributor",
+    "Storage Queue Data Message Processor",
+    "Storage Queue Data Message Sender",
+    "Storage Queue Data Reader",
+    "Storage Table Data Contributor",
+    "Storage Table Data Reader",
+];
+
+/// The well-known role that `name` is a slip of the keyboard away from. Azure has hundreds more,
+/// and custom ones, so a name that is merely unknown is no typo.
+pub(crate) fn correct_spelling(name: &str) -> Option<&'static str> {
+    let known = || (BUILT_IN.iter().map(|(_, name)| name).chain(OTHER_NAMES)).copied();
+    // A number marks a custom copy, as in "Reader v2".
+    if name.contains(char::is_numeric) || known().any(|known| known.eq_ignore_ascii_case(name)) {
+        return None;
+    }
+    let letters = |text: &str| {
+        text.replace(|c: char| !c.is_alphabetic(), "")
+            .to_lowercase()
+    };
+    let typed = letters(name);
+    let distances = known().map(|known| (strsim::osa_distance(&typed, &letters(known)), known));
+    let (distance, nearest) = distances.min()?;
+    (distance <= if nearest.len() < 12 { 1 } else { 2 }).then_some(nearest)
+}
+
 pub(crate) fn id_of(role: &RoleRef) -> Option<RoleId> {
     match role {
         RoleRef::Id(id) => Some(*id),
@@ -52,4 +110,25 @@ pub(crate) fn assigns_roles(role: RoleId) -> bool {
         name_of(role),
         Some("Owner" | "User Access Administrator" | ACCESS_ADMINISTRATOR)
     )
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_near_miss_is_taken_for_a_typo() {
+        for (name, expected) in [
+            ("DNS Zone Contributer", Some("DNS Zone Contributor")),
+            ("DNSZoneContributor", Some("DNS Zone Contributor")),
+            ("DNS\u{a0}Zone Contributor", Some("DNS Zone Contributor")),
+            ("Key Vault Secret User", Some("Key Vault Secrets User")),
+            ("Raeder", Some("Reader")),
+            ("dns zone contributor", None),
+            ("AcrPush", None),
+            ("DNS Zone Contributor v2", None),
+            ("DNS Resolver Contributor", None),
+            ("Orders Writer", None),
+        ] {
+            assert_eq!(super::correct_spelling(name), expected, "{name}");
+        }
+    }
 }

@@ -1,22 +1,36 @@
 //! `azbind validate`: what can be known about manifests without a cluster or Azure.
 
+mod environment;
+mod field;
+mod kustomize;
+mod lints;
+mod manifests;
+mod patches;
+mod placeholders;
 mod policies;
+mod problem;
+mod report;
 mod schema;
+mod source;
+#[cfg(test)]
+mod tests;
 mod workloads;
 
-use std::collections::BTreeMap;
+use std::{collections::HashSet, path::PathBuf};
 
 use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
-use k8s_openapi::api::core::v1::Namespace;
-use kube::Resource;
-use serde::{Serialize, de::DeserializeOwned};
 
-pub(crate) use self::schema::Schemas;
+use self::{kustomize::Kustomizations, report::Report, source::Source};
+pub(crate) use self::{
+    manifests::{Labels, Manifest, Manifests, name_label},
+    problem::Problem,
+    schema::Schemas,
+};
 use crate::{
     args::Global,
     exit::{Exit, Outcome},
-    input::{Document, Files},
-    ui::{self, BAD, BOLD, DIM, Health, Line, WARN, count},
+    input::{Document, Files, Input},
+    ui,
 };
 
 #[derive(clap::Args)]
@@ -24,233 +38,66 @@ pub(crate) struct Args {
     #[command(flatten)]
     files: Files,
 
+    /// A file or folder to leave out
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    exclude: Vec<PathBuf>,
+
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-enum Severity {
-    Error,
-    Warning,
-}
-
-/// Something wrong with one field of one document.
-#[derive(Serialize)]
-pub(crate) struct Problem {
-    severity: Severity,
-    file: String,
-    line: Option<u64>,
-    document: usize,
-    kind: String,
-    name: String,
-    field: String,
-    message: String,
-}
-
-impl Problem {
-    fn error(document: &Document, field: &str, message: impl Into<String>) -> Self {
-        Self {
-            severity: Severity::Error,
-            file: document.file.to_string(),
-            line: document.line_of(field),
-            document: document.number,
-            kind: document.kind().into(),
-            name: document.name().into(),
-            field: field.into(),
-            message: message.into(),
-        }
-    }
-
-    fn warning(document: &Document, field: &str, message: impl Into<String>) -> Self {
-        Self {
-            severity: Severity::Warning,
-            ..Self::error(document, field, message)
-        }
-    }
-
-    pub fn is_error(&self) -> bool {
-        self.severity == Severity::Error
-    }
-
-    /// It starts as a compiler's does, so that editors and CI can link to the place.
-    pub fn line(&self) -> Line {
-        let at = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let (style, severity) = match self.severity {
-            Severity::Error => (BAD, "error"),
-            Severity::Warning => (WARN, "warning"),
-        };
-        let field = if self.field.is_empty() {
-            String::new()
-        } else {
-            format!("{}: ", self.field)
-        };
-        let object = format!("document {}, {} {}", self.document, self.kind, self.name);
-        Line::new()
-            .styled(BOLD, format_args!("{}{at}: ", self.file))
-            .styled(style.bold(), format_args!("{severity}: "))
-            .plain(format_args!("{field}{} ", self.message))
-            .styled(
-                DIM,
-                format_args!("({})", object.trim_end_matches([',', ' '])),
-            )
-    }
-}
-
-/// The objects that the API server would accept, each with its document.
-#[derive(Default)]
-pub(crate) struct Manifests<'a> {
-    pub bindings: Vec<(&'a Document, WorkloadIdentityBinding)>,
-    pub profiles: Vec<(&'a Document, AzureProfile)>,
-    pub policies: Vec<(&'a Document, WorkloadIdentityPolicy)>,
-    /// The labels of each Namespace.
-    pub namespaces: BTreeMap<String, BTreeMap<String, String>>,
-    pub problems: Vec<Problem>,
-}
-
-/// The label that the API server gives every namespace.
-const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
-
-impl<'a> Manifests<'a> {
-    /// `namespace` is for the bindings that name none.
-    pub fn new(documents: &'a [Document], schemas: &Schemas, namespace: &str) -> Self {
-        let mut all = Self::default();
-        for document in documents {
-            let problems = schemas.check(document);
-            let is_sound = !problems.iter().any(Problem::is_error);
-            all.problems.extend(problems);
-            if is_sound && let Err(problem) = all.take(document, schemas, namespace) {
-                all.problems.push(*problem);
-            }
-        }
-        all
-    }
-
-    fn take(
-        &mut self,
-        document: &'a Document,
-        schemas: &Schemas,
-        namespace: &str,
-    ) -> Result<(), Box<Problem>> {
-        let namespace = document.namespace().unwrap_or(namespace);
-        add(&mut self.bindings, document, schemas, Some(namespace))?;
-        add(&mut self.profiles, document, schemas, None)?;
-        add(&mut self.policies, document, schemas, None)?;
-        if document.is::<Namespace>() {
-            let labels = document.value["metadata"]["labels"].as_object();
-            let labels = labels.into_iter().flatten();
-            let labels = labels.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)));
-            let labels = labels.chain([(NAMESPACE_NAME, document.name())]);
-            let known = self.namespaces.entry(document.name().into()).or_default();
-            known.extend(labels.map(|(key, value)| (key.into(), value.into())));
-        }
-        Ok(())
-    }
-
-    /// The labels that the namespace is known to have.
-    pub fn labels(&self, namespace: &str) -> BTreeMap<String, String> {
-        let bare = || [(NAMESPACE_NAME.into(), namespace.into())].into();
-        self.namespaces.get(namespace).cloned().unwrap_or_else(bare)
-    }
-}
-
-/// Parses the document if it is a `K`. As with kubectl, the last of two namesakes wins.
-fn add<'a, K: Resource<DynamicType = ()> + DeserializeOwned>(
-    objects: &mut Vec<(&'a Document, K)>,
-    document: &'a Document,
-    schemas: &Schemas,
-    namespace: Option<&str>,
-) -> Result<(), Box<Problem>> {
-    if !document.is::<K>() {
-        return Ok(());
-    }
-    let mut object: K = serde_json::from_value(schemas.as_stored(document))
-        .map_err(|error| Problem::error(document, "", error.to_string()))?;
-    object.meta_mut().namespace = namespace.map(Into::into);
-    let is_namesake = |other: &K| {
-        (&other.meta().name, &other.meta().namespace)
-            == (&object.meta().name, &object.meta().namespace)
-    };
-    let earlier = objects.iter().position(|(_, other)| is_namesake(other));
-    let earlier = earlier.map(|index| objects.remove(index));
-    objects.push((document, object));
-    earlier.map_or(Ok(()), |(first, _)| {
-        let message = format!(
-            "replaces the one in {}, document {}",
-            first.file, first.number
-        );
-        Err(Problem::warning(document, "metadata.name", message).into())
-    })
-}
-
-#[derive(Serialize)]
-struct Report {
-    valid: bool,
-    bindings: usize,
-    policies: usize,
-    profiles: usize,
-    problems: Vec<Problem>,
-}
-
 pub(crate) fn run(global: &Global, args: &Args) -> Outcome {
-    let documents = args.files.read()?;
-    let namespace = global.namespace.as_deref().unwrap_or("default");
-    let mut manifests = Manifests::new(&documents, &Schemas::load(), namespace);
-    let number_of = |is: fn(&Document) -> bool| documents.iter().filter(|d| is(d)).count();
-    let policies = number_of(Document::is::<WorkloadIdentityPolicy>);
-    let profiles = number_of(Document::is::<AzureProfile>);
-    // What a faulty policy or profile would allow is anybody's guess.
-    let are_sound = |kind: &str| {
-        !manifests
-            .problems
-            .iter()
-            .any(|p| p.is_error() && p.kind == kind)
-    };
-    let judge = policies > 0 && are_sound("WorkloadIdentityPolicy") && are_sound("AzureProfile");
+    let input = args.files.scan(&args.exclude)?;
+    let report = check(&input, global.namespace.as_deref(), args.strict);
+    ui::show(global.output, &report, Report::lines)?;
+    Ok(exit_code(&input, &report))
+}
+
+/// `namespace` is for the objects that name none.
+fn check(input: &Input, namespace: Option<&str>, strict: bool) -> Report {
+    let schemas = Schemas::load();
+    let kustomizations = Kustomizations::new(&input.documents);
+    let (patches, objects): (Vec<_>, Vec<_>) =
+        (input.documents.iter()).partition(|document| kustomizations.is_patch(document));
+    let sources: Vec<_> = (objects.iter())
+        .flat_map(|document| {
+            Source::new(document, namespace).kustomized(kustomizations.usage(document))
+        })
+        .collect();
+    let mut manifests = Manifests::new(sources.iter().cloned(), &schemas);
 
     let mut problems = std::mem::take(&mut manifests.problems);
-    problems.extend(policies::check(
-        &manifests,
-        judge,
-        global.namespace.is_some(),
-    ));
-    problems.extend(workloads::check(&documents, &manifests, namespace));
+    problems.extend(input.unreadable.iter().map(Problem::unreadable));
+    for patch in patches {
+        problems.extend(patches::check(patch, &kustomizations, &manifests, &schemas));
+    }
+    problems.extend(lints::check(&manifests));
+    for binding in &manifests.bindings {
+        problems.extend(policies::check(binding, &manifests));
+    }
+    problems.extend(workloads::check(&sources, &manifests));
+    // A base that is built into several namespaces has been checked in each.
+    let mut seen = HashSet::new();
+    problems.retain(|problem| seen.insert(problem.clone()));
     problems.sort_by(|a, b| (&a.file, a.document, a.line).cmp(&(&b.file, b.document, b.line)));
-    let report = Report {
-        valid: !problems.iter().any(|p| p.is_error() || args.strict),
+
+    let number_of = |is: fn(&Document) -> bool| objects.iter().filter(|d| is(d)).count();
+    Report {
+        valid: !problems.iter().any(|problem| problem.is_error() || strict),
         bindings: number_of(Document::is::<WorkloadIdentityBinding>),
-        policies,
-        profiles,
+        policies: number_of(Document::is::<WorkloadIdentityPolicy>),
+        profiles: number_of(Document::is::<AzureProfile>),
         problems,
-    };
-    ui::show(global.output, &report, lines)?;
-    Ok(Exit::problem_if(!report.valid))
+        patched: (sources.iter()).any(|s| schemas.knows(s.document) && s.is_patched("spec")),
+    }
 }
 
-fn lines(report: &Report) -> Vec<Line> {
-    let errors = report.problems.iter().filter(|p| p.is_error()).count();
-    let warnings = report.problems.len() - errors;
-    let health = match (report.valid, warnings) {
-        (false, _) => Health::Broken,
-        (true, 0) => Health::Ok,
-        (true, _) => Health::Warning,
-    };
-    let mut summary = health.mark().plain(format_args!(
-        "{}, {} and {}: {}, {}",
-        count(report.bindings, "binding"),
-        count(report.policies, "policy"),
-        count(report.profiles, "profile"),
-        count(errors, "error"),
-        count(warnings, "warning"),
-    ));
-    if report.policies == 0 && report.bindings > 0 {
-        summary = summary.styled(DIM, " (give the policies too, to check what they allow)");
+fn exit_code(input: &Input, report: &Report) -> Exit {
+    let mut unreadable = input.unreadable.iter().map(Problem::unreadable);
+    if unreadable.any(|problem| problem.is_error()) {
+        Exit::BadInput
+    } else {
+        Exit::problem_if(!report.valid)
     }
-    report
-        .problems
-        .iter()
-        .map(Problem::line)
-        .chain([summary])
-        .collect()
 }

@@ -9,6 +9,8 @@ use serde_json::Value;
 use super::yaml::{Lines, Node};
 use crate::exit::BadInput;
 
+pub(super) const STDIN: &str = "<stdin>";
+
 #[derive(Clone, Debug)]
 pub(crate) struct Document {
     pub file: Arc<str>,
@@ -36,7 +38,9 @@ impl Document {
 
     fn unpack(mut self, into: &mut Vec<Self>) {
         // As for kubectl, `items` makes a list, whatever `kind` says.
-        if let Some(items) = self.value.get_mut("items") {
+        let is_list = self.kind().ends_with("List");
+        let items = self.value.get_mut("items");
+        if let Some(items) = items.filter(|items| is_list || items.is_array()) {
             self.value = items.take();
             self.lines = self.lines.at("items").cloned().unwrap_or_default();
         }
@@ -87,6 +91,14 @@ impl Document {
         T::deserialize(&self.value).map_err(|error| BadInput(format!("{self}: {error}")))
     }
 
+    pub fn is_piped(&self) -> bool {
+        *self.file == *STDIN
+    }
+
+    pub(super) fn duplicate_key(&self) -> Option<(&str, u64)> {
+        self.lines.duplicate_key()
+    }
+
     /// The line of a field such as `spec.grants[0].roles`, or of the nearest one above it.
     pub fn line_of(&self, field: &str) -> Option<u64> {
         let steps = field.split(['.', '[', ']']).filter(|step| !step.is_empty());
@@ -95,13 +107,6 @@ impl Document {
             Some(lines.line)
         });
         Some(found.last().unwrap_or(self.lines.line)).filter(|&line| line > 0)
-    }
-}
-
-impl Lines {
-    fn at(&self, step: &str) -> Option<&Self> {
-        let found = self.below.iter().find(|(key, _)| key == step);
-        found.map(|(_, lines)| lines)
     }
 }
 

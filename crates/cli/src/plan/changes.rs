@@ -1,157 +1,64 @@
-//! A preview's writes and restarts, in users' words.
+//! A preview's writes, in users' words.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::collections::BTreeMap;
 
-use anstyle::Style;
-use azbind_api::{WorkloadIdentityBinding, binding::RestartPolicy};
+use azbind_api::WorkloadIdentityBinding;
 use azbind_core::{
+    arm::IdentityId,
     azure::{self, Assignment, Credential},
     cluster::{self, Field, Fields, ObjectKey, OutputKind},
     marks::Account,
     plan::Action,
     preview::{Before, World, Write},
-    restart::{PodSummary, Published, WorkloadKind},
-};
-use serde::Serialize;
-
-use super::scene::Scene;
-use crate::{
-    cloud::relative,
-    ui::{BAD, DIM, GOOD, Line, WARN, count},
 };
 
-const UNKNOWN: &str = "(known after apply)";
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) enum Verb {
-    Create,
-    Update,
-    Delete,
-    Restart,
-    /// Pods go out of date, and azbind will not restart them.
-    Leave,
-}
-
-impl Verb {
-    pub const ALL: [Self; 5] = [
-        Self::Create,
-        Self::Update,
-        Self::Delete,
-        Self::Restart,
-        Self::Leave,
-    ];
-
-    fn look(self) -> (&'static str, &'static str, Style) {
-        match self {
-            Self::Create => ("+", "create", GOOD),
-            Self::Update => ("~", "update", WARN),
-            Self::Delete => ("-", "delete", BAD),
-            Self::Restart => ("↻", "restart", WARN),
-            Self::Leave => ("!", "leave", WARN),
-        }
-    }
-
-    fn of_put(before: &Before) -> Self {
-        if matches!(before, Before::Nothing) {
-            Self::Create
-        } else {
-            Self::Update
-        }
-    }
-}
-
-impl fmt::Display for Verb {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.look().1)
-    }
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Change {
-    pub action: Verb,
-    kind: &'static str,
-    /// An ARM id, or a name in the binding's namespace.
-    id: String,
-    summary: String,
-    /// The values that are set. `None` is one that is removed.
-    values: BTreeMap<String, Option<String>>,
-    after_seconds: u64,
-}
-
-impl Change {
-    fn new(action: Verb, kind: &'static str, id: impl ToString, summary: impl ToString) -> Self {
-        Self {
-            action,
-            kind,
-            id: id.to_string(),
-            summary: summary.to_string(),
-            values: BTreeMap::new(),
-            after_seconds: 0,
-        }
-    }
-
-    fn with<'a>(mut self, values: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Self {
-        let shown = |value: &str| {
-            if World::is_placeholder(value) {
-                UNKNOWN
-            } else {
-                value
-            }
-            .to_owned()
-        };
-        (self.values).extend(
-            values
-                .into_iter()
-                .map(|(key, value)| (key.into(), value.map(shown))),
-        );
-        self
-    }
-}
+use super::{
+    preview::Previewer,
+    report::{Change, UNKNOWN, Verb},
+};
+use crate::cloud::relative;
 
 pub(super) async fn describe(
-    scene: &mut Scene<'_>,
-    world: &World,
+    previewer: &Previewer<'_>,
     binding: &WorkloadIdentityBinding,
     writes: &[Write],
 ) -> anyhow::Result<Vec<Change>> {
     let mut changes = Vec::new();
-    let mut published = None;
     for write in writes {
         let change = match &write.action {
             Action::Azure { profile, call } => {
-                in_azure(scene, world, binding, profile, call, &write.before).await?
+                in_azure(previewer, binding, profile, call, &write.before).await?
             }
-            Action::Cluster(call) => {
-                published = Some(write.after);
-                in_cluster(binding, call, &write.before)
-            }
+            Action::Cluster(call) => in_cluster(binding, call, &write.before),
         };
-        changes.extend(change.map(|change| Change {
-            after_seconds: whole_seconds(write.after),
-            ..change
-        }));
+        changes.extend(change.map(|change| change.after(write.after)));
     }
-    if !binding.is_deleting() && !binding.spec.suspend {
-        let pods = scene.pods(binding.namespace()).await?;
-        let pods: Vec<_> = pods.iter().filter_map(PodSummary::of).collect();
-        changes.extend(restarts(binding, &pods).map(|change| Change {
-            after_seconds: published.map_or(0, whole_seconds),
-            ..change
-        }));
+    for account in previewer.state.deleted_accounts(binding) {
+        let summary =
+            format!("{account} goes with its namespace, and the identity still trusts it");
+        changes.push(Change::new(Verb::Leave, "account", account, summary));
     }
-    changes.sort_by_key(|change| change.after_seconds);
     Ok(changes)
 }
 
-fn whole_seconds(delay: Duration) -> u64 {
-    delay.saturating_add(Duration::from_millis(500)).as_secs()
+/// How long after the apply the binding last writes to an account or a ConfigMap.
+pub(super) fn published_after(writes: &[Write]) -> Option<std::time::Duration> {
+    let last = writes
+        .iter()
+        .rfind(|write| matches!(write.action, Action::Cluster(_)));
+    last.map(|write| write.after)
+}
+
+fn put_verb(before: &Before) -> Verb {
+    if matches!(before, Before::Nothing) {
+        Verb::Create
+    } else {
+        Verb::Update
+    }
 }
 
 async fn in_azure(
-    scene: &Scene<'_>,
-    world: &World,
+    previewer: &Previewer<'_>,
     binding: &WorkloadIdentityBinding,
     profile: &str,
     call: &azure::Call,
@@ -160,13 +67,17 @@ async fn in_azure(
     use azure::Call;
     let current = binding.status.as_ref().and_then(|s| s.identity_id.as_ref());
     // Only a replacement puts two identities in one plan.
-    let on = |identity: &azbind_core::arm::IdentityId| match current {
-        Some(current) if !current.eq_ignore_ascii_case(&identity.to_string()) => {
-            format!(", on {}", identity.name())
-        }
-        _ => String::new(),
+    let is_old = |identity: &IdentityId| {
+        current.is_some_and(|current| !current.eq_ignore_ascii_case(&identity.to_string()))
     };
-    let trust = |verb, identity: &azbind_core::arm::IdentityId, credential: &Credential| {
+    let on = |identity: &IdentityId| {
+        if is_old(identity) {
+            format!(", on {}", identity.name())
+        } else {
+            String::new()
+        }
+    };
+    let trust = |verb, identity: &IdentityId, credential: &Credential| {
         let Credential {
             name,
             subject,
@@ -176,34 +87,36 @@ async fn in_azure(
         let who =
             Account::from_subject(subject).map_or(subject.clone(), |account| account.to_string());
         let id = format!("{identity}/federatedIdentityCredentials/{name}");
-        let change = Change::new(
+        let mut change = Change::new(
             verb,
             "credential",
             id,
             format!("for account {who}{}", on(identity)),
         );
+        change.on_old_identity = is_old(identity);
         change.with((verb != Verb::Delete).then_some(("issuer", Some(issuer.as_str()))))
     };
     let role = async |verb, assignment: &Assignment| -> anyhow::Result<Change> {
         let scope = &assignment.id.scope;
-        let name = scene
+        let name = previewer
             .cloud(profile)?
             .role_name(assignment.role, scope)
             .await;
-        let holder = world
-            .identity_of(assignment.principal)
-            .map(on)
-            .unwrap_or_default();
+        let identity = previewer.world.identity_of(assignment.principal);
+        let holder = identity.map(on).unwrap_or_default();
         let summary = format!(
             "{name} at {}{holder}",
-            relative(scope, scene.profile(profile)?.subscription)
+            relative(scope, previewer.state.profile(profile)?.subscription)
         );
         // Its GUID is derived from the principal.
         let id = match World::is_placeholder(&assignment.principal.to_string()) {
             true => format!("{scope}/providers/Microsoft.Authorization/roleAssignments/{UNKNOWN}"),
             false => assignment.id.to_string(),
         };
-        Ok(Change::new(verb, "role", id, summary))
+        Ok(Change {
+            on_old_identity: identity.is_some_and(is_old),
+            ..Change::new(verb, "role", id, summary)
+        })
     };
     Ok(Some(match (call, before) {
         (Call::CreateIdentity { id, location, .. }, _) => {
@@ -226,7 +139,7 @@ async fn in_azure(
                 credential,
             },
             _,
-        ) => trust(Verb::of_put(before), identity, credential),
+        ) => trust(put_verb(before), identity, credential),
         (Call::DeleteCredential { identity, .. }, Before::Credential(old)) => {
             trust(Verb::Delete, identity, old)
         }
@@ -286,7 +199,7 @@ fn in_cluster(
     }
     let values = difference(&old, fields).map(|(field, value)| (field.key(), value));
     Some(
-        change(Verb::of_put(before), key)
+        change(put_verb(before), key)
             .with(values.filter(|(key, _)| !key.starts_with("azbind.dev/"))),
     )
 }
@@ -300,71 +213,4 @@ fn difference<'a, K: Ord>(
         .filter(|(key, value)| old.get(key) != Some(value));
     let removed = old.keys().filter(|key| !new.contains_key(key));
     (set.map(|(key, value)| (key, Some(value.as_str())))).chain(removed.map(|key| (key, None)))
-}
-
-fn restarts(
-    binding: &WorkloadIdentityBinding,
-    pods: &[PodSummary],
-) -> impl Iterator<Item = Change> {
-    let mut outdated = BTreeMap::<_, usize>::new();
-    let published = Published::of(binding);
-    for pod in pods.iter().filter(|pod| !pod.terminating) {
-        if published
-            .and_then(|p| p.judge(pod))
-            .is_some_and(|verdict| verdict.is_outdated())
-        {
-            *outdated.entry(&pod.workload).or_default() += 1;
-        }
-    }
-    outdated.into_iter().map(|(workload, pods)| {
-        let (verb, how) = match (binding.restart_policy(), &workload.kind) {
-            (RestartPolicy::Never, _) => {
-                (Verb::Leave, " out of date, since restart.policy is Never")
-            }
-            (_, WorkloadKind::Pod | WorkloadKind::Job) => {
-                (Verb::Leave, " out of date, for you to replace")
-            }
-            _ => (Verb::Restart, ""),
-        };
-        let id = format!("{}/{}", workload.kind.as_str(), workload.name);
-        Change::new(
-            verb,
-            "workload",
-            id,
-            format!("{workload}: {}{how}", count(pods, "pod")),
-        )
-    })
-}
-
-pub(super) fn lines(changes: &[Change]) -> Vec<Line> {
-    let mut lines = Vec::new();
-    let mut reached = 0;
-    for change in changes {
-        if change.after_seconds > reached {
-            let wait =
-                humantime::format_duration(Duration::from_secs(change.after_seconds - reached));
-            reached = change.after_seconds;
-            let later = changes
-                .iter()
-                .filter(|later| later.after_seconds == reached);
-            let retires = later
-                .into_iter()
-                .any(|c| c.action == Verb::Delete && c.summary.contains(", on "));
-            let once = if retires {
-                ", once no pod needs the old identity"
-            } else {
-                ""
-            };
-            lines.push(Line::new().styled(DIM, format_args!("  {wait} later{once}:")));
-        }
-        let (sign, _, style) = change.action.look();
-        let head = Line::new().styled(style, format_args!("  {sign} {:<11}", change.kind));
-        lines.push(head.plain(&change.summary));
-        for (key, value) in &change.values {
-            let value = value.as_deref().unwrap_or("(removed)");
-            let value = value.split_whitespace().collect::<Vec<_>>().join(" ");
-            lines.push(Line::new().styled(DIM, format_args!("{:17}{key}: {value}", "")));
-        }
-    }
-    lines
 }

@@ -3,7 +3,7 @@
 use kube::core::cel::{self, CompiledSchema, Validator};
 use serde_json::{Map, Value, json};
 
-use super::Problem;
+use super::problem::Problem;
 use crate::{input::Document, ui::nearest};
 
 const GROUP: &str = "azbind.dev";
@@ -52,6 +52,7 @@ impl Schemas {
             document,
             problems: Vec::new(),
             has_shape: true,
+            is_patch: false,
         };
         let stored = self.as_stored(document);
         walk.value(&known.schema, &stored, "");
@@ -63,6 +64,26 @@ impl Schemas {
             walk.problems.extend(self.broken_rules(document, None));
         }
         walk.problems
+    }
+
+    /// The fields and types of a kustomize patch, which may leave out anything.
+    pub fn check_patch(&self, document: &Document) -> Vec<Problem> {
+        let Some(known) = self.kind_of(document) else {
+            return Vec::new();
+        };
+        let mut walk = Walk {
+            document,
+            problems: Vec::new(),
+            has_shape: true,
+            is_patch: true,
+        };
+        walk.value(&known.schema, &self.as_stored(document), "");
+        walk.problems
+    }
+
+    /// Whether the document is of one of azbind's kinds.
+    pub fn knows(&self, document: &Document) -> bool {
+        self.kind_of(document).is_some()
     }
 
     /// With `old`, also the rules about what may change.
@@ -108,25 +129,43 @@ impl Schemas {
     fn misnamed(&self, document: &Document) -> Option<Problem> {
         let (kind, api_version) = (document.kind(), document.api_version());
         let group = api_version.split('/').next().unwrap_or_default();
-        let is_ours = strsim::levenshtein(group, GROUP) <= 3;
+        let distance = strsim::osa_distance(group, GROUP);
         if let Some(known) = self.kinds.iter().find(|known| known.kind == kind) {
             let message = format!("must be {}", known.api_version);
-            return (is_ours || !group.contains('.'))
+            return (distance <= 3 || !group.contains('.'))
                 .then(|| Problem::error(document, "apiVersion", message));
         }
-        if is_ours {
+        // Other projects have groups such as `kind.dev`.
+        let resembles_ours = self
+            .kinds
+            .iter()
+            .any(|known| strsim::osa_distance(&known.kind, kind) <= 3);
+        if distance <= 2 || (distance == 3 && resembles_ours) {
             let kinds = self.kinds.iter().map(|known| known.kind.as_str());
-            let message = format!("{kind:?} is no kind of azbind's; {}", suggest(kind, kinds));
+            let message = match kind {
+                "" => format!("is required; {}", suggest(kind, kinds)),
+                _ => format!("{kind:?} is no kind of azbind's; {}", suggest(kind, kinds)),
+            };
             return Some(Problem::error(document, "kind", message));
         }
-        let has_no_kind = kind.is_empty() && !document.value["metadata"].is_null();
-        (has_no_kind || !document.value.is_object()).then(|| {
-            Problem::warning(
+        let skipped = |cause| {
+            Some(Problem::warning(
                 document,
                 "",
-                "is not a Kubernetes object, so it was skipped",
-            )
-        })
+                format!("{cause}, so it was skipped"),
+            ))
+        };
+        if kind.starts_with("ENC[") {
+            return skipped("is encrypted with SOPS, its kind included");
+        }
+        // Files hold other tools' settings too, but a pipe should hold only manifests.
+        let value = &document.value;
+        let is_suspect = match value.as_object() {
+            Some(_) if !kind.is_empty() || value["metadata"].is_null() => false,
+            Some(fields) => document.is_piped() || fields.contains_key("spec"),
+            None => document.is_piped() || value.as_str().is_some_and(|text| text.contains(GROUP)),
+        };
+        skipped("is not a Kubernetes object").filter(|_| is_suspect)
     }
 }
 
@@ -171,6 +210,7 @@ struct Walk<'a> {
     problems: Vec<Problem>,
     /// Every value has its type and size, and no required field is missing.
     has_shape: bool,
+    is_patch: bool,
 }
 
 impl Walk<'_> {
@@ -235,6 +275,7 @@ impl Walk<'_> {
                 .or(schema.get("additionalProperties"))
             {
                 Some(schema) => self.value(schema, value, &below(key)),
+                None if self.is_patch && key.starts_with('$') => {}
                 None => {
                     misspelled.extend(nearest(key, known.iter().copied()));
                     let message = format!("unknown field; {}", suggest(key, known.iter().copied()));
@@ -242,6 +283,9 @@ impl Walk<'_> {
                         .push(Problem::error(self.document, &below(key), message));
                 }
             }
+        }
+        if self.is_patch {
+            return;
         }
         let required = schema["required"].as_array().into_iter().flatten();
         for key in required

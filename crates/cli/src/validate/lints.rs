@@ -1,0 +1,56 @@
+//! Likely mistakes that the API server accepts.
+
+use azbind_core::{arm::RoleRef, policy, profile::Profile};
+
+use super::{
+    manifests::{Manifest, Manifests},
+    policies::ISSUER,
+    problem::Problem,
+    source::Source,
+};
+use crate::roles;
+
+pub(super) fn check(manifests: &Manifests) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for Manifest { source, object } in &manifests.bindings {
+        for (index, entry) in object.spec.role_assignments.iter().enumerate() {
+            let field = format!("spec.roleAssignments[{index}].role");
+            problems.extend(misspelt_role(source, &field, &entry.role));
+        }
+    }
+    // A variable counts as unknown only if the one definition of the profile surely lacks it.
+    let is_certain = |source: &Source| {
+        let is_namesake =
+            |other: &&Manifest<_>| other.source.document.name() == source.document.name();
+        source.doubt("spec.variables").is_none()
+            && manifests.profiles.iter().filter(is_namesake).count() == 1
+    };
+    let profiles: Vec<_> = (manifests.profiles.iter())
+        .filter(|profile| is_certain(&profile.source))
+        .filter_map(|profile| Profile::new(&profile.object, ISSUER).ok())
+        .collect();
+    for Manifest { source, object } in &manifests.policies {
+        let lints = policy::lint(&object.spec, &profiles).into_iter();
+        let lints = lints.filter(|lint| !source.has_placeholder(&lint.field));
+        problems
+            .extend(lints.map(|lint| Problem::warning(source.document, &lint.field, lint.message)));
+        for (number, grant) in object.spec.grants.iter().enumerate() {
+            for (index, role) in grant.roles.iter().enumerate() {
+                let field = format!("spec.grants[{number}].roles[{index}]");
+                problems.extend(misspelt_role(source, &field, role));
+            }
+        }
+    }
+    problems
+}
+
+fn misspelt_role(source: &Source, field: &str, role: &str) -> Option<Problem> {
+    let Ok(RoleRef::Name(name)) = role.parse() else {
+        return None;
+    };
+    let correct = roles::correct_spelling(&name).filter(|_| !source.has_placeholder(field))?;
+    let message = format!(
+        "{name:?} looks like a typo; did you mean {correct}? If it is a custom role, write its GUID"
+    );
+    Some(Problem::warning(source.document, field, message))
+}
