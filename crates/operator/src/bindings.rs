@@ -4,26 +4,23 @@ mod cluster;
 mod gates;
 mod memory;
 mod pass;
+mod reconciler;
 mod triggers;
 
 use std::{convert::Infallible, sync::Arc};
 
-use azbind_api::{WorkloadIdentityBinding, conditions::kind};
+use azbind_api::WorkloadIdentityBinding;
 use futures::{StreamExt, stream};
-use kube::runtime::{Controller, controller::Action, reflector::ObjectRef};
+use kube::runtime::{Controller, controller::Action};
 use tracing::{Instrument, info_span};
 
-use self::{gates::Gates, memory::Memories, triggers::Triggers};
-use crate::context::Context;
-
-type Key = ObjectRef<WorkloadIdentityBinding>;
-
-struct Reconciler {
-    cx: Arc<Context>,
-    gates: Gates,
-    memories: Memories,
-    triggers: Triggers,
-}
+use self::{
+    gates::Gates,
+    memory::Memories,
+    reconciler::{Reconciler, is_settled},
+    triggers::Triggers,
+};
+use crate::{cache::BindingRef, context::Context};
 
 pub(crate) async fn run(cx: Arc<Context>) {
     let memories = Memories::default();
@@ -51,10 +48,10 @@ async fn reconcile(
     binding: Arc<WorkloadIdentityBinding>,
     reconciler: Arc<Reconciler>,
 ) -> Result<Action, Infallible> {
-    let key = Key::from_obj(&binding);
+    let key = BindingRef::from_obj(&binding);
     reconciler.triggers.watch_outputs(&binding);
 
-    // After a start, bindings that are settled wait their turn for a drift check.
+    // After a start, bindings that are settled queue for a drift check.
     if is_settled(&binding) && !reconciler.memories.knows(&binding) {
         reconciler.schedule_check(&binding, Default::default());
         return Ok(Action::await_change());
@@ -72,12 +69,4 @@ async fn reconcile(
         reconciler.memories.forget(&key);
     }
     Ok(again.map_or_else(Action::await_change, Action::requeue))
-}
-
-/// Whether the binding works, and nobody is waiting for anything.
-fn is_settled(binding: &WorkloadIdentityBinding) -> bool {
-    !binding.is_deleting()
-        && binding.requested_reconcile().is_none()
-        && binding.is_observed()
-        && binding.holds(kind::READY)
 }

@@ -4,29 +4,13 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use http::{Method, Request, Response};
-use kube::{Client, Config, client::Body, runtime::utils::Backoff};
+use kube::{Client, Config, client::Body};
 use tower::{BoxError, service_fn};
 
 use crate::leader::Leadership;
 
 /// Longer than the ten seconds that an admission webhook has by default.
 const DEADLINE: Duration = Duration::from_secs(30);
-
-/// The pause before a failed watch is tried again. kube's default grows to a minute, for which
-/// the reconcilers would act on stale caches after an outage of the API server.
-pub(crate) struct Rewatch;
-
-impl Iterator for Rewatch {
-    type Item = Duration;
-
-    fn next(&mut self) -> Option<Duration> {
-        Some(Duration::from_millis(fastrand::u64(1_000..4_000)))
-    }
-}
-
-impl Backoff for Rewatch {
-    fn reset(&mut self) {}
-}
 
 pub(crate) async fn connect() -> anyhow::Result<Client> {
     let mut config = Config::infer()

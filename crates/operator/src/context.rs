@@ -6,7 +6,12 @@ use azbind_api::Duration as DurationFlag;
 use clap::builder::{RangedU64ValueParser, TypedValueParser};
 use kube::Client;
 
-use crate::{cache::Cache, events::Events, metrics::Metrics, sessions::Sessions, workloads::Pods};
+use crate::{
+    cache::{Cache, Pods},
+    events::Events,
+    metrics::Metrics,
+    sessions::Sessions,
+};
 
 pub(crate) struct Context {
     /// Calls have deadlines, are not retried, and may write only while this replica leads.

@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
-use crate::client::Rewatch;
+use crate::watch::Rewatch;
 
 pub(crate) const LEASE_NAME: &str = "azbind";
 

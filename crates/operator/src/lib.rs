@@ -4,6 +4,7 @@
 //! reconcilers, which are stopped by being dropped: each of their steps is safe to cut.
 
 mod args;
+mod backoff;
 mod bindings;
 mod cache;
 mod client;
@@ -16,6 +17,7 @@ mod policies;
 mod preflight;
 mod profiles;
 mod sessions;
+mod watch;
 mod workloads;
 
 use std::{io, process::ExitCode, sync::Arc};
@@ -32,13 +34,12 @@ use tracing_subscriber::{fmt, prelude::*};
 
 use crate::{
     args::{Args, LogFormat},
-    cache::Cache,
+    cache::{Cache, Pods, Watched},
     context::Context,
     events::Events,
     leader::{Elector, Leadership},
     metrics::Metrics,
     sessions::Sessions,
-    workloads::Pods,
 };
 
 /// The work is nearly all waiting, and each thread costs memory.
@@ -135,7 +136,7 @@ async fn operate(
         args.azure,
         args.tuning.pace,
         kube::Api::namespaced(client.clone(), &namespace),
-        cache.profiles.clone(),
+        Watched::clone(&cache.profiles),
         metrics.clone(),
         leadership.clone(),
     )?;

@@ -3,14 +3,15 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use azbind_api::{
-    WorkloadIdentityBinding,
+    Reconciled, WorkloadIdentityBinding,
     conditions::{self, kind},
 };
 use prometheus_client::{
     encoding::text,
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram, info::Info},
-    registry::{Metric, Registry, Unit},
+    registry::{Registry, Unit},
 };
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
 use crate::cache::Cache;
 
@@ -20,7 +21,23 @@ const READY_BUCKETS: [f64; 12] = [
     1., 2.5, 5., 10., 20., 35., 45., 60., 120., 300., 900., 3600.,
 ];
 const CALL_BUCKETS: [f64; 9] = [0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30.];
-const STATES: [&str; 5] = ["ready", "progressing", "stalled", "suspended", "deleting"];
+
+#[derive(Clone, Copy, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum BindingState {
+    Ready,
+    Progressing,
+    Stalled,
+    Suspended,
+    Deleting,
+}
+
+#[derive(Clone, Copy, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum ProfileState {
+    Ready,
+    Unready,
+}
 
 #[derive(Clone)]
 pub(crate) struct Metrics {
@@ -114,7 +131,7 @@ impl Metrics {
 }
 
 fn register_bindings(registry: &mut Registry, bindings: &[Arc<WorkloadIdentityBinding>]) {
-    let by_state = tally("state", STATES, bindings.iter().map(|b| state(b)));
+    let by_state = count_by_state(bindings.iter().map(|b| state(b)));
     registry.register("bindings", "Bindings by state", by_state);
 
     let statuses = || bindings.iter().filter_map(|b| b.status.as_ref());
@@ -139,44 +156,39 @@ fn register_bindings(registry: &mut Registry, bindings: &[Arc<WorkloadIdentityBi
 
 fn register_profiles(registry: &mut Registry, cache: &Cache) {
     let states = cache.profiles.all().into_iter().map(|profile| {
-        let conditions = profile.status.as_ref().map(|s| s.conditions.as_slice());
-        match conditions::is_true(conditions.unwrap_or_default(), kind::READY) {
-            true => "ready",
-            false => "unready",
+        match conditions::is_true(profile.conditions(), kind::READY) {
+            true => ProfileState::Ready,
+            false => ProfileState::Unready,
         }
     });
-    let by_state = tally("state", ["ready", "unready"], states);
+    let by_state = count_by_state(states);
     registry.register("profiles", "Profiles by state", by_state);
 }
 
-fn state(binding: &WorkloadIdentityBinding) -> &'static str {
-    let status = binding.status.as_ref();
-    let holds = |kind| status.is_some_and(|s| conditions::is_true(&s.conditions, kind));
+fn state(binding: &WorkloadIdentityBinding) -> BindingState {
     if binding.spec.suspend {
-        "suspended"
-    } else if holds(kind::STALLED) {
-        "stalled"
-    } else if binding.metadata.deletion_timestamp.is_some() {
-        "deleting"
-    } else if holds(kind::READY) {
-        "ready"
+        BindingState::Suspended
+    } else if binding.holds(kind::STALLED) {
+        BindingState::Stalled
+    } else if binding.is_deleting() {
+        BindingState::Deleting
+    } else if binding.holds(kind::READY) {
+        BindingState::Ready
     } else {
-        "progressing"
+        BindingState::Progressing
     }
 }
 
-/// Counts `values`, with a zero for each of `all` that does not occur.
-fn tally(
-    label: &'static str,
-    all: impl IntoIterator<Item = &'static str>,
-    values: impl Iterator<Item = &'static str>,
-) -> impl Metric {
+/// With a zero for each state that does not occur.
+fn count_by_state<S: IntoEnumIterator + Into<&'static str>>(
+    states: impl Iterator<Item = S>,
+) -> By<1, Gauge> {
     let family = By::<1, Gauge>::default();
-    for value in all {
-        family.get_or_create(&[(label, value)]).set(0);
+    for state in S::iter() {
+        family.get_or_create(&[("state", state.into())]).set(0);
     }
-    for value in values {
-        family.get_or_create(&[(label, value)]).inc();
+    for state in states {
+        family.get_or_create(&[("state", state.into())]).inc();
     }
     family
 }

@@ -19,13 +19,11 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
-use self::blocker::{Blocker, Outcome};
-use crate::context::Context;
+use self::blocker::{Blocker, MANAGER, Outcome, WRITES_AT_ONCE};
+use crate::{backoff, context::Context};
 
-const MANAGER: &str = "azbind/policy";
-const WRITES_AT_ONCE: usize = 8;
 /// Lets a burst of changes end, and the caches catch up with the last pass's writes.
-const SETTLE: Duration = Duration::from_millis(200);
+const DEBOUNCE: Duration = Duration::from_millis(200);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_mins(1);
 
@@ -44,18 +42,18 @@ async fn reconcile(cx: &Context, blocker: &Blocker) {
         cx.cache.namespaces.changes().map(drop).boxed(),
         blocker.changes(),
     ]);
-    let mut retry = FIRST_RETRY;
+    let mut failures = 0;
     loop {
         while let Some(Some(())) = changes.next().now_or_never() {}
         let (mut again_in, failed) = pass(cx, blocker).await;
         if failed {
-            again_in = again_in.min(retry);
-            retry = LAST_RETRY.min(retry * 2);
+            again_in = again_in.min(backoff::exponential(FIRST_RETRY, LAST_RETRY, failures));
+            failures += 1;
         } else {
-            retry = FIRST_RETRY;
+            failures = 0;
         }
         timeout(again_in, changes.next()).await.ok();
-        sleep(SETTLE).await;
+        sleep(DEBOUNCE).await;
     }
 }
 

@@ -21,7 +21,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{cache::PAGE_SIZE, context::Context};
+use crate::{context::Context, watch::PAGE_SIZE};
 
 const STATUS_MANAGER: &str = "azbind/binding";
 const FINALIZER_MANAGER: &str = "azbind/finalizer";

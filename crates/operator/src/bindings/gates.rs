@@ -46,7 +46,7 @@ impl Gates {
         [inner.await.ok(), outer.await.ok()]
     }
 
-    /// The queue in which the profile's drift checks take turns.
+    /// Bounds the profile's concurrent drift checks.
     pub fn checks(&self, profile: &str) -> Arc<Semaphore> {
         self.gate(Gate::Checks(profile.into()), CHECKS_PER_PROFILE)
     }

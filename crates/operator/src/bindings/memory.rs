@@ -8,10 +8,12 @@ use std::{
 
 use azbind_api::WorkloadIdentityBinding;
 use azbind_core::plan::{Knowledge, Retry};
+use futures::channel::mpsc::UnboundedSender;
 use parking_lot::Mutex;
-use tokio::task::AbortHandle;
+use tokio::{sync::Semaphore, task::AbortHandle};
 
-use super::{Key, Reconciler, gates::Permit};
+use super::gates::Permit;
+use crate::{backoff, cache::BindingRef};
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -20,10 +22,10 @@ pub(super) struct Memory {
     /// What `knowledge` was gathered under. When that changes, a check is due.
     pub basis: Option<u64>,
     /// Passes in a row that asked for a retry.
-    pub failures: u32,
+    pub failures: usize,
     pub unready_since: Option<Instant>,
-    /// The binding's turn for a drift check has come.
-    pub turn: Permit,
+    /// Present when the binding's drift check is due, and may run.
+    pub check_permit: Permit,
     timer: Option<Timer>,
 }
 
@@ -36,13 +38,13 @@ impl Drop for Timer {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Memories(Arc<Mutex<HashMap<Key, Box<Memory>>>>);
+pub(super) struct Memories(Arc<Mutex<HashMap<BindingRef, Box<Memory>>>>);
 
 impl Memories {
     pub fn knows(&self, binding: &WorkloadIdentityBinding) -> bool {
         let memories = self.0.lock();
         memories
-            .get(&Key::from_obj(binding))
+            .get(&BindingRef::from_obj(binding))
             .is_some_and(|known| known.uid == binding.metadata.uid)
     }
 
@@ -53,7 +55,7 @@ impl Memories {
         use_it: impl FnOnce(&mut Memory) -> T,
     ) -> T {
         let mut memories = self.0.lock();
-        let memory = memories.entry(Key::from_obj(binding)).or_default();
+        let memory = memories.entry(BindingRef::from_obj(binding)).or_default();
         if memory.uid != binding.metadata.uid {
             **memory = Memory {
                 uid: binding.metadata.uid.clone(),
@@ -63,30 +65,31 @@ impl Memories {
         use_it(memory)
     }
 
-    pub fn forget(&self, key: &Key) {
+    pub fn forget(&self, key: &BindingRef) {
         self.0.lock().remove(key);
     }
-}
 
-impl Reconciler {
-    /// After the delay the binding queues for a drift check, outside the controller, so that a
-    /// user's change to it never waits behind other bindings' checks.
-    pub(super) fn schedule_check(&self, binding: &WorkloadIdentityBinding, delay: Duration) {
-        let key = Key::from_obj(binding);
-        let queue = self.gates.checks(&binding.spec.profile);
-        let (memories, wake) = (Arc::downgrade(&self.memories.0), self.triggers.waker());
+    /// After the delay, waits for a permit of `gate`, stores it and requeues the binding.
+    pub fn schedule_check(
+        &self,
+        binding: &WorkloadIdentityBinding,
+        delay: Duration,
+        gate: Arc<Semaphore>,
+        requeue: UnboundedSender<BindingRef>,
+    ) {
+        let (key, memories) = (BindingRef::from_obj(binding), Arc::downgrade(&self.0));
         // Spawned under the lock, so that the task finds the memory there.
-        self.memories.with(binding, |memory| {
+        self.with(binding, |memory| {
             let task = tokio::spawn(async move {
                 tokio::time::sleep(delay).await;
-                let turn = queue.acquire_owned().await.ok();
+                let permit = gate.acquire_owned().await.ok();
                 let Some(memories) = memories.upgrade() else {
                     return;
                 };
                 if let Some(memory) = memories.lock().get_mut(&key) {
-                    memory.turn = turn;
+                    memory.check_permit = permit;
                 }
-                wake.unbounded_send(key).ok();
+                requeue.unbounded_send(key).ok();
             });
             memory.timer = Some(Timer(task.abort_handle()));
         });
@@ -101,22 +104,14 @@ impl Memory {
             return None;
         };
         let (first, longest) = if retry.slowly {
-            (5.0, 300.0)
+            (Duration::from_secs(5), Duration::from_mins(5))
         } else {
-            (0.5, 60.0)
+            (Duration::from_millis(500), Duration::from_mins(1))
         };
-        let seconds = f64::min(
-            first * 2f64.powi(self.failures.min(16).cast_signed()),
-            longest,
-        );
+        let delay = backoff::exponential(first, longest, self.failures);
         self.failures += 1;
-        Some(jitter(Duration::from_secs_f64(seconds)).max(retry.not_before))
+        Some(backoff::jitter(delay).max(retry.not_before))
     }
-}
-
-/// Within a tenth either way, so that bindings made together drift apart.
-pub(super) fn jitter(delay: Duration) -> Duration {
-    delay.mul_f64(0.9 + 0.2 * fastrand::f64())
 }
 
 #[cfg(test)]

@@ -30,7 +30,8 @@ use jiff::Timestamp;
 use kube::{Api, Resource, ResourceExt, runtime::events::EventType};
 use tracing::{debug, error, info, warn};
 
-use super::{Reconciler, is_settled, memory::jitter};
+use super::reconciler::{Reconciler, is_settled};
+use crate::backoff::jitter;
 
 /// Far more than any pass needs. It turns a fault in the planner into a retry, not a spin.
 const MAX_STAGES: usize = 100;
@@ -53,7 +54,7 @@ impl Reconciler {
             Err(error) => {
                 warn!(%error, "cannot read the binding");
                 return self.memories.with(cached, |memory| {
-                    (memory.turn, memory.basis) = (None, None);
+                    (memory.check_permit, memory.basis) = (None, None);
                     memory.back_off(Some(RETRY))
                 });
             }
@@ -65,11 +66,11 @@ impl Reconciler {
         };
         let binding = &situation.binding;
         let basis = Some(self.basis(binding));
-        let (mut knowledge, _turn, check) = self.memories.with(binding, |memory| {
-            let turn = memory.turn.take();
+        let (mut knowledge, _permit, check) = self.memories.with(binding, |memory| {
+            let permit = memory.check_permit.take();
             let check = if binding.requested_reconcile().is_some() {
                 Check::Forced
-            } else if mem::replace(&mut memory.basis, basis) != basis || turn.is_some() {
+            } else if mem::replace(&mut memory.basis, basis) != basis || permit.is_some() {
                 Check::Due
             } else {
                 Check::Skip
@@ -80,7 +81,7 @@ impl Reconciler {
             if !is_settled(binding) {
                 memory.unready_since.get_or_insert_with(Instant::now);
             }
-            (mem::take(&mut memory.knowledge), turn, check)
+            (mem::take(&mut memory.knowledge), permit, check)
         });
 
         let _locks = self.cx.sessions.lock(identities(&situation)).await;

@@ -1,4 +1,4 @@
-//! Which change in the cluster wakes which bindings.
+//! Which change in the cluster has which bindings reconciled.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -13,27 +13,19 @@ use azbind_core::{
     policy,
 };
 use futures::{
-    FutureExt, Stream, StreamExt,
+    Stream, StreamExt,
     channel::mpsc::{self, UnboundedSender},
     stream::{self, BoxStream},
 };
 use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
-use kube::{
-    Api, ResourceExt,
-    core::PartialObjectMeta,
-    runtime::{
-        WatchStreamExt,
-        watcher::{self, Event, watcher},
-    },
-};
+use kube::{Api, Resource, ResourceExt, core::PartialObjectMeta, runtime::watcher::Event};
 use parking_lot::Mutex;
-use tracing::warn;
 
-use super::{Key, memory::Memories};
+use super::memory::Memories;
 use crate::{
-    cache::{Cache, Change, Kind, PAGE_SIZE},
-    client::Rewatch,
+    cache::{BindingRef, Cache, Change},
     context::Context,
+    watch::{self, Watchable},
 };
 
 /// The bindings that publish to each object, by its namespace and key. Accounts and ConfigMaps
@@ -42,7 +34,7 @@ type Publishers = Arc<Mutex<HashMap<(String, ObjectKey), Vec<String>>>>;
 
 pub(super) struct Triggers {
     publishers: Publishers,
-    waker: UnboundedSender<Key>,
+    requeue: UnboundedSender<BindingRef>,
 }
 
 impl Triggers {
@@ -50,9 +42,9 @@ impl Triggers {
     pub async fn start(
         cx: &Context,
         memories: Memories,
-    ) -> (Self, impl Stream<Item = Key> + use<>) {
+    ) -> (Self, impl Stream<Item = BindingRef> + use<>) {
         let publishers = Publishers::default();
-        let (waker, woken) = mpsc::unbounded();
+        let (requeue, requeued) = mpsc::unbounded();
         let created = format!("{}=true", keys::OUTPUT);
         let (accounts, config_maps) = tokio::join!(
             outputs::<PartialObjectMeta<ServiceAccount>>(
@@ -68,31 +60,32 @@ impl Triggers {
                 &publishers
             ),
         );
-        let mut surroundings = surroundings(cx);
-        // What is there already needs no second pass of every binding.
-        while let Some(Some(_)) = tokio::task::unconstrained(surroundings.next()).now_or_never() {}
+        let dependencies = dependency_changes(cx);
 
         let (cache, index) = (cx.cache.clone(), publishers.clone());
-        let bindings = cx.cache.bindings.changes().map(move |change| {
+        let bindings = cx.cache.bindings.replay().map(move |change| {
             if let Some(old) = &change.old
                 && change.touches(|binding| (binding.uid(), binding.metadata.generation))
             {
                 reindex(&index, old, change.new.as_deref());
                 if change.new.is_none() {
-                    memories.forget(&Key::from_obj(old));
+                    memories.forget(&BindingRef::from_obj(old));
                 }
             }
-            concerned_by_binding(&cache, &change)
+            affected_by_binding(&cache, &change)
         });
-        let batches = stream::select_all([bindings.boxed(), surroundings, accounts, config_maps]);
+        let batches = stream::select_all([bindings.boxed(), dependencies, accounts, config_maps]);
         (
-            Self { publishers, waker },
-            stream::select(batches.flat_map(stream::iter), woken),
+            Self {
+                publishers,
+                requeue,
+            },
+            stream::select(batches.flat_map(stream::iter), requeued),
         )
     }
 
-    pub fn waker(&self) -> UnboundedSender<Key> {
-        self.waker.clone()
+    pub fn requeue(&self) -> UnboundedSender<BindingRef> {
+        self.requeue.clone()
     }
 
     /// Must come before the pass reads the objects, or a change could fall in between.
@@ -132,8 +125,8 @@ fn reindex(
 }
 
 /// Changes to status are ignored, or every report would cause another pass.
-fn concerned_by_binding(cache: &Cache, change: &Change<WorkloadIdentityBinding>) -> Vec<Key> {
-    let mut concerned = Vec::new();
+fn affected_by_binding(cache: &Cache, change: &Change<WorkloadIdentityBinding>) -> Vec<BindingRef> {
+    let mut affected = Vec::new();
     let edited = change.touches(|b| (b.uid(), b.metadata.generation, b.is_deleting()));
     if let Some(new) = &change.new {
         let lost = |has: fn(&WorkloadIdentityBinding) -> bool| {
@@ -149,7 +142,7 @@ fn concerned_by_binding(cache: &Cache, change: &Change<WorkloadIdentityBinding>)
             })
             || lost(|binding| ready_reason(binding).is_some())
         {
-            concerned.push(Key::from_obj(new));
+            affected.push(BindingRef::from_obj(new));
         }
     }
     if let Some(old) = change.old.as_ref().filter(|_| edited) {
@@ -163,9 +156,9 @@ fn concerned_by_binding(cache: &Cache, change: &Change<WorkloadIdentityBinding>)
         neighbours.retain(|other| {
             ready_reason(other).is_some_and(|r| WAITS_FOR_A_NEIGHBOUR.contains(&r))
         });
-        concerned.extend(keys_of(neighbours));
+        affected.extend(keys_of(neighbours));
     }
-    concerned
+    affected
 }
 
 fn ready_reason(binding: &WorkloadIdentityBinding) -> Option<&str> {
@@ -173,7 +166,7 @@ fn ready_reason(binding: &WorkloadIdentityBinding) -> Option<&str> {
 }
 
 /// Profiles, policies, namespaces' labels and the issuer.
-fn surroundings(cx: &Context) -> BoxStream<'static, Vec<Key>> {
+fn dependency_changes(cx: &Context) -> BoxStream<'static, Vec<BindingRef>> {
     let cache = cx.cache.clone();
     let profiles = cx.cache.profiles.changes().map(move |change| {
         let mut bindings = Vec::new();
@@ -239,27 +232,18 @@ fn surroundings(cx: &Context) -> BoxStream<'static, Vec<Key>> {
 }
 
 /// Returns once the first list is over, so that no later change is missed.
-async fn outputs<K: Kind>(
+async fn outputs<K: Watchable + Resource<DynamicType = ()>>(
     cx: &Context,
     kind: OutputKind,
     selector: &str,
     publishers: &Publishers,
-) -> BoxStream<'static, Vec<Key>> {
-    let config = watcher::Config::default()
-        .labels(selector)
-        .page_size(PAGE_SIZE);
-    let mut events = watcher(Api::<K>::all(cx.client.clone()), config)
-        .backoff(Rewatch)
-        .inspect(move |event| {
-            if let Err(error) = event {
-                warn!(?kind, %error, "watch failed; retrying");
-            }
-        })
-        .boxed();
+) -> BoxStream<'static, Vec<BindingRef>> {
+    let config = watch::config().labels(selector);
+    let mut events = watch::events(Api::<K>::all(cx.client.clone()), config);
     while !matches!(events.next().await, Some(Ok(Event::InitDone)) | None) {}
 
     let publishers = publishers.clone();
-    let concerned = move |event| {
+    let affected = move |event| {
         let Ok(Event::Apply(object) | Event::InitApply(object) | Event::Delete(object)) = event
         else {
             return Vec::new();
@@ -277,15 +261,15 @@ async fn outputs<K: Kind>(
             .get(&key)
             .into_iter()
             .flatten()
-            .map(|name| Key::new(name).within(&key.0))
+            .map(|name| BindingRef::new(name).within(&key.0))
             .collect()
     };
-    events.map(concerned).boxed()
+    events.map(affected).boxed()
 }
 
-fn keys_of(bindings: impl IntoIterator<Item = Arc<WorkloadIdentityBinding>>) -> Vec<Key> {
+fn keys_of(bindings: impl IntoIterator<Item = Arc<WorkloadIdentityBinding>>) -> Vec<BindingRef> {
     bindings
         .into_iter()
-        .map(|binding| Key::from_obj(&binding))
+        .map(|binding| BindingRef::from_obj(&binding))
         .collect()
 }

@@ -1,238 +1,317 @@
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt::Debug,
-    sync::Arc,
-};
+//! The watch cache: a value for each object of a kind, and a stream of changes for each subscriber.
+
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{
     Stream, StreamExt,
-    channel::mpsc::{self, UnboundedSender},
+    channel::mpsc::{self, UnboundedReceiver, UnboundedSender},
+    stream,
 };
+use jiff::Timestamp;
 use kube::{
-    Api, Client, Resource, ResourceExt,
-    core::DeserializeGuard,
-    runtime::{
-        WatchStreamExt,
-        reflector::{self, ObjectRef, Store, store::Writer},
-        watcher::{self, Event, watcher},
-    },
+    Api, Resource, ResourceExt,
+    runtime::watcher::{Config, Event},
 };
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
 use tokio::sync::SetOnce;
-use tracing::warn;
 
-use crate::client::Rewatch;
+use crate::watch::{self, Watchable};
 
-/// Small pages keep a relist from doubling the operator's memory.
-pub(crate) const PAGE_SIZE: u32 = 100;
+/// Decides what the cache keeps of an object.
+pub(crate) trait Transform<K, V> {
+    /// `None` keeps nothing. To say that nothing has changed, return `old`.
+    fn apply(&mut self, object: K, old: Option<&Arc<V>>) -> Option<Arc<V>>;
 
-/// A kind that can be watched.
-pub(crate) trait Kind:
-    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
-{
+    fn evicted(&mut self, _value: &V) {}
 }
 
-impl<K> Kind for K where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
-{
+/// A function keeps a summary of each object that matters, and nothing of the others.
+impl<K, V: PartialEq, F: Fn(&K) -> Option<V>> Transform<K, V> for F {
+    fn apply(&mut self, object: K, old: Option<&Arc<V>>) -> Option<Arc<V>> {
+        let new = self(&object)?;
+        let unchanged = old.filter(|old| ***old == new).cloned();
+        Some(unchanged.unwrap_or_else(|| Arc::new(new)))
+    }
 }
 
-/// An object appeared (no `old`), changed, or went away (no `new`).
-pub(crate) struct Change<K> {
-    pub old: Option<Arc<K>>,
-    pub new: Option<Arc<K>>,
+/// A value appeared (no `old`), changed, or went away (no `new`).
+pub(crate) struct Change<V> {
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    pub old: Option<Arc<V>>,
+    pub new: Option<Arc<V>>,
 }
 
-impl<K> Change<K> {
-    /// The object before and after, where there is one.
-    pub fn versions(&self) -> impl Iterator<Item = &Arc<K>> {
+impl<V> Change<V> {
+    /// The value before and after, where there is one.
+    pub fn versions(&self) -> impl Iterator<Item = &Arc<V>> {
         self.old.iter().chain(&self.new)
     }
 
-    /// Whether the object appeared, went away, or differs in this respect.
-    pub fn touches<'a, T: PartialEq>(&'a self, respect: impl Fn(&'a K) -> T) -> bool {
-        self.old.as_deref().map(&respect) != self.new.as_deref().map(&respect)
+    /// Whether the value appeared, went away, or differs in these fields.
+    pub fn touches<'a, T: PartialEq>(&'a self, fields: impl Fn(&'a V) -> T) -> bool {
+        self.old.as_deref().map(&fields) != self.new.as_deref().map(&fields)
     }
 }
 
-/// Every object of a kind, indexed by namespace, with a stream of changes for each subscriber.
-#[derive(Clone)]
-pub(crate) struct Watched<K: Kind> {
-    store: Store<K>,
-    index: Arc<Mutex<Index<K>>>,
+/// Clones share the cache.
+pub(crate) struct Watched<V> {
+    state: Arc<Mutex<State<V>>>,
     loaded: Arc<SetOnce<()>>,
 }
 
-struct Index<K> {
-    /// Namespace, then name, to the order of arrival.
-    arrivals: BTreeMap<String, BTreeMap<String, u64>>,
-    arrived: u64,
-    subscribers: Vec<UnboundedSender<Change<K>>>,
+struct State<V> {
+    namespaces: BTreeMap<String, BTreeMap<Box<str>, Entry<V>>>,
+    /// Counts the lists. What the last one did not show is gone.
+    list: u32,
+    arrivals: u64,
+    subscribers: Vec<UnboundedSender<Change<V>>>,
 }
 
-impl<K: Kind> Watched<K> {
-    pub fn new(client: &Client) -> (Self, impl Future<Output = ()> + use<K>) {
-        let (store, writer) = reflector::store();
-        let index = Index {
-            arrivals: BTreeMap::new(),
-            arrived: 0,
-            subscribers: Vec::new(),
-        };
-        let watched = Self {
-            store,
-            index: Arc::new(Mutex::new(index)),
-            loaded: Arc::default(),
-        };
-        (
-            watched.clone(),
-            watched.follow(Api::all(client.clone()), writer),
-        )
-    }
+struct Entry<V> {
+    value: Arc<V>,
+    changed_at: Timestamp,
+    arrival: u64,
+    list: u32,
+}
 
+impl<V> Clone for Watched<V> {
+    fn clone(&self) -> Self {
+        Self {
+            state: self.state.clone(),
+            loaded: self.loaded.clone(),
+        }
+    }
+}
+
+impl<V> Default for Watched<V> {
+    fn default() -> Self {
+        Self {
+            state: Arc::new(Mutex::new(State {
+                namespaces: BTreeMap::new(),
+                list: 0,
+                arrivals: 0,
+                subscribers: Vec::new(),
+            })),
+            loaded: Arc::default(),
+        }
+    }
+}
+
+impl<V> Watched<V> {
+    /// Waits for the first list.
     pub async fn loaded(&self) {
         self.loaded.wait().await;
     }
 
-    /// For `Controller::for_stream`.
-    pub fn store(&self) -> Store<K> {
-        self.store.clone()
-    }
-
-    pub fn all(&self) -> Vec<Arc<K>> {
-        self.store.state()
+    pub fn all(&self) -> Vec<Arc<V>> {
+        let state = self.state.lock();
+        let entries = state.namespaces.values().flat_map(BTreeMap::values);
+        entries.map(|entry| entry.value.clone()).collect()
     }
 
     /// A cluster-scoped object.
-    pub fn named(&self, name: &str) -> Option<Arc<K>> {
-        self.store.get(&ObjectRef::new(name))
+    pub fn named(&self, name: &str) -> Option<Arc<V>> {
+        self.state.lock().get("", name).cloned()
     }
 
     /// In the order in which they arrived.
-    pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
-        let index = self.index.lock();
-        let mut names: Vec<_> = index
-            .arrivals
-            .get(namespace)
-            .into_iter()
-            .flatten()
-            .collect();
-        names.sort_by_key(|&(_, arrival)| arrival);
-        let get = |name: &str| self.store.get(&ObjectRef::new(name).within(namespace));
-        names
-            .into_iter()
-            .filter_map(|(name, _)| get(name))
-            .collect()
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<V>> {
+        let state = self.state.lock();
+        let mut entries: Vec<_> = state.entries(namespace).collect();
+        entries.sort_by_key(|entry| entry.arrival);
+        entries.iter().map(|entry| entry.value.clone()).collect()
     }
 
-    /// Every present object as if it had just appeared, and then each change. The cache
-    /// already shows a change when it is delivered.
-    pub fn changes(&self) -> impl Stream<Item = Change<K>> + Send + use<K> {
-        let (sender, receiver) = mpsc::unbounded();
-        let mut index = self.index.lock();
-        index.subscribers.push(sender);
-        let present = self.all().into_iter().map(|object| Change {
-            old: None,
-            new: Some(object),
+    /// In the order of their names, each with the time of its last change.
+    pub fn timestamped(&self, namespace: &str) -> Vec<(Arc<V>, Timestamp)> {
+        let state = self.state.lock();
+        let entries = state.entries(namespace);
+        entries.map(|e| (e.value.clone(), e.changed_at)).collect()
+    }
+
+    /// Each change from now on. The cache already shows a change when it is delivered.
+    pub fn changes(&self) -> UnboundedReceiver<Change<V>> {
+        self.state.lock().subscribe()
+    }
+
+    /// Every present value as if it had just appeared, and then each change.
+    pub fn replay(&self) -> impl Stream<Item = Change<V>> + use<V> {
+        let mut state = self.state.lock();
+        let present = state.namespaces.iter().flat_map(|(namespace, entries)| {
+            entries.values().map(|entry| Change {
+                namespace: namespace.clone(),
+                old: None,
+                new: Some(entry.value.clone()),
+            })
         });
-        futures::stream::iter(present).chain(receiver)
+        let present: Vec<_> = present.collect();
+        stream::iter(present).chain(state.subscribe())
+    }
+
+    /// Fills the cache, and keeps it current for as long as the future runs.
+    pub async fn follow<K: Watchable>(
+        &self,
+        api: Api<K>,
+        config: Config,
+        mut transform: impl Transform<K, V>,
+    ) {
+        let mut events = watch::events(api, config);
+        while let Some(event) = events.next().await {
+            if let Ok(event) = event {
+                self.apply(event, &mut transform);
+            }
+        }
     }
 
     /// Lists are applied in place, where a reflector would build a second copy of the store.
-    async fn follow(self, api: Api<DeserializeGuard<K>>, mut writer: Writer<K>) {
-        // An empty first list releases those who wait on the store; they await `loaded` too.
-        writer.apply_watcher_event(&Event::InitDone);
-        let config = watcher::Config::default().page_size(PAGE_SIZE);
-        let mut events = watcher(api, config).backoff(Rewatch).boxed();
-        let mut listed = BTreeSet::new();
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(object)) => {
-                    listed.insert((object.namespace(), object.name_any()));
-                    self.put(&mut writer, object);
-                }
-                Ok(Event::InitDone) => {
-                    let listed = std::mem::take(&mut listed);
-                    let gone = |o: &K| !listed.contains(&(o.namespace(), o.name_any()));
-                    for object in self.all().iter().filter(|object| gone(object)) {
-                        self.apply(&mut writer, Event::Delete(K::clone(object)));
-                    }
-                    self.loaded.set(()).ok();
-                }
-                Ok(Event::Apply(object)) => self.put(&mut writer, object),
-                Ok(Event::Delete(object)) => {
-                    let key = ObjectRef::new(&object.name_any());
-                    let key = object
-                        .namespace()
-                        .into_iter()
-                        .fold(key, |k, ns| k.within(&ns));
-                    if let Some(known) = self.store.get(&key) {
-                        self.apply(&mut writer, Event::Delete(K::clone(&known)));
-                    }
-                }
-                Err(error) => warn!(kind = %K::kind(&()), %error, "watch failed; retrying"),
+    fn apply<K: Resource>(&self, event: Event<K>, transform: &mut impl Transform<K, V>) {
+        let key = |object: &K| (object.namespace().unwrap_or_default(), object.name_any());
+        let mut state = self.state.lock();
+        let mut evict = |state: &mut State<V>, (namespace, name): (String, String)| {
+            if let Some(old) = state.get(&namespace, &name) {
+                transform.evicted(old);
+                state.remove(&namespace, &name);
             }
-        }
-    }
-
-    fn put(&self, writer: &mut Writer<K>, object: DeserializeGuard<K>) {
-        match object.0 {
-            Ok(mut object) => {
-                let meta = object.meta_mut();
-                meta.managed_fields = None;
-                if let Some(annotations) = &mut meta.annotations {
-                    annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-                }
-                self.apply(writer, Event::Apply(object));
-            }
-            Err(invalid) => {
-                let (namespace, name) = (invalid.metadata.namespace, invalid.metadata.name);
-                let kind = K::kind(&());
-                warn!(%kind, namespace, name, error = invalid.error, "ignoring a malformed object");
-            }
-        }
-    }
-
-    fn apply(&self, writer: &mut Writer<K>, event: Event<K>) {
-        let (Event::Apply(object) | Event::Delete(object)) = &event else {
-            return;
         };
-        let key = ObjectRef::from_obj(object);
-        let mut index = self.index.lock();
-        let old = self.store.get(&key);
-        let same_version = |old: &K| old.meta().resource_version == object.meta().resource_version;
-        if matches!(event, Event::Apply(_)) && old.as_deref().is_some_and(same_version) {
-            return;
+        match event {
+            Event::Init => state.list += 1,
+            Event::Delete(object) => evict(&mut state, key(&object)),
+            Event::InitDone => {
+                for key in state.unlisted() {
+                    evict(&mut state, key);
+                }
+                self.loaded.set(()).ok();
+            }
+            Event::InitApply(object) | Event::Apply(object) => {
+                let (namespace, name) = key(&object);
+                match transform.apply(object, state.get(&namespace, &name)) {
+                    Some(value) => state.insert(&namespace, &name, value),
+                    None => state.remove(&namespace, &name),
+                }
+            }
         }
-        writer.apply_watcher_event(&event);
-        let new = self.store.get(&key);
-        index.note(key.namespace.unwrap_or_default(), key.name, new.is_some());
-        index.subscribers.retain(|subscriber| {
-            subscriber
-                .unbounded_send(Change {
-                    old: old.clone(),
-                    new: new.clone(),
-                })
-                .is_ok()
-        });
     }
 }
 
-impl<K> Index<K> {
-    fn note(&mut self, namespace: String, name: String, present: bool) {
-        if present {
-            self.arrived += 1;
-            self.arrivals
-                .entry(namespace)
-                .or_default()
-                .entry(name)
-                .or_insert(self.arrived);
-        } else if let Some(names) = self.arrivals.get_mut(&namespace) {
-            names.remove(&name);
-            if names.is_empty() {
-                self.arrivals.remove(&namespace);
-            }
+impl<V> State<V> {
+    fn get(&self, namespace: &str, name: &str) -> Option<&Arc<V>> {
+        Some(&self.namespaces.get(namespace)?.get(name)?.value)
+    }
+
+    fn entries(&self, namespace: &str) -> impl Iterator<Item = &Entry<V>> {
+        let entries = self.namespaces.get(namespace);
+        entries.into_iter().flat_map(BTreeMap::values)
+    }
+
+    fn insert(&mut self, namespace: &str, name: &str, value: Arc<V>) {
+        let entries = self.namespaces.entry(namespace.into()).or_default();
+        if let Some(entry) = entries.get_mut(name)
+            && Arc::ptr_eq(&entry.value, &value)
+        {
+            entry.list = self.list;
+            return;
         }
+        self.arrivals += 1;
+        let entry = Entry {
+            value: value.clone(),
+            changed_at: Timestamp::now(),
+            arrival: entries.get(name).map_or(self.arrivals, |old| old.arrival),
+            list: self.list,
+        };
+        let old = entries.insert(name.into(), entry).map(|old| old.value);
+        self.notify(namespace, old, Some(value));
+    }
+
+    fn remove(&mut self, namespace: &str, name: &str) {
+        let Some(entries) = self.namespaces.get_mut(namespace) else {
+            return;
+        };
+        let Some(old) = entries.remove(name) else {
+            return;
+        };
+        if entries.is_empty() {
+            self.namespaces.remove(namespace);
+        }
+        self.notify(namespace, Some(old.value), None);
+    }
+
+    fn unlisted(&self) -> Vec<(String, String)> {
+        let mut keys = Vec::new();
+        for (namespace, entries) in &self.namespaces {
+            let unlisted = entries.iter().filter(|(_, entry)| entry.list != self.list);
+            keys.extend(unlisted.map(|(name, _)| (namespace.clone(), name.to_string())));
+        }
+        keys
+    }
+
+    fn subscribe(&mut self) -> UnboundedReceiver<Change<V>> {
+        let (sender, receiver) = mpsc::unbounded();
+        self.subscribers.push(sender);
+        receiver
+    }
+
+    fn notify(&mut self, namespace: &str, old: Option<Arc<V>>, new: Option<Arc<V>>) {
+        let change = || Change {
+            namespace: namespace.into(),
+            old: old.clone(),
+            new: new.clone(),
+        };
+        (self.subscribers).retain(|subscriber| subscriber.unbounded_send(change()).is_ok());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use k8s_openapi::api::core::v1::Pod;
+
+    use super::*;
+
+    fn list(cache: &Watched<String>, names: &[&str]) {
+        let pods = names.iter().map(|name| {
+            let mut pod = Pod::default();
+            pod.metadata.namespace = Some("team".into());
+            pod.metadata.name = Some((*name).into());
+            Event::InitApply(pod)
+        });
+        let events = [Event::Init].into_iter().chain(pods);
+        for event in events.chain([Event::InitDone]) {
+            cache.apply(event, &mut |pod: &Pod| pod.metadata.name.clone());
+        }
+    }
+
+    /// `+name` for what came, and `-name` for what went.
+    fn drain(mut changes: impl Stream<Item = Change<String>> + Unpin) -> Vec<String> {
+        let ready = std::iter::from_fn(|| changes.next().now_or_never().flatten());
+        let describe = |change: Change<String>| match (change.old, change.new) {
+            (None, Some(new)) => format!("+{new}"),
+            (Some(old), None) => format!("-{old}"),
+            other => format!("{other:?}"),
+        };
+        ready.map(describe).collect()
+    }
+
+    #[test]
+    fn a_relist_reports_only_what_came_or_went() {
+        let cache = Watched::default();
+        list(&cache, &["gone", "kept"]);
+        let kept = cache.timestamped("team").remove(1);
+        let (changes, replay) = (cache.changes(), cache.replay());
+
+        list(&cache, &["kept", "new"]);
+
+        assert_eq!(drain(changes), ["+new", "-gone"]);
+        assert_eq!(drain(replay), ["+gone", "+kept", "+new", "-gone"]);
+        assert_eq!(cache.timestamped("team")[0], kept);
+    }
+
+    #[test]
+    fn a_namespace_keeps_the_order_of_arrival() {
+        let cache = Watched::default();
+        list(&cache, &["z"]);
+        list(&cache, &["a", "z"]);
+        let names = cache.in_namespace("team");
+        assert_eq!([names[0].as_str(), names[1].as_str()], ["z", "a"]);
     }
 }

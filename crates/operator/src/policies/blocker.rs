@@ -26,8 +26,10 @@ use kube::{
 use tokio::sync::SetOnce;
 use tracing::{info, warn};
 
-use super::{MANAGER, WRITES_AT_ONCE};
-use crate::{context::Context, workloads::index::Index};
+use crate::{cache::Watched, context::Context, watch};
+
+pub(super) const MANAGER: &str = "azbind/policy";
+pub(super) const WRITES_AT_ONCE: usize = 8;
 
 const LIVE_ON_HOST_NETWORK: &str =
     "spec.hostNetwork=true,status.phase!=Succeeded,status.phase!=Failed";
@@ -35,10 +37,10 @@ const LIVE_ON_HOST_NETWORK: &str =
 pub(super) struct Blocker {
     cx: Arc<Context>,
     families: Families,
-    egress: Index<Egress>,
+    egress: Watched<Egress>,
     /// The owner of each hostNetwork pod. Every node has some, so they are watched only once a
     /// policy blocks.
-    host_network: Index<String>,
+    host_network: Watched<String>,
     in_use: SetOnce<()>,
 }
 
@@ -68,15 +70,16 @@ impl Blocker {
                 Families::Both
             },
             cx,
-            egress: Index::default(),
-            host_network: Index::default(),
+            egress: Watched::default(),
+            host_network: Watched::default(),
             in_use: SetOnce::new(),
         }
     }
 
     pub async fn watch(&self) {
         let policies = Api::<NetworkPolicy>::all(self.cx.client.clone());
-        let egress = (self.egress).follow(policies, "", |policy| Egress::of(policy, self.families));
+        let summary = |policy: &NetworkPolicy| Egress::of(policy, self.families);
+        let egress = self.egress.follow(policies, watch::config(), summary);
         let host_network = async {
             self.in_use.wait().await;
             let pods = Api::<PartialObjectMeta<Pod>>::all(self.cx.client.clone());
@@ -84,7 +87,7 @@ impl Blocker {
                 Some(node_metadata::host_network_owner(&pod.metadata))
             };
             self.host_network
-                .follow(pods, LIVE_ON_HOST_NETWORK, owner)
+                .follow(pods, watch::config().fields(LIVE_ON_HOST_NETWORK), owner)
                 .await;
         };
         tokio::join!(egress, host_network);
@@ -112,7 +115,7 @@ impl Blocker {
         namespaces.retain(|namespace| namespace.metadata.deletion_timestamp.is_none());
         namespaces.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         stream::iter(namespaces)
-            .map(|namespace| self.settle(namespace, &blocking))
+            .map(|namespace| self.reconcile_namespace(namespace, &blocking))
             .buffered(WRITES_AT_ONCE)
             .filter_map(future::ready)
             .collect()
@@ -147,7 +150,7 @@ impl Blocker {
     }
 
     /// `None` where there is nothing to report.
-    async fn settle(
+    async fn reconcile_namespace(
         &self,
         namespace: Arc<PartialObjectMeta<Namespace>>,
         blocking: &[&WorkloadIdentityPolicy],
@@ -229,9 +232,9 @@ fn selects(policy: &WorkloadIdentityPolicy, namespace: &PartialObjectMeta<Namesp
 }
 
 fn summaries<S: Clone + PartialEq>(
-    index: &Index<S>,
+    cache: &Watched<S>,
     namespace: &str,
 ) -> impl Iterator<Item = S> + use<S> {
-    let entries = index.in_namespace(namespace).into_iter();
+    let entries = cache.timestamped(namespace).into_iter();
     entries.map(|(summary, _)| S::clone(&summary))
 }

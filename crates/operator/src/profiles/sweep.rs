@@ -24,7 +24,7 @@ use serde_json::json;
 use tokio::time::Instant;
 use tracing::{info, instrument, warn};
 
-use super::{caller, controller, patch_status, retry, sweep_of};
+use super::controller::{caller, controller, patch_status, retry, sweep_of};
 use crate::context::Context;
 
 /// Azure's lists can be this far behind, so only a pass this long after the first one counts.

@@ -1,5 +1,7 @@
 //! The workload side's calls to Kubernetes.
 
+use std::time::Duration;
+
 use azbind_api::{WorkloadIdentityBinding, keys};
 use azbind_core::restart::{
     Admission, Case, Objects, PodSummary, Probe, Report, Step, Workload, WorkloadRef,
@@ -19,6 +21,9 @@ use crate::context::Context;
 const RESTART_MANAGER: &str = "azbind/restart";
 const WAKE_MANAGER: &str = "azbind/wake";
 const STATUS_MANAGER: &str = "azbind/workloads";
+
+/// After a call that failed.
+pub(super) const RETRY: Duration = Duration::from_secs(5);
 
 /// One namespace.
 pub(super) struct Cluster<'a> {

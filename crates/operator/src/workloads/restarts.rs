@@ -10,7 +10,10 @@ use jiff::Timestamp;
 use kube::{Error, Resource, ResourceExt, runtime::events::EventType};
 use tracing::{info, warn};
 
-use super::{RETRY, cluster::Cluster, turns::Turn};
+use super::{
+    cluster::{Cluster, RETRY},
+    limiter::Slots,
+};
 use crate::context::Context;
 
 /// Deployments, budgets and webhooks are not watched, so a wait on them is polled: quickly at
@@ -19,6 +22,14 @@ const POLL: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(
 
 /// Enough for the cache to show the version that a write collided with.
 const AFTER_CONFLICT: Duration = Duration::from_millis(200);
+
+/// The `method` label of the restart metric.
+#[derive(strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum Method {
+    Rolling,
+    Evict,
+}
 
 /// What becomes of one workload in this pass.
 struct Outcome<'a> {
@@ -39,7 +50,7 @@ pub(super) async fn pass(
     cx: &Context,
     binding: &WorkloadIdentityBinding,
     published: &Published<'_>,
-    turn: &mut Turn<'_>,
+    slots: &mut Slots<'_>,
 ) -> Option<Duration> {
     let pods = cx.pods.in_namespace(binding.namespace());
     let cases = published.cases(pods.iter().map(Arc::as_ref));
@@ -52,15 +63,15 @@ pub(super) async fn pass(
             cx.cache.bindings.in_namespace(binding.namespace())
         },
         records: cases.iter().filter(|c| c.record().is_some()).count(),
-        turn,
+        slots,
     };
     let mut outcomes = Vec::new();
     for case in cases {
-        outcomes.extend(pass.consider(case).await);
+        outcomes.extend(pass.decide(case).await);
     }
-    match pass.carry_out(binding, published, &mut outcomes).await {
-        Ok(report) => next_look(&outcomes, &report),
-        Err(error) if is_overtaken(&error) => Some(AFTER_CONFLICT),
+    match pass.execute(binding, published, &mut outcomes).await {
+        Ok(report) => next_poll(&outcomes, &report),
+        Err(error) if is_conflict(&error) => Some(AFTER_CONFLICT),
         Err(error) => {
             warn!(%error, "cannot write the workloads' status");
             Some(RETRY)
@@ -74,11 +85,11 @@ struct Pass<'p, 't> {
     neighbours: Vec<Arc<WorkloadIdentityBinding>>,
     /// How many restart records status has to hold.
     records: usize,
-    turn: &'p mut Turn<'t>,
+    slots: &'p mut Slots<'t>,
 }
 
 impl Pass<'_, '_> {
-    async fn consider<'a>(&mut self, case: Case<'a>) -> Option<Outcome<'a>> {
+    async fn decide<'a>(&mut self, case: Case<'a>) -> Option<Outcome<'a>> {
         let objects = match self.cluster.read(&case).await {
             Ok(objects) => objects,
             Err(error) => return Some(Outcome::held(case, failure(&error))),
@@ -93,12 +104,12 @@ impl Pass<'_, '_> {
             Decision::Act { step, like, record } => (step, like, record),
         };
 
-        let needs_turn = !case.reported.is_some_and(is_rolling);
+        let needs_slot = !case.reported.is_some_and(is_rolling);
         let needs_record = case.record().is_none();
-        if needs_record && self.records >= MAX_LISTED || needs_turn && !self.turn.take() {
+        if needs_record && self.records >= MAX_LISTED || needs_slot && !self.slots.acquire() {
             return Some(Outcome::held(case, State::Queued));
         }
-        let obstacle = match self.cluster.dry_run(&case, pod, &objects).await {
+        let blocked = match self.cluster.dry_run(&case, pod, &objects).await {
             Ok(Admission::Safe) if step == Step::Evict => {
                 (self.cluster.evict(pod, true).await.err()).map(|error| failure(&error))
             }
@@ -107,9 +118,9 @@ impl Pass<'_, '_> {
             Ok(Admission::AskGuard) => Some(State::QuotaExceeded),
             Err(error) => Some(failure(&error)),
         };
-        if let Some(state) = obstacle {
-            if needs_turn {
-                self.turn.give_back();
+        if let Some(state) = blocked {
+            if needs_slot {
+                self.slots.release();
             }
             return Some(Outcome::held(case, state));
         }
@@ -120,7 +131,7 @@ impl Pass<'_, '_> {
         Some(Outcome::new(case, State::Restarting, entry, Some(action)))
     }
 
-    async fn carry_out(
+    async fn execute(
         &mut self,
         binding: &WorkloadIdentityBinding,
         published: &Published<'_>,
@@ -147,7 +158,7 @@ impl Pass<'_, '_> {
             self.store(&stored, &report).await?;
         }
 
-        let warnings = outcomes.iter().filter(|o| o.is_news(&report));
+        let warnings = outcomes.iter().filter(|o| o.is_newly_blocked(&report));
         let warnings = warnings.map(|Outcome { case, entry, .. }| {
             let note = format!("{}: {}", case.workload, entry.message);
             (EventType::Warning, entry.reason.as_str(), note)
@@ -167,7 +178,7 @@ impl Pass<'_, '_> {
     ) -> Result<WorkloadIdentityBinding, Error> {
         let stored = self.cluster.write(binding, report).await?;
         let rolling = report.workloads.iter().filter(|entry| is_rolling(entry));
-        self.turn.commit(rolling.count());
+        self.slots.commit(rolling.count());
         Ok(stored)
     }
 
@@ -182,21 +193,22 @@ impl Pass<'_, '_> {
         }
         let (method, reason, note) = match step {
             Step::Evict => (
-                "evict",
+                Method::Evict,
                 "Evicted",
                 format!("Evicted pod {} of {workload}", pod.name),
             ),
             Step::Roll(to) => (
-                "rolling",
+                Method::Rolling,
                 "Restarted",
                 format!("Restarted {workload} for {to}"),
             ),
             Step::RestartAt(at) => (
-                "rolling",
+                Method::Rolling,
                 "Restarted",
                 format!("Restarted {workload} at {at}"),
             ),
         };
+        let method: &'static str = method.into();
         info!(%workload, method, "restarted");
         self.cx.metrics.restarted(method);
         Some((EventType::Normal, reason, note))
@@ -225,19 +237,19 @@ impl<'a> Outcome<'a> {
     }
 
     /// Whether the workload has just run into something that a person may want to know of.
-    fn is_news(&self, report: &Report) -> bool {
+    fn is_newly_blocked(&self, report: &Report) -> bool {
         !matches!(self.state, State::Restarting | State::Queued)
             && (self.case.reported).is_none_or(|before| before.reason != self.entry.reason)
             && report.workloads.contains(&self.entry)
     }
 }
 
-fn next_look(outcomes: &[Outcome], report: &Report) -> Option<Duration> {
+fn next_poll(outcomes: &[Outcome], report: &Report) -> Option<Duration> {
     let (soonest, latest) = POLL;
     let lasted = Timestamp::now().duration_since(report.condition.last_transition_time.0);
     let polled = outcomes.iter().filter(|outcome| outcome.state.may_pass());
     let waits = polled.map(|outcome| match outcome.state {
-        // It is called when its turn comes.
+        // It is requeued when a slot is free.
         State::Queued => latest,
         _ => (lasted.unsigned_abs() / 8).clamp(soonest, latest),
     });
@@ -249,13 +261,13 @@ fn failure(error: &Error) -> State {
         Error::Api(status) if status.message.contains("disruption budget") => {
             State::DisruptionBudget
         }
-        _ if is_overtaken(error) => State::Restarting,
+        _ if is_conflict(error) => State::Restarting,
         Error::Api(status) => State::KubernetesError(status.message.clone()),
         _ => State::KubernetesError(error.to_string()),
     }
 }
 
 /// The object changed or went away since it was read.
-fn is_overtaken(error: &Error) -> bool {
+fn is_conflict(error: &Error) -> bool {
     matches!(error, Error::Api(status) if matches!(status.code, 404 | 409))
 }

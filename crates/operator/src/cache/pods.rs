@@ -7,15 +7,19 @@ use azbind_core::{
     restart::{PodSummary, Shortage, Workload, WorkloadKind},
     usage::Usage,
 };
-use futures::{Stream, StreamExt, future::join_all, stream::select_all};
+use futures::{Stream, future::join_all, stream::select_all};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client};
 
-use super::index::{Index, Touched};
+use super::watched::{Change, Watched};
+use crate::watch;
+
+/// A page is held whole, as text and parsed, and a parsed pod takes tens of kilobytes.
+const PAGE_SIZE: u32 = 50;
 
 /// The kinds that create pods themselves.
-const POD_MAKERS: [WorkloadKind; 4] = [
+const POD_CONTROLLERS: [WorkloadKind; 4] = [
     WorkloadKind::ReplicaSet,
     WorkloadKind::StatefulSet,
     WorkloadKind::DaemonSet,
@@ -24,8 +28,8 @@ const POD_MAKERS: [WorkloadKind; 4] = [
 
 #[derive(Clone, Default)]
 pub(crate) struct Pods {
-    live: Arc<Index<PodSummary>>,
-    short: Arc<[Index<Shortage>; POD_MAKERS.len()]>,
+    live: Watched<PodSummary>,
+    short: [Watched<Shortage>; POD_CONTROLLERS.len()],
 }
 
 impl Pods {
@@ -38,7 +42,7 @@ impl Pods {
     /// No reconciler may start before this: an empty cache reads as "no pod needs that identity".
     pub async fn loaded(&self) {
         self.live.loaded().await;
-        join_all(self.short.iter().map(Index::loaded)).await;
+        join_all(self.short.iter().map(Watched::loaded)).await;
     }
 
     pub fn usage(&self, binding: &WorkloadIdentityBinding) -> Usage {
@@ -51,34 +55,38 @@ impl Pods {
         )
     }
 
-    pub(super) fn in_namespace(&self, namespace: &str) -> Vec<Arc<PodSummary>> {
-        let pods = self.live.in_namespace(namespace);
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<PodSummary>> {
+        let pods = self.live.timestamped(namespace);
         pods.into_iter().map(|(pod, _)| pod).collect()
     }
 
     /// Each shortage, and since when it has been as it is.
-    pub(super) fn shortages(&self, namespace: &str) -> Vec<(Arc<Shortage>, Timestamp)> {
+    pub fn shortages(&self, namespace: &str) -> Vec<(Arc<Shortage>, Timestamp)> {
         let kinds = self.short.iter();
-        kinds.flat_map(|i| i.in_namespace(namespace)).collect()
+        kinds
+            .flat_map(|cache| cache.timestamped(namespace))
+            .collect()
     }
 
-    pub(super) fn changes(&self) -> impl Stream<Item = Touched<PodSummary>> + use<> {
+    pub fn changes(&self) -> impl Stream<Item = Change<PodSummary>> + use<> {
         self.live.changes()
     }
 
-    pub(super) fn shortage_changes(&self) -> impl Stream<Item = Touched<Shortage>> + use<> {
-        select_all(self.short.iter().map(|index| index.changes().boxed()))
+    pub fn shortage_changes(&self) -> impl Stream<Item = Change<Shortage>> + use<> {
+        select_all(self.short.iter().map(Watched::changes))
     }
 
     async fn follow(self, client: Client) {
-        let unfinished = "status.phase!=Succeeded,status.phase!=Failed";
+        let config = watch::config().page_size(PAGE_SIZE);
+        let unfinished = (config.clone()).fields("status.phase!=Succeeded,status.phase!=Failed");
         let pods = Api::<Pod>::all(client.clone());
         let pods = self.live.follow(pods, unfinished, PodSummary::of);
-        let makers = POD_MAKERS.into_iter().zip(&*self.short);
-        let makers = makers.filter_map(|(kind, index)| {
+        let controllers = POD_CONTROLLERS.into_iter().zip(&self.short);
+        let controllers = controllers.filter_map(|(kind, cache)| {
             let api = Api::<Workload>::all_with(client.clone(), &kind.resource()?);
-            Some(index.follow(api, "", move |workload| Shortage::of(&kind, workload)))
+            let shortage = move |workload: &Workload| Shortage::of(&kind, workload);
+            Some(cache.follow(api, config.clone(), shortage))
         });
-        tokio::join!(pods, join_all(makers));
+        tokio::join!(pods, join_all(controllers));
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use kube::{Resource, runtime::events::EventType};
 use tracing::{info, warn};
 
-use super::{RETRY, cluster::Cluster};
+use super::cluster::{Cluster, RETRY};
 use crate::context::Context;
 
 /// Enough that the workloads of one account start together, and no burst for the API server.
