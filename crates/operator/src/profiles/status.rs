@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use azbind_api::{
-    AzureProfile,
-    conditions::{self, Condition, Stamper, kind, reason},
+    AzureProfile, Reconciled,
+    conditions::{kind, reason},
     profile::ProfileStatus,
 };
 use azbind_core::{
     arm::ClientId,
     azure::Failure,
+    conditions::{Conditions, Stall},
     issuer,
     profile::{Profile, ProfileError},
     sweep::Sweep,
@@ -21,7 +22,7 @@ const SOONEST: Duration = Duration::from_secs(1);
 /// A fix in Azure or in a Secret raises no event, so a broken profile is tried this often.
 const SLOWEST_RETRY: Duration = Duration::from_secs(60);
 
-pub(super) struct Findings {
+pub(super) struct Observed {
     pub profile: Result<Profile, ProfileError>,
     pub probe: Result<Probe, ProfileError>,
     pub sweep: Option<Sweep>,
@@ -43,121 +44,105 @@ pub(super) struct User {
 
 pub(super) struct Report {
     pub status: ProfileStatus,
-    pub again_in: Duration,
+    pub requeue_after: Duration,
 }
 
 /// What holds, or why not.
-type Check = Result<String, Trouble>;
+type Check = Result<String, Problem>;
 
 #[derive(Clone)]
-struct Trouble {
+struct Problem {
     reason: &'static str,
     message: String,
-    /// Time alone may mend it.
-    passes: bool,
+    is_transient: bool,
 }
 
-impl Trouble {
-    fn lasting(reason: &'static str, message: impl ToString) -> Self {
+impl Problem {
+    fn permanent(reason: &'static str, message: impl ToString) -> Self {
         Self {
             reason,
             message: message.to_string(),
-            passes: false,
+            is_transient: false,
         }
     }
 }
 
-impl From<&Failure> for Trouble {
+impl From<&Failure> for Problem {
     fn from(failure: &Failure) -> Self {
         Self {
             reason: failure.kind.reason(),
             message: format!("{failure}; {}", failure.kind.remedy()),
-            passes: failure.kind.is_transient(),
+            is_transient: failure.kind.is_transient(),
         }
     }
 }
 
-impl From<&ProfileError> for Trouble {
+impl From<&ProfileError> for Problem {
     fn from(error: &ProfileError) -> Self {
         match error {
-            ProfileError::IssuerUnknown => Self::lasting(reason::ISSUER_UNKNOWN, error),
-            _ => Self::lasting(reason::PROFILE_INVALID, error),
+            ProfileError::IssuerUnknown => Self::permanent(reason::ISSUER_UNKNOWN, error),
+            _ => Self::permanent(reason::PROFILE_INVALID, error),
         }
     }
 }
 
-impl Findings {
+impl Observed {
     pub fn report(&self, object: &AzureProfile, now: Timestamp, stall_grace: Duration) -> Report {
         let previous = object.status.clone().unwrap_or_default();
         let generation = object.metadata.generation;
-        let stamper = Stamper {
-            previous: &previous.conditions,
-            generation,
-            now,
-        };
-        let stamp = |kind, check: &Check| match check {
-            Ok(message) => stamper.condition(kind, true, reason::SUCCEEDED, message),
-            Err(trouble) => stamper.condition(kind, false, trouble.reason, &trouble.message),
-        };
-        // An outage of Azure does not unsay what was true of this very spec.
-        let or_as_before = |kind, check: Check| match conditions::find(&previous.conditions, kind) {
-            Some(before)
-                if check.as_ref().is_err_and(|trouble| trouble.passes)
-                    && before.status == "True"
-                    && before.observed_generation == generation =>
-            {
-                Ok(before.message.clone())
-            }
-            _ => check,
-        };
+        let mut conditions = Conditions::new(&previous.conditions, generation, now);
         let parts = [
             (kind::CREDENTIAL_READY, self.credential()),
             (kind::RESOURCE_GROUP_READY, self.group()),
             (kind::ISSUER_READY, self.issuer()),
         ]
-        .map(|(kind, check)| (kind, or_as_before(kind, check)));
-        let troubles = parts.iter().filter_map(|(_, check)| check.clone().err());
-        let trouble = (self.in_use()).or_else(|| troubles.min_by_key(|trouble| trouble.passes));
-
-        let working = "the credential works, the group exists and the issuer is known";
-        let ready = stamp(
-            kind::READY,
-            &trouble.clone().map_or_else(|| Ok(working.into()), Err),
+        // An outage of Azure says nothing about what was true of this very spec.
+        .map(
+            |(kind, check)| match (check, conditions.previously_true(kind)) {
+                (Err(problem), Some(before)) if problem.is_transient => {
+                    (kind, Ok(before.message.clone()))
+                }
+                (check, _) => (kind, check),
+            },
         );
-        let synced = self
-            .group()
-            .map(|_| "the last check against Azure succeeded".into());
-        let synced = stamp(kind::SYNCED, &synced);
-        let mut again_in = object.spec.resync_interval.get();
-        for failing in [&ready, &synced].into_iter().filter(|c| c.status != "True") {
-            again_in = again_in.min(age(failing, now)).min(SLOWEST_RETRY);
-        }
-        let mut all = vec![ready.clone()];
-        if let Some(trouble) = trouble {
+        let problems = parts.iter().filter_map(|(_, check)| check.clone().err());
+        let problem = (self.in_use()).or_else(|| problems.min_by_key(|p| p.is_transient));
+        let synced = (self.group()).map(|_| "the last check against Azure succeeded".into());
+
+        let mut requeue_after = object.spec.resync_interval.get();
+        let mut failing = Vec::from_iter(synced.is_err().then_some(kind::SYNCED));
+        if let Some(problem) = problem {
             // What is missing may be on its way: a Secret in the same apply, or a new role.
-            let grace_left = stall_grace.saturating_sub(age(&ready, now));
-            let kind = if trouble.passes || !grace_left.is_zero() {
-                kind::RECONCILING
-            } else {
-                kind::STALLED
+            let stall = match problem.is_transient {
+                true => Stall::Never,
+                false => Stall::After(stall_grace),
             };
-            if !grace_left.is_zero() {
-                again_in = again_in.min(grace_left);
-            }
-            all.push(stamper.condition(kind, true, trouble.reason, &trouble.message));
+            let stalls_in = conditions.not_ready(problem.reason, &problem.message, stall);
+            requeue_after = requeue_after.min(stalls_in.unwrap_or(Duration::MAX));
+            failing.push(kind::READY);
+        } else {
+            conditions.ready("the credential works, the group exists and the issuer is known");
         }
-        all.extend(parts.iter().map(|(kind, check)| stamp(kind, check)));
-        all.push(synced);
+        for (kind, check) in parts.into_iter().chain([(kind::SYNCED, synced)]) {
+            match check {
+                Ok(message) => conditions.set_true(kind, &message),
+                Err(problem) => conditions.set_false(kind, problem.reason, &problem.message),
+            }
+        }
+        // Waiting for as long again as a condition has been false doubles the wait each time.
+        for age in failing.into_iter().filter_map(|kind| conditions.age(kind)) {
+            requeue_after = requeue_after.min(age).min(SLOWEST_RETRY);
+        }
+        let conditions = conditions.build();
 
         let (client, region) = match &self.probe {
             Ok(Probe::SignedIn(client, region)) => (*client, region.clone().ok()),
             Ok(Probe::SignedOut(client, _)) => (*client, None),
             Err(_) => (None, None),
         };
-        let is_same_spec = Some(previous.observed_generation) == generation;
-        let known = |before: &Option<String>| before.clone().filter(|_| is_same_spec);
+        let known = |before: &Option<String>| before.clone().filter(|_| object.is_observed());
         Report {
-            again_in: again_in.max(SOONEST),
+            requeue_after: requeue_after.max(SOONEST),
             status: ProfileStatus {
                 observed_generation: generation.unwrap_or_default(),
                 issuer: self
@@ -174,7 +159,7 @@ impl Findings {
                 client_id: client
                     .map(|id| id.to_string())
                     .or(known(&previous.client_id)),
-                conditions: all,
+                conditions,
                 ..previous
             },
         }
@@ -207,7 +192,7 @@ impl Findings {
                  `azbind issuer export`, and give the API server that URL as \
                  --service-account-issuer"
             );
-            Trouble::lasting(reason::ISSUER_UNREACHABLE, message)
+            Problem::permanent(reason::ISSUER_UNREACHABLE, message)
         })?;
         let accepted = self.sweep.as_ref().map_or(&[][..], Sweep::issuers);
         match spec
@@ -215,7 +200,7 @@ impl Findings {
             .iter()
             .find(|issuer| !accepted.contains(issuer))
         {
-            Some(own) => Err(Trouble::lasting(
+            Some(own) => Err(Problem::permanent(
                 reason::PROFILE_INVALID,
                 format!(
                     "spec.retiredIssuers holds {own}, which this cluster still uses, so it is \
@@ -226,7 +211,7 @@ impl Findings {
         }
     }
 
-    fn in_use(&self) -> Option<Trouble> {
+    fn in_use(&self) -> Option<Problem> {
         let users = self.users.as_ref()?;
         let named: Vec<_> = users
             .iter()
@@ -237,20 +222,81 @@ impl Findings {
             0 => String::new(),
             more => format!(" and {more} more"),
         };
-        Some(Trouble {
+        Some(Problem {
             reason: reason::IN_USE,
             message: format!(
                 "deletion waits for the bindings that use the profile or are retiring an \
                  identity through it: {}{more}; delete them or move them to another profile",
                 named.join(", ")
             ),
-            passes: users.iter().all(|user| user.is_leaving),
+            is_transient: users.iter().all(|user| user.is_leaving),
         })
     }
 }
 
-/// Waiting for as long again as a condition has been false doubles the wait each time.
-fn age(condition: &Condition, now: Timestamp) -> Duration {
-    let age = now.duration_since(condition.last_transition_time.0);
-    age.try_into().unwrap_or_default()
+#[cfg(test)]
+mod tests {
+    use azbind_core::azure::FailureKind;
+    use serde_json::json;
+
+    use super::*;
+
+    /// The status after each check in turn, as `(seconds, failure to read the group)`.
+    fn conditions_after(checks: &[(i64, Option<FailureKind>)]) -> Vec<String> {
+        let mut object: AzureProfile = serde_json::from_value(json!({
+            "metadata": {"name": "default", "generation": 1},
+            "spec": {
+                "clusterName": "prod",
+                "subscriptionId": "00000000-0000-4000-8000-000000000001",
+                "resourceGroup": "identities",
+            },
+        }))
+        .unwrap();
+        for &(seconds, failure) in checks {
+            let group = failure.map_or(Ok("westeurope".into()), |kind| {
+                Err(Failure::new(kind, "no"))
+            });
+            let profile = Profile::new(&object, Some("https://issuer.example.com"));
+            let observed = Observed {
+                profile,
+                probe: Ok(Probe::SignedIn(None, group)),
+                sweep: None,
+                users: None,
+            };
+            let now = Timestamp::from_second(seconds).unwrap();
+            object.status = Some(
+                observed
+                    .report(&object, now, Duration::from_secs(30))
+                    .status,
+            );
+        }
+        let summary = [kind::READY, kind::RECONCILING, kind::STALLED, kind::SYNCED];
+        let is_true = |kind: &&str| azbind_api::conditions::is_true(object.conditions(), kind);
+        summary
+            .into_iter()
+            .filter(is_true)
+            .map(Into::into)
+            .collect()
+    }
+
+    #[test]
+    fn only_a_lasting_problem_stalls_and_an_outage_unreadies_nothing() {
+        let (missing, outage) = (
+            Some(FailureKind::GroupMissing),
+            Some(FailureKind::Unavailable),
+        );
+        for (checks, expected) in [
+            (&[(0, None)][..], &["Ready", "Synced"][..]),
+            (&[(0, None), (9, outage)], &["Ready"]),
+            (&[(0, outage), (999, outage)], &["Reconciling"]),
+            (&[(0, missing), (29, missing)], &["Reconciling"]),
+            (&[(0, missing), (31, missing)], &["Stalled"]),
+            (
+                &[(0, missing), (31, missing), (32, None)],
+                &["Ready", "Synced"],
+            ),
+        ] {
+            assert_eq!(conditions_after(checks), expected, "{checks:?}");
+        }
+    }
 }
