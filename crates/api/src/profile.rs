@@ -6,7 +6,7 @@ use kube::{CustomResource, core::Rule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Duration, conditions::Condition, schema};
+use crate::{conditions::Condition, duration::Duration, schema};
 
 /// Where identities live, and as whom azbind acts.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,24 +1,16 @@
-//! Puts azbind's HTTP under both generations of Azure's SDK.
+//! Puts azbind's HTTP under Azure's management crates, which sit on azure_core 0.21.
 //!
-//! azure_identity sits on azure_core 1, and the management crates on azure_core 0.21. Both hide
-//! response headers in their errors, so replies are judged here, before the SDKs see them.
+//! They hide response headers in their errors, so replies are checked before the SDK sees them.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use azbind_core::azure::Failure;
-use azure_core::{http as modern, time::OffsetDateTime};
+use azure_core::time::OffsetDateTime;
 use azure_core_legacy as legacy;
 use bytes::Bytes;
-use parking_lot::Mutex;
 use reqwest::Method;
 
-use crate::{
-    http::{Answer, senseless},
-    refusal::Refusal,
-    sign_in,
-    transport::Exchange,
-};
+use crate::{http::senseless, refusal::Refusal, transport::Exchange};
 
 /// Builds a management crate's client whose every request goes through one [`Exchange`].
 macro_rules! client {
@@ -92,71 +84,5 @@ impl From<legacy::Error> for Refusal {
             tracing::debug!(%error, "cannot read Azure's reply");
             senseless("it does not have the documented shape").into()
         })
-    }
-}
-
-/// Carries one sign-in of azure_identity, and keeps the reason when it fails.
-pub(crate) struct TokenTransport {
-    client: reqwest::Client,
-    secret: String,
-    failure: Mutex<Option<Failure>>,
-}
-
-impl TokenTransport {
-    pub fn new(client: reqwest::Client, secret: String) -> Self {
-        Self {
-            client,
-            secret,
-            failure: Mutex::default(),
-        }
-    }
-
-    pub fn failure(&self) -> Option<Failure> {
-        self.failure.lock().take()
-    }
-
-    async fn send(&self, request: &modern::Request) -> Result<Bytes, Failure> {
-        let url = request.url().clone();
-        let mut builder = match (request.method(), request.body()) {
-            (modern::Method::Post, modern::Body::Bytes(form)) => {
-                self.client.post(url).body(form.clone())
-            }
-            _ => self.client.get(url),
-        };
-        for (name, value) in request.headers().iter() {
-            builder = builder.header(name.as_str(), value.as_str());
-        }
-        let answer = Answer::to(builder).await?;
-        sign_in::judge(&answer, &self.secret)?;
-        Ok(answer.body)
-    }
-}
-
-impl fmt::Debug for TokenTransport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("TokenTransport")
-    }
-}
-
-#[async_trait]
-impl modern::HttpClient for TokenTransport {
-    async fn execute_request(
-        &self,
-        request: &modern::Request,
-    ) -> azure_core::Result<modern::AsyncRawResponse> {
-        match self.send(request).await {
-            Ok(body) => Ok(modern::AsyncRawResponse::from_bytes(
-                modern::StatusCode::Ok,
-                modern::headers::Headers::new(),
-                body,
-            )),
-            Err(failure) => {
-                *self.failure.lock() = Some(failure.clone());
-                Err(azure_core::Error::new(
-                    azure_core::error::ErrorKind::Other,
-                    failure,
-                ))
-            }
-        }
     }
 }

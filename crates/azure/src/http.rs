@@ -6,7 +6,7 @@ use azbind_core::azure::{Failure, FailureKind};
 use bytes::Bytes;
 use reqwest::{Certificate, Client, RequestBuilder, header::HeaderMap, redirect};
 
-use crate::{Options, SetupError};
+use crate::options::{Options, SetupError};
 
 /// Resource Manager gives up on a provider after 60 s, and says so.
 const DEADLINE: Duration = Duration::from_secs(70);

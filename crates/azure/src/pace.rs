@@ -1,4 +1,4 @@
-//! Holds requests back until Azure's rate limits have room, and decides whose turn it is.
+//! Holds requests back until Azure's rate limits have room, and decides which goes next.
 
 mod budget;
 mod limits;
@@ -15,28 +15,14 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-pub(crate) use self::limits::{Account, Class, Cost, Lane};
+pub use self::queue::{Caller, Priority};
 use self::{budget::Budgets, queue::Queue};
+pub(crate) use self::{
+    budget::SHORT_WAIT,
+    limits::{Account, Class, Cost, Lane},
+};
 
 const QUEUE_DEADLINE: Duration = Duration::from_secs(300);
-/// A longer `Retry-After` is reported rather than waited out.
-pub(crate) const SHORT_WAIT: Duration = Duration::from_secs(20);
-
-/// On whose behalf a call is made.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Caller {
-    /// Callers with different values take turns. The operator passes the namespace.
-    pub tenant: String,
-    pub priority: Priority,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Priority {
-    /// Somebody is waiting for this.
-    Change,
-    /// A drift check or a sweep.
-    Background,
-}
 
 pub(crate) struct Pacer(Arc<Inner>);
 
@@ -71,7 +57,7 @@ impl Pacer {
 
     /// Returns when the request may be sent, having charged all of its accounts at once.
     pub async fn admit(&self, cost: &Cost, caller: &Caller) -> Result<(), Failure> {
-        let (go, turn) = oneshot::channel();
+        let (go, admission) = oneshot::channel();
         {
             let mut state = self.0.state.lock();
             let waiter = Waiter {
@@ -85,7 +71,7 @@ impl Pacer {
             }
         }
         self.0.changed.notify_one();
-        match timeout(QUEUE_DEADLINE, turn).await {
+        match timeout(QUEUE_DEADLINE, admission).await {
             Ok(Ok(verdict)) => verdict,
             _ => Err(Failure::new(
                 FailureKind::Throttled,
@@ -120,7 +106,7 @@ impl State {
             // One from each lane in a round, since lanes share the wider accounts.
             for (lane, queue) in &mut self.lanes {
                 let mut is_due = |accounts: &mut dyn Iterator<Item = Account>| {
-                    let opens = self.budgets.verdict(accounts, now).unwrap_or(now);
+                    let opens = self.budgets.available_at(accounts, now).unwrap_or(now);
                     if opens > now {
                         next = next.min(opens);
                     }
@@ -131,7 +117,7 @@ impl State {
                 }
                 let ready = queue.pop(|w| w.go.is_closed() || is_due(&mut w.cost.accounts()));
                 if let Some(Waiter { cost, go }) = ready {
-                    let verdict = self.budgets.verdict(cost.accounts(), now).map(drop);
+                    let verdict = self.budgets.available_at(cost.accounts(), now).map(drop);
                     let admitted = verdict.is_ok();
                     if go.send(verdict).is_ok() && admitted {
                         self.budgets.charge(cost.accounts(), now);

@@ -20,10 +20,10 @@ use url::Url;
 use uuid::Uuid;
 
 use crate::{
-    Caller, Shared,
     http::{Answer, senseless},
-    pace::{Account, Class, Cost, Lane, SHORT_WAIT},
+    pace::{Account, Caller, Class, Cost, Lane, SHORT_WAIT},
     refusal::{Complaint, Outcome, Refusal},
+    shared::Shared,
     sign_in::Tokens,
 };
 

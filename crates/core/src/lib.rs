@@ -3,6 +3,7 @@
 pub mod arm;
 pub mod azure;
 pub mod cluster;
+mod compat;
 #[doc(hidden)]
 pub mod conditions;
 pub mod issuer;

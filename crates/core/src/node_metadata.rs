@@ -11,6 +11,8 @@ use azbind_api::policy::Exposure;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 pub use self::egress::{ADDRESS, Egress, Families, NAME, network_policy};
+#[expect(deprecated, reason = "keeps the released path")]
+pub use crate::compat::node_metadata::Wish;
 
 /// What to do about azbind's NetworkPolicy in one namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +23,7 @@ pub enum Step {
 
 /// What the WorkloadIdentityPolicies ask of one namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wish {
+pub enum Desired {
     Allow,
     Block,
     /// A selector includes it, but the operator runs there and signs in as its node.
@@ -30,15 +32,17 @@ pub enum Wish {
     Unclear,
 }
 
-pub fn step(wish: Wish, policies: &[Egress]) -> Option<Step> {
+pub fn step(desired: Desired, policies: &[Egress]) -> Option<Step> {
     let ours = policies.iter().find_map(|policy| match *policy {
         Egress::Ours { intact } => Some(intact),
         _ => None,
     });
     let alone = policies.len() == usize::from(ours.is_some());
-    match (wish, ours) {
-        (Wish::Block, None) if alone => Some(Step::Apply),
-        (Wish::Block | Wish::Unclear, Some(intact)) if alone => (!intact).then_some(Step::Apply),
+    match (desired, ours) {
+        (Desired::Block, None) if alone => Some(Step::Apply),
+        (Desired::Block | Desired::Unclear, Some(intact)) if alone => {
+            (!intact).then_some(Step::Apply)
+        }
         (_, ours) => ours.map(|_| Step::Remove),
     }
 }
@@ -48,7 +52,7 @@ pub fn step(wish: Wish, policies: &[Egress]) -> Option<Step> {
 /// `host_network` holds what [`host_network_owner`] says of its live hostNetwork pods.
 pub fn exposures(
     namespace: &str,
-    wish: Wish,
+    desired: Desired,
     policies: &[Egress],
     host_network: &BTreeSet<String>,
 ) -> Vec<Exposure> {
@@ -60,7 +64,7 @@ pub fn exposures(
         );
         ("HostNetwork", message)
     });
-    (gap(wish, policies).into_iter().chain(on_host))
+    (gap(desired, policies).into_iter().chain(on_host))
         .map(|(reason, message)| Exposure {
             namespace: namespace.into(),
             reason: reason.into(),
@@ -78,7 +82,7 @@ pub fn host_network_owner(pod: &ObjectMeta) -> String {
     }
 }
 
-fn gap(wish: Wish, policies: &[Egress]) -> Option<(&'static str, String)> {
+fn gap(desired: Desired, policies: &[Egress]) -> Option<(&'static str, String)> {
     let (mut allowing, mut partial, mut covered) = (Vec::new(), Vec::new(), false);
     for policy in policies {
         match policy {
@@ -99,7 +103,7 @@ fn gap(wish: Wish, policies: &[Egress]) -> Option<(&'static str, String)> {
     }
     Some(if covered && allowing.is_empty() {
         return None;
-    } else if wish == Wish::SpareOperator {
+    } else if desired == Desired::SpareOperator {
         let message = "azbind runs here and signs in as its node; move it to workload identity, \
                        or list the namespace in spec.namespaces.names to block it regardless";
         ("OperatorNeedsIt", message.into())
@@ -154,8 +158,8 @@ mod tests {
 
     #[test]
     fn it_writes_only_where_nothing_else_restricts_egress() {
-        use {Step::*, Wish::*};
-        for (wish, policies, expected) in [
+        use {Desired::*, Step::*};
+        for (desired, policies, expected) in [
             (Block, vec![], Some(Apply)),
             (Block, vec![INTACT], None),
             (Block, vec![EDITED], Some(Apply)),
@@ -171,9 +175,9 @@ mod tests {
             (Unclear, vec![INTACT, theirs(true, false)], Some(Remove)),
         ] {
             assert_eq!(
-                step(wish, &policies),
+                step(desired, &policies),
                 expected,
-                "{wish:?} with {policies:?}"
+                "{desired:?} with {policies:?}"
             );
         }
     }
@@ -190,7 +194,7 @@ mod tests {
             (vec![theirs(false, false)], Some("PodsNotSelected")),
             (vec![EDITED], Some("NotApplied")),
         ] {
-            let reason = gap(Wish::Block, &policies).map(|(reason, _)| reason);
+            let reason = gap(Desired::Block, &policies).map(|(reason, _)| reason);
             assert_eq!(reason, expected, "{policies:?}");
         }
     }

@@ -4,11 +4,10 @@
 //! decision can be made again at any time with the same result.
 //!
 //! ```text
-//! Pod ─▶ PodSummary ─▶ Published::judge ─▶ Case::decide ─▶ Probe ─▶ Step
-//!                       (one pod)          (one workload)  (dry run)
+//! Pod ─▶ PodSummary ─▶ Published::judge ─▶ WorkloadPods::decide ─▶ Probe ─▶ Step
+//!                       (one pod)           (one workload)          (dry run)
 //! ```
 
-mod case;
 mod decide;
 mod pod;
 #[doc(hidden)]
@@ -16,19 +15,24 @@ pub mod pod_spec;
 mod probe;
 mod published;
 mod report;
+mod shortage;
+mod state;
 #[cfg(test)]
 mod tests;
-mod wake;
 mod workload;
+mod workload_pods;
 
 pub use self::{
-    case::{Case, Objects},
     decide::{Decision, Step},
     pod::PodSummary,
     pod_spec::{account, containers},
     probe::{Admission, Probe},
     published::{Published, Verdict},
-    report::{MAX_LISTED, Report, State, is_rolling},
-    wake::{Shortage, Wake},
+    report::{MAX_LISTED, Report, is_rolling},
+    shortage::{Shortage, Wake},
+    state::State,
     workload::{Workload, WorkloadKind, WorkloadRef},
+    workload_pods::{Objects, WorkloadPods},
 };
+#[expect(deprecated, reason = "keeps the released path")]
+pub use crate::compat::restart::Case;

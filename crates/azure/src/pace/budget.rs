@@ -8,7 +8,10 @@ use std::{
 use azbind_core::azure::{Failure, FailureKind};
 use tokio::time::Instant;
 
-use super::{Account, SHORT_WAIT};
+use super::limits::Account;
+
+/// A longer `Retry-After` is reported rather than waited out.
+pub(crate) const SHORT_WAIT: Duration = Duration::from_secs(20);
 
 /// Requests do not reach Azure as evenly as they leave, so windows are a little longer here.
 const MARGIN: f64 = 1.025;
@@ -51,7 +54,7 @@ impl Budgets {
     }
 
     /// When all of the accounts have room, unless Azure asked for a long wait.
-    pub fn verdict(
+    pub fn available_at(
         &self,
         accounts: impl Iterator<Item = Account>,
         now: Instant,

@@ -1,26 +1,40 @@
-//! The order of service: changes before background work, and tenants in turn.
+//! The order of service: changes before background work, and tenants round-robin.
 
 use std::collections::VecDeque;
 
-use super::{Caller, Priority};
+/// On whose behalf a call is made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caller {
+    /// Tenants are served round-robin. The operator passes the namespace.
+    pub tenant: String,
+    pub priority: Priority,
+}
 
-/// After this many changes in a row, background work gets one turn.
-const PATIENCE: usize = 15;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Priority {
+    /// Somebody is waiting for this.
+    Change,
+    /// A drift check or a sweep.
+    Background,
+}
+
+/// After this many changes in a row, one background request is served.
+const MAX_CHANGES_IN_A_ROW: usize = 15;
 
 pub(super) struct Queue<T> {
-    changes: Rota<T>,
-    background: Rota<T>,
+    changes: RoundRobin<T>,
+    background: RoundRobin<T>,
     passed_over: usize,
 }
 
 /// Each tenant's waiters; the tenant in front is next.
-struct Rota<T>(VecDeque<(String, VecDeque<T>)>);
+struct RoundRobin<T>(VecDeque<(String, VecDeque<T>)>);
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
         Self {
-            changes: Rota(VecDeque::new()),
-            background: Rota(VecDeque::new()),
+            changes: RoundRobin(VecDeque::new()),
+            background: RoundRobin(VecDeque::new()),
             passed_over: 0,
         }
     }
@@ -32,7 +46,7 @@ impl<T> Queue<T> {
     }
 
     pub fn push(&mut self, caller: &Caller, waiter: T) {
-        let Rota(tenants) = match caller.priority {
+        let RoundRobin(tenants) = match caller.priority {
             Priority::Change => &mut self.changes,
             Priority::Background => &mut self.background,
         };
@@ -44,7 +58,7 @@ impl<T> Queue<T> {
 
     /// The first in order that is ready. One that is not holds up nobody.
     pub fn pop(&mut self, mut is_ready: impl FnMut(&T) -> bool) -> Option<T> {
-        if self.passed_over >= PATIENCE
+        if self.passed_over >= MAX_CHANGES_IN_A_ROW
             && let Some(waiter) = self.background.pop(&mut is_ready)
         {
             self.passed_over = 0;
@@ -58,12 +72,12 @@ impl<T> Queue<T> {
     }
 }
 
-impl<T> Rota<T> {
+impl<T> RoundRobin<T> {
     fn pop(&mut self, is_ready: &mut impl FnMut(&T) -> bool) -> Option<T> {
-        let (turn, place) = (self.0.iter().enumerate()).find_map(|(turn, (_, waiters))| {
-            Some((turn, waiters.iter().position(&mut *is_ready)?))
+        let (index, place) = (self.0.iter().enumerate()).find_map(|(index, (_, waiters))| {
+            Some((index, waiters.iter().position(&mut *is_ready)?))
         })?;
-        let (tenant, mut waiters) = self.0.remove(turn)?;
+        let (tenant, mut waiters) = self.0.remove(index)?;
         let waiter = waiters.remove(place);
         if !waiters.is_empty() {
             self.0.push_back((tenant, waiters));

@@ -14,8 +14,8 @@ use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 use uuid::Uuid;
 
-use super::SignIn;
-use crate::Shared;
+use super::credential::SignIn;
+use crate::shared::Shared;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// How long a failed sign-in answers for everybody.

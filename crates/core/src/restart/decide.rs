@@ -9,18 +9,16 @@ use jiff::{RoundMode, SignedDuration, Timestamp, TimestampRound, Unit};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
 use super::{
-    Case, Objects, PodSummary, Published, State, Verdict, Workload, WorkloadKind,
-    workload::controller,
+    pod::PodSummary,
+    published::{Published, Verdict},
+    state::{MAX_ATTEMPTS, PROGRESS_DEADLINE, State},
+    workload::{Workload, WorkloadKind, controller},
+    workload_pods::{Objects, WorkloadPods, count},
 };
 use crate::marks::digest;
 
-pub(super) const MAX_ATTEMPTS: i32 = 3;
-
 /// Between attempts. It also lets the pod cache catch up with the last step.
 const COOL_DOWN: SignedDuration = SignedDuration::from_secs(5);
-
-/// A restart that replaces no pod for this long gives up its turn.
-pub(super) const PROGRESS_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision<'a> {
@@ -46,7 +44,7 @@ pub enum Step {
     Evict,
 }
 
-impl<'a> Case<'a> {
+impl<'a> WorkloadPods<'a> {
     /// `neighbours` are the bindings of the namespace.
     pub fn decide(
         &self,
@@ -55,7 +53,7 @@ impl<'a> Case<'a> {
         now: Timestamp,
     ) -> Decision<'a> {
         let pass = Pass {
-            case: self,
+            group: self,
             objects,
             object: objects.get(&self.workload),
             outdated: self.outdated(objects),
@@ -65,7 +63,7 @@ impl<'a> Case<'a> {
             return pass.finish();
         }
         let record = pass.record();
-        if let Some(state) = pass.obstacle(neighbours) {
+        if let Some(state) = pass.blocked_state(neighbours) {
             return Decision::Report(state, record);
         }
         match self.published.binding.restart_policy() {
@@ -82,7 +80,7 @@ impl<'a> Case<'a> {
 }
 
 struct Pass<'p, 'a> {
-    case: &'p Case<'a>,
+    group: &'p WorkloadPods<'a>,
     objects: &'p Objects,
     object: Option<&'p Workload>,
     outdated: Vec<&'a PodSummary>,
@@ -92,24 +90,24 @@ struct Pass<'p, 'a> {
 impl<'a> Pass<'_, 'a> {
     /// A restart ends when the new pods are ready, not when the old ones are gone.
     fn finish(&self) -> Decision<'a> {
-        if let Some(record) = self.case.record()
+        if let Some(record) = self.group.record()
             && !self.is_overdue(record)
             && !self.has_settled(record)
         {
             Decision::Report(State::Restarting, Some(record.clone()))
-        } else if self.case.flawed().next().is_some() {
+        } else if self.group.not_current().next().is_some() {
             Decision::Report(State::Pinned, None)
         } else {
             Decision::Done
         }
     }
 
-    fn obstacle(&self, neighbours: &[&WorkloadIdentityBinding]) -> Option<State> {
-        let published = &self.case.published;
+    fn blocked_state(&self, neighbours: &[&WorkloadIdentityBinding]) -> Option<State> {
+        let published = &self.group.published;
         let by_account = |pod: &&&PodSummary| !published.read_old_config(pod);
         let other = (self.outdated.iter().find(by_account))
             .and_then(|pod| published.yields_to(&pod.account, neighbours));
-        match (&self.case.workload.kind, other) {
+        match (&self.group.workload.kind, other) {
             (WorkloadKind::Job, _) => Some(State::Job),
             (WorkloadKind::Pod, _) => Some(State::NoOwner),
             _ if published.binding.spec.suspend => Some(State::Suspended),
@@ -119,7 +117,7 @@ impl<'a> Pass<'_, 'a> {
     }
 
     fn roll(&self, record: Option<RestartRecord>) -> Decision<'a> {
-        let kind = &self.case.workload.kind;
+        let kind = &self.group.workload.kind;
         let Some(object) = self.object.filter(|object| follows_template(kind, object)) else {
             return Decision::Report(State::NeedsEviction, record);
         };
@@ -135,7 +133,7 @@ impl<'a> Pass<'_, 'a> {
         if *kind == WorkloadKind::StatefulSet && !is_observed(object) {
             return self.wait(record);
         }
-        let left_alone = |pod: &&&PodSummary| !self.case.supersedes(pod, self.objects);
+        let left_alone = |pod: &&&PodSummary| !self.group.supersedes(pod, self.objects);
         if let Some(pod) = reached.iter().find(left_alone) {
             let step = match kind {
                 WorkloadKind::Rollout => Step::RestartAt(next_second(self.now)),
@@ -145,7 +143,7 @@ impl<'a> Pass<'_, 'a> {
         }
         // A StatefulSet replaces nothing while a pod is unready, not even that pod.
         if *kind == WorkloadKind::StatefulSet
-            && let Some(pod) = self.victim(&reached, record.as_ref())
+            && let Some(pod) = self.next_to_evict(&reached, record.as_ref())
             && !pod.ready
         {
             return self.act(Step::Evict, pod, record, 0);
@@ -154,14 +152,14 @@ impl<'a> Pass<'_, 'a> {
     }
 
     fn evict(&self, record: Option<RestartRecord>) -> Decision<'a> {
-        match self.victim(&self.outdated, record.as_ref()) {
+        match self.next_to_evict(&self.outdated, record.as_ref()) {
             Some(pod) => self.attempt(Step::Evict, pod, record),
             None => self.wait(record),
         }
     }
 
     /// The pod to evict, once the last one has a ready successor.
-    fn victim(
+    fn next_to_evict(
         &self,
         candidates: &[&'a PodSummary],
         record: Option<&RestartRecord>,
@@ -169,12 +167,12 @@ impl<'a> Pass<'_, 'a> {
         let is_steady = |(pod, verdict): &(&PodSummary, Verdict)| {
             !pod.terminating && (pod.ready || *verdict != Verdict::Current)
         };
-        if !self.case.pods.iter().all(is_steady) || record.is_some_and(|r| !self.is_refilled(r)) {
+        if !self.group.pods.iter().all(is_steady) || record.is_some_and(|r| !self.is_refilled(r)) {
             return None;
         }
         let unready = candidates.iter().copied().filter(|pod| !pod.ready);
         // A StatefulSet recreates no pod while one with a lower number is unready.
-        let in_order = self.case.workload.kind == WorkloadKind::StatefulSet;
+        let in_order = self.group.workload.kind == WorkloadKind::StatefulSet;
         if in_order && let Some(first) = unready.clone().min_by_key(|pod| ordinal(pod)) {
             return Some(first);
         }
@@ -200,7 +198,7 @@ impl<'a> Pass<'_, 'a> {
             }
         }
         // A successor that started within the second of the change would count as out of date.
-        let changed = self.case.published.config_changed_at(pod);
+        let changed = self.group.published.config_changed_at(pod);
         if changed.is_some_and(|at| self.now < next_second(at)) {
             return Decision::Report(State::Restarting, last);
         }
@@ -236,12 +234,12 @@ impl<'a> Pass<'_, 'a> {
 
     /// The stored record, if it is about today's target, with any progress noted.
     fn record(&self) -> Option<RestartRecord> {
-        let stored = self.case.record();
+        let stored = self.group.record();
         let mut record = stored.filter(|r| r.target == self.target())?.clone();
         if count(self.outdated.len()) < record.remaining && self.is_refilled(&record) {
             record.remaining = count(self.outdated.len());
             record.progressed_at = stamp(self.now);
-            if self.case.published.binding.restart_policy() == RestartPolicy::Evict {
+            if self.group.published.binding.restart_policy() == RestartPolicy::Evict {
                 record.attempts = 0;
             }
         }
@@ -260,8 +258,8 @@ impl<'a> Pass<'_, 'a> {
 
     /// The reconcile annotation takes part, so that a person can ask for new attempts.
     fn target(&self) -> String {
-        let Published { status, .. } = self.case.published;
-        let changes = self.case.published.config_changes();
+        let Published { status, .. } = self.group.published;
+        let changes = self.group.published.config_changes();
         let changes: Vec<_> = changes.map(|(_, at)| at.to_string()).collect();
         let parts = status.client_id.iter().chain(&changes);
         let parts = parts.chain(&status.last_handled_reconcile);
@@ -270,7 +268,7 @@ impl<'a> Pass<'_, 'a> {
 
     /// The client id, with a number after it if the template has been rolled for it before.
     fn next_annotation(&self, object: &Workload) -> String {
-        let id = self.case.published.client_id.to_string();
+        let id = self.group.published.client_id.to_string();
         let meta = (object.spec.template.as_ref()).and_then(|t| t.metadata.as_ref());
         let value = meta.and_then(|meta| meta.annotations.as_ref()?.get(keys::RESTART));
         match value.and_then(|value| value.strip_prefix(&id)) {
@@ -283,13 +281,13 @@ impl<'a> Pass<'_, 'a> {
     }
 
     fn replicas(&self) -> usize {
-        self.case.staying().count()
+        self.group.staying().count()
     }
 
     /// `None` where azbind cannot read the workload.
     fn desired(&self) -> Option<usize> {
         let object = self.object?;
-        match self.case.workload.kind {
+        match self.group.workload.kind {
             WorkloadKind::DaemonSet => Some(object.status.as_ref()?.desired_number_scheduled),
             _ => Some(object.spec.replicas.unwrap_or(1)),
         }
@@ -302,9 +300,9 @@ impl<'a> Pass<'_, 'a> {
     }
 
     fn has_settled(&self, record: &RestartRecord) -> bool {
-        let is_deleted = self.object.is_none() && self.case.workload.kind.resource().is_some();
+        let is_deleted = self.object.is_none() && self.group.workload.kind.resource().is_some();
         let is_steady = |(pod, _): &(&PodSummary, _)| pod.ready && !pod.terminating;
-        self.case.pods.iter().all(is_steady) && (is_deleted || self.is_refilled(record))
+        self.group.pods.iter().all(is_steady) && (is_deleted || self.is_refilled(record))
     }
 
     fn is_overdue(&self, record: &RestartRecord) -> bool {
@@ -338,8 +336,4 @@ fn next_second(time: Timestamp) -> Timestamp {
 /// As it will be stored, so that it equals its stored self.
 fn stamp(time: Timestamp) -> MicroTime {
     MicroTime(time.round(Unit::Microsecond).unwrap_or(time))
-}
-
-pub(super) fn count(n: usize) -> i32 {
-    n.try_into().unwrap_or(i32::MAX)
 }

@@ -5,9 +5,10 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaimVolumeSource, Pod, PodSpec
 use kube::{ResourceExt, api::ObjectMeta};
 
 use super::{
-    Case, Objects, PodSummary, State,
-    pod::{ContainerId, declares, item},
+    pod::{ContainerId, PodSummary, declares, item},
     pod_spec::{client_id_entry, containers},
+    state::State,
+    workload_pods::{Objects, WorkloadPods},
 };
 
 /// Fixed, so that a refusal reads the same each time and status stays quiet.
@@ -33,10 +34,14 @@ pub enum Admission {
 
 impl Probe {
     /// The successor of `like`, if its workload has a template.
-    pub fn from_template(case: &Case, like: &PodSummary, objects: &Objects) -> Option<Self> {
-        let template = case.template(like, objects)?.clone();
+    pub fn from_template(
+        group: &WorkloadPods,
+        like: &PodSummary,
+        objects: &Objects,
+    ) -> Option<Self> {
+        let template = group.template(like, objects)?.clone();
         let mut spec = template.spec?;
-        let workload = objects.get(&case.workload);
+        let workload = objects.get(&group.workload);
         for claim in workload.iter().flat_map(|w| &w.spec.volume_claim_templates) {
             let name = claim.metadata.name.clone().unwrap_or_default();
             let volumes = spec.volumes.get_or_insert_default();
@@ -106,20 +111,25 @@ impl Probe {
     }
 
     /// `outcome` is the admitted pod, or the API server's refusal.
-    pub fn judge(&self, case: &Case, like: &PodSummary, outcome: Result<&Pod, &str>) -> Admission {
+    pub fn judge(
+        &self,
+        group: &WorkloadPods,
+        like: &PodSummary,
+        outcome: Result<&Pod, &str>,
+    ) -> Admission {
         let wrong_id = || {
             let why =
                 "the azure-workload-identity webhook is not injecting the published client id";
             Admission::Hold(State::NotAdmitted(why.into()))
         };
         let refusal = match outcome.map(PodSummary::of) {
-            Ok(Some(pod)) if is_worse(case, like, &pod) => return wrong_id(),
+            Ok(Some(pod)) if is_worse(group, like, &pod) => return wrong_id(),
             Ok(_) => return Admission::Safe,
             Err(refusal) => refusal,
         };
         if let Some((_, ids)) = refusal.split_once(ECHO) {
             let mut given = ids.split(',').filter_map(|pair| pair.split_once('='));
-            let published = case.published.client_id.to_string();
+            let published = group.published.client_id.to_string();
             let right = given.all(|(name, id)| id == published || self.declares_id(name));
             return if right { Admission::Safe } else { wrong_id() };
         }
@@ -142,9 +152,9 @@ impl Probe {
 }
 
 /// A pod that only reads this binding's ConfigMap may have its id from another binding.
-fn is_worse(case: &Case, old: &PodSummary, new: &PodSummary) -> bool {
+fn is_worse(group: &WorkloadPods, old: &PodSummary, new: &PodSummary) -> bool {
     let lacks_id = |pod: &PodSummary| pod.ids.contains(&ContainerId::Injected(None));
-    case.published.judge(new).is_some_and(|v| v.is_outdated()) || lacks_id(new) && !lacks_id(old)
+    group.published.judge(new).is_some_and(|v| v.is_outdated()) || lacks_id(new) && !lacks_id(old)
 }
 
 /// Reads `exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2`. Where more is

@@ -6,7 +6,7 @@ use azbind_api::{
 };
 use jiff::Timestamp;
 
-use super::{PodSummary, pod::ContainerId};
+use super::pod::{ContainerId, PodSummary};
 use crate::arm::ClientId;
 
 /// How a pod compares with the published identity.

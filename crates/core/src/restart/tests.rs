@@ -1,6 +1,6 @@
 mod decisions;
 mod pods;
-mod wakes;
+mod shortages;
 
 use azbind_api::{WorkloadIdentityBinding, keys::azwi};
 use jiff::{SignedDuration, Timestamp};

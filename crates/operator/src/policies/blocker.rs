@@ -7,7 +7,7 @@ use azbind_api::{
     policy::{Exposure, NodeMetadata},
 };
 use azbind_core::{
-    node_metadata::{self, Egress, Families, NAME, Step, Wish},
+    node_metadata::{self, Desired, Egress, Families, NAME, Step},
     policy,
 };
 use futures::{
@@ -123,11 +123,11 @@ impl Blocker {
             .await
     }
 
-    fn wish(
+    fn desired(
         &self,
         namespace: &PartialObjectMeta<Namespace>,
         blocking: &[&WorkloadIdentityPolicy],
-    ) -> Wish {
+    ) -> Desired {
         let name = namespace.name_any();
         let named = || {
             blocking
@@ -142,10 +142,10 @@ impl Blocker {
                 .any(|p| policy::is_selector_malformed(&p.spec))
         };
         match (selected, spared) {
-            (true, true) => Wish::SpareOperator,
-            (true, false) => Wish::Block,
-            (false, false) if unclear() => Wish::Unclear,
-            (false, _) => Wish::Allow,
+            (true, true) => Desired::SpareOperator,
+            (true, false) => Desired::Block,
+            (false, false) if unclear() => Desired::Unclear,
+            (false, _) => Desired::Allow,
         }
     }
 
@@ -155,10 +155,10 @@ impl Blocker {
         namespace: Arc<PartialObjectMeta<Namespace>>,
         blocking: &[&WorkloadIdentityPolicy],
     ) -> Option<Outcome> {
-        let (name, wish) = (namespace.name_any(), self.wish(&namespace, blocking));
+        let (name, desired) = (namespace.name_any(), self.desired(&namespace, blocking));
         let (mut egress, mut failure) = (summaries(&self.egress, &name).collect::<Vec<_>>(), None);
-        if node_metadata::step(wish, &egress).is_some() {
-            match self.write(&name, wish).await {
+        if node_metadata::step(desired, &egress).is_some() {
+            match self.write(&name, desired).await {
                 Ok(now) => egress = now,
                 Err(error) => {
                     warn!(namespace = name, %error, "cannot write NetworkPolicy {NAME}");
@@ -172,10 +172,10 @@ impl Blocker {
                 }
             }
         }
-        (wish != Wish::Allow || failure.is_some()).then(|| {
+        (desired != Desired::Allow || failure.is_some()).then(|| {
             let host_network = summaries(&self.host_network, &name).collect();
             Outcome {
-                exposures: node_metadata::exposures(&name, wish, &egress, &host_network),
+                exposures: node_metadata::exposures(&name, desired, &egress, &host_network),
                 namespace,
                 failure,
             }
@@ -184,12 +184,12 @@ impl Blocker {
 
     /// Decides again from a fresh list: on a stale cache, a write could widen the namespace.
     /// Returns what the namespace holds afterwards.
-    async fn write(&self, namespace: &str, wish: Wish) -> kube::Result<Vec<Egress>> {
+    async fn write(&self, namespace: &str, desired: Desired) -> kube::Result<Vec<Egress>> {
         let api = Api::<NetworkPolicy>::namespaced(self.cx.client.clone(), namespace);
         let live = api.list(&ListParams::default()).await?.items;
         let summary = |policy: &NetworkPolicy| Egress::of(policy, self.families);
         let mut egress: Vec<_> = live.iter().filter_map(summary).collect();
-        let Some(step) = node_metadata::step(wish, &egress) else {
+        let Some(step) = node_metadata::step(desired, &egress) else {
             return Ok(egress);
         };
         egress.retain(|policy| !matches!(policy, Egress::Ours { .. }));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use azbind_api::{WorkloadIdentityBinding, keys};
 use azbind_core::restart::{
-    Admission, Case, Objects, PodSummary, Probe, Report, Step, Workload, WorkloadRef,
+    Admission, Objects, PodSummary, Probe, Report, Step, Workload, WorkloadPods, WorkloadRef,
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
@@ -37,9 +37,9 @@ impl<'a> Cluster<'a> {
         Self { client, namespace }
     }
 
-    pub async fn read(&self, case: &Case<'_>) -> Result<Objects> {
+    pub async fn read(&self, group: &WorkloadPods<'_>) -> Result<Objects> {
         let mut objects = Objects::new();
-        for workload in case.reads() {
+        for workload in group.reads() {
             if let Some((api, _)) = self.workloads(&workload)
                 && let Some(object) = api.get_opt(&workload.name).await?
             {
@@ -52,17 +52,17 @@ impl<'a> Cluster<'a> {
     /// Whether the successor of `like` would start with the right id.
     pub async fn dry_run(
         &self,
-        case: &Case<'_>,
+        group: &WorkloadPods<'_>,
         like: &PodSummary,
         objects: &Objects,
     ) -> Result<Admission> {
-        let probe = match Probe::from_template(case, like, objects) {
+        let probe = match Probe::from_template(group, like, objects) {
             Some(probe) => probe,
             None => Probe::from_pod(&self.pods().get(&like.name).await?),
         };
         let ask = async |probe: &Probe| match self.pods().create(&post(true), &probe.pod).await {
-            Ok(pod) => Ok(probe.judge(case, like, Ok(&pod))),
-            Err(Error::Api(refusal)) => Ok(probe.judge(case, like, Err(&refusal.message))),
+            Ok(pod) => Ok(probe.judge(group, like, Ok(&pod))),
+            Err(Error::Api(refusal)) => Ok(probe.judge(group, like, Err(&refusal.message))),
             Err(error) => Err(error),
         };
         match ask(&probe).await? {

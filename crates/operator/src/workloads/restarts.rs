@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use azbind_api::{WorkloadIdentityBinding, binding::OutdatedWorkload};
 use azbind_core::restart::{
-    Admission, Case, Decision, MAX_LISTED, PodSummary, Published, Report, State, Step, is_rolling,
+    Admission, Decision, MAX_LISTED, PodSummary, Published, Report, State, Step, WorkloadPods,
+    is_rolling,
 };
 use jiff::Timestamp;
 use kube::{Error, Resource, ResourceExt, runtime::events::EventType};
@@ -33,7 +34,7 @@ enum Method {
 
 /// What becomes of one workload in this pass.
 struct Outcome<'a> {
-    case: Case<'a>,
+    group: WorkloadPods<'a>,
     state: State,
     entry: OutdatedWorkload,
     action: Option<Action<'a>>,
@@ -53,21 +54,21 @@ pub(super) async fn pass(
     slots: &mut Slots<'_>,
 ) -> Option<Duration> {
     let pods = cx.pods.in_namespace(binding.namespace());
-    let cases = published.cases(pods.iter().map(Arc::as_ref));
+    let groups = WorkloadPods::find(published, pods.iter().map(Arc::as_ref));
     let mut pass = Pass {
         cx,
         cluster: Cluster::new(cx, binding.namespace()),
-        neighbours: if cases.is_empty() {
+        neighbours: if groups.is_empty() {
             Vec::new()
         } else {
             cx.cache.bindings.in_namespace(binding.namespace())
         },
-        records: cases.iter().filter(|c| c.record().is_some()).count(),
+        records: groups.iter().filter(|c| c.record().is_some()).count(),
         slots,
     };
     let mut outcomes = Vec::new();
-    for case in cases {
-        outcomes.extend(pass.decide(case).await);
+    for group in groups {
+        outcomes.extend(pass.decide(group).await);
     }
     match pass.execute(binding, published, &mut outcomes).await {
         Ok(report) => next_poll(&outcomes, &report),
@@ -89,27 +90,27 @@ struct Pass<'p, 't> {
 }
 
 impl Pass<'_, '_> {
-    async fn decide<'a>(&mut self, case: Case<'a>) -> Option<Outcome<'a>> {
-        let objects = match self.cluster.read(&case).await {
+    async fn decide<'a>(&mut self, group: WorkloadPods<'a>) -> Option<Outcome<'a>> {
+        let objects = match self.cluster.read(&group).await {
             Ok(objects) => objects,
-            Err(error) => return Some(Outcome::held(case, failure(&error))),
+            Err(error) => return Some(Outcome::held(group, failure(&error))),
         };
         let neighbours: Vec<_> = self.neighbours.iter().map(Arc::as_ref).collect();
-        let (step, pod, record) = match case.decide(&objects, &neighbours, Timestamp::now()) {
+        let (step, pod, record) = match group.decide(&objects, &neighbours, Timestamp::now()) {
             Decision::Done => return None,
             Decision::Report(state, record) => {
-                let entry = case.entry(&state, record);
-                return Some(Outcome::new(case, state, entry, None));
+                let entry = group.entry(&state, record);
+                return Some(Outcome::new(group, state, entry, None));
             }
             Decision::Act { step, like, record } => (step, like, record),
         };
 
-        let needs_slot = !case.reported.is_some_and(is_rolling);
-        let needs_record = case.record().is_none();
+        let needs_slot = !group.reported.is_some_and(is_rolling);
+        let needs_record = group.record().is_none();
         if needs_record && self.records >= MAX_LISTED || needs_slot && !self.slots.acquire() {
-            return Some(Outcome::held(case, State::Queued));
+            return Some(Outcome::held(group, State::Queued));
         }
-        let blocked = match self.cluster.dry_run(&case, pod, &objects).await {
+        let blocked = match self.cluster.dry_run(&group, pod, &objects).await {
             Ok(Admission::Safe) if step == Step::Evict => {
                 (self.cluster.evict(pod, true).await.err()).map(|error| failure(&error))
             }
@@ -122,13 +123,13 @@ impl Pass<'_, '_> {
             if needs_slot {
                 self.slots.release();
             }
-            return Some(Outcome::held(case, state));
+            return Some(Outcome::held(group, state));
         }
         self.records += usize::from(needs_record);
-        let version = (objects.get(&case.workload)).and_then(ResourceExt::resource_version);
-        let entry = case.entry(&State::Restarting, Some(record));
+        let version = (objects.get(&group.workload)).and_then(ResourceExt::resource_version);
+        let entry = group.entry(&State::Restarting, Some(record));
         let action = Action { step, pod, version };
-        Some(Outcome::new(case, State::Restarting, entry, Some(action)))
+        Some(Outcome::new(group, State::Restarting, entry, Some(action)))
     }
 
     async fn execute(
@@ -159,8 +160,8 @@ impl Pass<'_, '_> {
         }
 
         let warnings = outcomes.iter().filter(|o| o.is_newly_blocked(&report));
-        let warnings = warnings.map(|Outcome { case, entry, .. }| {
-            let note = format!("{}: {}", case.workload, entry.message);
+        let warnings = warnings.map(|Outcome { group, entry, .. }| {
+            let note = format!("{}: {}", group.workload, entry.message);
             (EventType::Warning, entry.reason.as_str(), note)
         });
         events.extend(warnings);
@@ -188,7 +189,7 @@ impl Pass<'_, '_> {
         let workload = &pod.workload;
         if let Err(error) = self.cluster.take(&step, pod, version.as_deref()).await {
             info!(%workload, %error, "a restart step failed");
-            *outcome = Outcome::held(outcome.case.clone(), failure(&error));
+            *outcome = Outcome::held(outcome.group.clone(), failure(&error));
             return None;
         }
         let (method, reason, note) = match step {
@@ -217,13 +218,13 @@ impl Pass<'_, '_> {
 
 impl<'a> Outcome<'a> {
     fn new(
-        case: Case<'a>,
+        group: WorkloadPods<'a>,
         state: State,
         entry: OutdatedWorkload,
         action: Option<Action<'a>>,
     ) -> Self {
         Self {
-            case,
+            group,
             state,
             entry,
             action,
@@ -231,15 +232,15 @@ impl<'a> Outcome<'a> {
     }
 
     /// No step is taken, so the record stays as it was.
-    fn held(case: Case<'a>, state: State) -> Self {
-        let entry = case.entry(&state, case.record().cloned());
-        Self::new(case, state, entry, None)
+    fn held(group: WorkloadPods<'a>, state: State) -> Self {
+        let entry = group.entry(&state, group.record().cloned());
+        Self::new(group, state, entry, None)
     }
 
     /// Whether the workload has just run into something that a person may want to know of.
     fn is_newly_blocked(&self, report: &Report) -> bool {
         !matches!(self.state, State::Restarting | State::Queued)
-            && (self.case.reported).is_none_or(|before| before.reason != self.entry.reason)
+            && (self.group.reported).is_none_or(|before| before.reason != self.entry.reason)
             && report.workloads.contains(&self.entry)
     }
 }

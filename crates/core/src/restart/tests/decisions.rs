@@ -3,24 +3,24 @@ use azbind_api::keys;
 use super::*;
 
 /// A StatefulSet `app`, and a binding whose status follows each decision as the operator's would.
-struct Scene {
+struct Fixture {
     binding: WorkloadIdentityBinding,
     set: Workload,
     pods: Vec<PodSummary>,
 }
 
-impl Scene {
+impl Fixture {
     fn new(policy: &str, ids: &[&str]) -> Self {
         let set = json!({"spec": {"replicas": ids.len()}, "status": {"updateRevision": "first"}});
-        let mut scene = Self {
+        let mut fixture = Self {
             binding: binding(json!({"spec": {"restart": {"policy": policy}}})),
             set: workload(set),
             pods: Vec::new(),
         };
         for (ordinal, id) in ids.iter().enumerate() {
-            scene.create(ordinal, id, 0.0);
+            fixture.create(ordinal, id, 0.0);
         }
-        scene
+        fixture
     }
 
     /// Makes the pod with this number anew, from the latest revision.
@@ -40,14 +40,14 @@ impl Scene {
     /// What is done or reported at this time.
     fn decide(&mut self, seconds: f64) -> String {
         let published = Published::of(&self.binding).unwrap();
-        let Some(case) = published.cases(&self.pods).pop() else {
+        let Some(group) = WorkloadPods::find(&published, &self.pods).pop() else {
             return "nothing".into();
         };
-        let objects = Objects::from([(case.workload.clone(), self.set.clone())]);
-        let (said, entry) = match case.decide(&objects, &[&self.binding], at(seconds)) {
+        let objects = Objects::from([(group.workload.clone(), self.set.clone())]);
+        let (said, entry) = match group.decide(&objects, &[&self.binding], at(seconds)) {
             Decision::Done => ("done".into(), None),
             Decision::Report(state, record) => {
-                (state.reason().into(), Some(case.entry(&state, record)))
+                (state.reason().into(), Some(group.entry(&state, record)))
             }
             Decision::Act { step, like, record } => {
                 let said = if let Step::Roll(value) = step {
@@ -62,7 +62,7 @@ impl Scene {
                 } else {
                     format!("evict {}", like.name)
                 };
-                (said, Some(case.entry(&State::Restarting, Some(record))))
+                (said, Some(group.entry(&State::Restarting, Some(record))))
             }
         };
         self.binding.status.as_mut().unwrap().outdated_workloads = entry.into_iter().collect();
@@ -72,39 +72,39 @@ impl Scene {
 
 #[test]
 fn one_change_is_one_rollout_which_ends_when_the_new_pods_are_ready() {
-    let mut scene = Scene::new("Rolling", &[OLD]);
-    assert_eq!(scene.decide(0.0), "roll NEW");
-    assert_eq!(scene.decide(60.0), "Restarting");
-    scene.pods.clear();
-    assert_eq!(scene.decide(61.0), "Restarting");
-    scene.create(0, NEW, 62.0).ready = false;
-    assert_eq!(scene.decide(62.0), "Restarting");
-    scene.pods[0].ready = true;
-    assert_eq!(scene.decide(63.0), "done");
-    assert_eq!(scene.decide(64.0), "nothing");
+    let mut fixture = Fixture::new("Rolling", &[OLD]);
+    assert_eq!(fixture.decide(0.0), "roll NEW");
+    assert_eq!(fixture.decide(60.0), "Restarting");
+    fixture.pods.clear();
+    assert_eq!(fixture.decide(61.0), "Restarting");
+    fixture.create(0, NEW, 62.0).ready = false;
+    assert_eq!(fixture.decide(62.0), "Restarting");
+    fixture.pods[0].ready = true;
+    assert_eq!(fixture.decide(63.0), "done");
+    assert_eq!(fixture.decide(64.0), "nothing");
 }
 
 #[test]
 fn lost_status_repeats_no_rollout() {
-    let mut scene = Scene::new("Rolling", &[OLD]);
-    scene.decide(0.0);
-    scene.binding = binding(json!({}));
-    assert_eq!(scene.decide(60.0), "Restarting");
+    let mut fixture = Fixture::new("Rolling", &[OLD]);
+    fixture.decide(0.0);
+    fixture.binding = binding(json!({}));
+    assert_eq!(fixture.decide(60.0), "Restarting");
 }
 
 #[test]
 fn a_rollout_that_was_recorded_but_not_made_is_made_later() {
-    let mut scene = Scene::new("Rolling", &[OLD]);
-    let untouched = scene.set.clone();
-    scene.decide(0.0);
-    scene.set = untouched;
-    assert_eq!(scene.decide(1.0), "Restarting");
-    assert_eq!(scene.decide(5.0), "roll NEW");
+    let mut fixture = Fixture::new("Rolling", &[OLD]);
+    let untouched = fixture.set.clone();
+    fixture.decide(0.0);
+    fixture.set = untouched;
+    assert_eq!(fixture.decide(1.0), "Restarting");
+    assert_eq!(fixture.decide(5.0), "roll NEW");
 }
 
 #[test]
 fn rollouts_that_do_not_help_end_after_three() {
-    let mut scene = Scene::new("Rolling", &[OLD]);
+    let mut fixture = Fixture::new("Rolling", &[OLD]);
     for (seconds, said) in [
         (0.0, "roll NEW"),
         (4.0, "Restarting"),
@@ -113,71 +113,71 @@ fn rollouts_that_do_not_help_end_after_three() {
         (30.0, "GaveUp"),
         (9999.0, "GaveUp"),
     ] {
-        assert_eq!(scene.decide(seconds), said);
-        scene.create(0, OLD, seconds);
+        assert_eq!(fixture.decide(seconds), said);
+        fixture.create(0, OLD, seconds);
     }
-    let status = scene.binding.status.as_mut().unwrap();
+    let status = fixture.binding.status.as_mut().unwrap();
     status.last_handled_reconcile = Some("again".into());
-    assert_eq!(scene.decide(10_000.0), "roll NEW.4");
+    assert_eq!(fixture.decide(10_000.0), "roll NEW.4");
 }
 
 #[test]
 fn a_rollout_is_stuck_only_once_no_pod_has_been_replaced_for_ten_minutes() {
-    let mut scene = Scene::new("Rolling", &[OLD, OLD]);
-    scene.decide(0.0);
-    scene.create(1, NEW, 500.0);
-    assert_eq!(scene.decide(500.0), "Restarting");
-    assert_eq!(scene.decide(1100.0), "Restarting");
-    assert_eq!(scene.decide(1101.0), "Stuck");
+    let mut fixture = Fixture::new("Rolling", &[OLD, OLD]);
+    fixture.decide(0.0);
+    fixture.create(1, NEW, 500.0);
+    assert_eq!(fixture.decide(500.0), "Restarting");
+    assert_eq!(fixture.decide(1100.0), "Restarting");
+    assert_eq!(fixture.decide(1101.0), "Stuck");
 }
 
 #[test]
 fn a_stateful_set_loses_its_unready_pods_from_the_lowest_number_up() {
-    let mut scene = Scene::new("Rolling", &[OLD, OLD, OLD]);
-    scene.pods[1].ready = false;
-    scene.pods[2].ready = false;
-    assert_eq!(scene.decide(0.0), "roll NEW");
-    assert_eq!(scene.decide(1.0), "evict app-1");
-    scene.create(1, NEW, 2.0).ready = false;
-    assert_eq!(scene.decide(2.0), "Restarting");
-    scene.create(1, NEW, 2.0);
-    assert_eq!(scene.decide(3.0), "evict app-2");
-    scene.create(2, NEW, 4.0);
-    assert_eq!(scene.decide(4.0), "Restarting");
+    let mut fixture = Fixture::new("Rolling", &[OLD, OLD, OLD]);
+    fixture.pods[1].ready = false;
+    fixture.pods[2].ready = false;
+    assert_eq!(fixture.decide(0.0), "roll NEW");
+    assert_eq!(fixture.decide(1.0), "evict app-1");
+    fixture.create(1, NEW, 2.0).ready = false;
+    assert_eq!(fixture.decide(2.0), "Restarting");
+    fixture.create(1, NEW, 2.0);
+    assert_eq!(fixture.decide(3.0), "evict app-2");
+    fixture.create(2, NEW, 4.0);
+    assert_eq!(fixture.decide(4.0), "Restarting");
 }
 
 #[test]
 fn the_next_eviction_waits_for_a_ready_successor() {
-    let mut scene = Scene::new("Evict", &[OLD, OLD]);
-    assert_eq!(scene.decide(0.0), "evict app-1");
-    assert_eq!(scene.decide(0.1), "Restarting");
-    scene.pods[1].terminating = true;
-    assert_eq!(scene.decide(10.0), "Restarting");
-    scene.pods.pop();
-    assert_eq!(scene.decide(20.0), "Restarting");
-    scene.create(1, NEW, 30.0).ready = false;
-    assert_eq!(scene.decide(30.0), "Restarting");
-    scene.pods[1].ready = true;
-    assert_eq!(scene.decide(30.1), "evict app-0");
+    let mut fixture = Fixture::new("Evict", &[OLD, OLD]);
+    assert_eq!(fixture.decide(0.0), "evict app-1");
+    assert_eq!(fixture.decide(0.1), "Restarting");
+    fixture.pods[1].terminating = true;
+    assert_eq!(fixture.decide(10.0), "Restarting");
+    fixture.pods.pop();
+    assert_eq!(fixture.decide(20.0), "Restarting");
+    fixture.create(1, NEW, 30.0).ready = false;
+    assert_eq!(fixture.decide(30.0), "Restarting");
+    fixture.pods[1].ready = true;
+    assert_eq!(fixture.decide(30.1), "evict app-0");
 }
 
 #[test]
 fn evictions_that_do_not_help_disturb_one_place_three_times() {
-    let mut scene = Scene::new("Evict", &[OLD, OLD, OLD]);
+    let mut fixture = Fixture::new("Evict", &[OLD, OLD, OLD]);
     for seconds in [100.0, 200.0, 300.0] {
-        assert_eq!(scene.decide(seconds), "evict app-2");
-        scene.create(2, OLD, seconds);
+        assert_eq!(fixture.decide(seconds), "evict app-2");
+        fixture.create(2, OLD, seconds);
     }
-    assert_eq!(scene.decide(400.0), "GaveUp");
+    assert_eq!(fixture.decide(400.0), "GaveUp");
 }
 
 #[test]
 fn the_template_decides_whether_an_id_is_pinned() {
-    let mut restored = Scene::new("Rolling", &[OLD]);
+    let mut restored = Fixture::new("Rolling", &[OLD]);
     restored.pods[0].ids = [pod::ContainerId::Declared(OLD.parse().ok())].into();
     assert_eq!(restored.decide(0.0), "roll NEW");
 
-    let mut pinned = Scene::new("Rolling", &[OLD]);
+    let mut pinned = Fixture::new("Rolling", &[OLD]);
     let pods = json!({"containers": [container("main", OLD)]});
     pinned.set = workload(json!({"spec": {"template": {"spec": pods}}}));
     assert_eq!(pinned.decide(0.0), "Pinned");
@@ -202,11 +202,11 @@ fn of_two_bindings_with_one_id_the_first_that_can_act_does() {
 
 #[test]
 fn status_is_bounded_and_keeps_the_restarts_under_way() {
-    let mut scene = Scene::new("Rolling", &[OLD]);
-    scene.decide(0.0);
-    let published = Published::of(&scene.binding).unwrap();
+    let mut fixture = Fixture::new("Rolling", &[OLD]);
+    fixture.decide(0.0);
+    let published = Published::of(&fixture.binding).unwrap();
     let rolling = published.status.outdated_workloads[0].clone();
-    let held = published.cases(&scene.pods)[0].entry(&State::NoOwner, None);
+    let held = WorkloadPods::find(&published, &fixture.pods)[0].entry(&State::NoOwner, None);
     let mut entries = vec![held; 99];
     entries.push(rolling.clone());
 
@@ -219,11 +219,11 @@ fn status_is_bounded_and_keeps_the_restarts_under_way() {
 
 #[test]
 fn a_full_quota_is_safe_only_on_the_guards_word() {
-    let scene = Scene::new("Rolling", &[OLD]);
-    let case = &Published::of(&scene.binding).unwrap().cases(&scene.pods)[0];
-    let objects = Objects::from([(case.workload.clone(), scene.set.clone())]);
-    let probe = Probe::from_template(case, &scene.pods[0], &objects).unwrap();
-    let judge = |probe: &Probe, refusal: &str| probe.judge(case, &scene.pods[0], Err(refusal));
+    let fixture = Fixture::new("Rolling", &[OLD]);
+    let group = &WorkloadPods::find(&Published::of(&fixture.binding).unwrap(), &fixture.pods)[0];
+    let objects = Objects::from([(group.workload.clone(), fixture.set.clone())]);
+    let probe = Probe::from_template(group, &fixture.pods[0], &objects).unwrap();
+    let judge = |probe: &Probe, refusal: &str| probe.judge(group, &fixture.pods[0], Err(refusal));
     let full = "exceeded quota: q, requested: pods=1, used: pods=1, limited: pods=1";
     assert_eq!(judge(&probe, full), Admission::AskGuard);
 

@@ -7,13 +7,15 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
 
 use super::{
-    PodSummary, Published, Verdict, Workload, WorkloadKind, WorkloadRef,
+    pod::PodSummary,
     pod_spec::{client_id_entry, containers},
+    published::{Published, Verdict},
+    workload::{Workload, WorkloadKind, WorkloadRef},
 };
 
 /// A workload with a pod that is not current, or with a restart under way.
 #[derive(Clone, Debug)]
-pub struct Case<'a> {
+pub struct WorkloadPods<'a> {
     pub workload: WorkloadRef,
     /// All of its live pods.
     pub pods: Vec<(&'a PodSummary, Verdict)>,
@@ -22,49 +24,51 @@ pub struct Case<'a> {
     pub(super) published: Published<'a>,
 }
 
-/// The objects that [`Case::reads`] asked for, less those that do not exist.
+/// The objects that [`WorkloadPods::reads`] asked for, less those that do not exist.
 pub type Objects = BTreeMap<WorkloadRef, Workload>;
 
-impl<'a> Published<'a> {
+impl<'a> WorkloadPods<'a> {
     /// The workloads that need attention, among the pods of the binding's namespace.
-    pub fn cases(&self, pods: impl IntoIterator<Item = &'a PodSummary> + Clone) -> Vec<Case<'a>> {
-        let case = |workload: WorkloadRef, reported| {
-            let case = Case {
+    pub fn find(
+        published: &Published<'a>,
+        pods: impl IntoIterator<Item = &'a PodSummary> + Clone,
+    ) -> Vec<Self> {
+        let empty = |workload: WorkloadRef, reported| {
+            let group = Self {
                 workload: workload.clone(),
                 pods: Vec::new(),
                 reported,
-                published: *self,
+                published: *published,
             };
-            (workload, case)
+            (workload, group)
         };
-        let mut cases: BTreeMap<_, _> = (self.status.outdated_workloads.iter())
+        let mut groups: BTreeMap<_, _> = (published.status.outdated_workloads.iter())
             .map(|entry| {
                 let kind = WorkloadKind::named(&entry.kind);
-                case(WorkloadRef::new(kind, &entry.name), Some(entry))
+                empty(WorkloadRef::new(kind, &entry.name), Some(entry))
             })
             .collect();
-        let verdict = |pod| self.judge(pod).unwrap_or(Verdict::Current);
+        let verdict = |pod| published.judge(pod).unwrap_or(Verdict::Current);
         for pod in pods.clone() {
-            if verdict(pod) != Verdict::Current && !cases.contains_key(&pod.workload) {
-                cases.extend([case(pod.workload.clone(), None)]);
+            if verdict(pod) != Verdict::Current && !groups.contains_key(&pod.workload) {
+                groups.extend([empty(pod.workload.clone(), None)]);
             }
         }
         for pod in pods {
-            if let Some(case) = cases.get_mut(&pod.workload) {
-                case.pods.push((pod, verdict(pod)));
+            if let Some(group) = groups.get_mut(&pod.workload) {
+                group.pods.push((pod, verdict(pod)));
             }
         }
-        let open = |case: &Case| {
-            case.flawed().next().is_some() || case.reported.is_some_and(|r| r.restart.is_some())
+        let needs_attention = |group: &Self| {
+            group.not_current().next().is_some()
+                || group.reported.is_some_and(|r| r.restart.is_some())
         };
-        cases.into_values().filter(open).collect()
+        groups.into_values().filter(needs_attention).collect()
     }
-}
 
-impl<'a> Case<'a> {
-    /// The objects that a decision needs: the workload, and the ReplicaSets of its flawed pods.
+    /// The objects that a decision needs: the workload, and the ReplicaSets of its pods that are not current.
     pub fn reads(&self) -> BTreeSet<WorkloadRef> {
-        let replica_sets = self.flawed().filter_map(|(pod, _)| replica_set(pod));
+        let replica_sets = self.not_current().filter_map(|(pod, _)| replica_set(pod));
         (replica_sets.chain([self.workload.clone()]))
             .filter(|object| object.kind != WorkloadKind::Job && object.kind.resource().is_some())
             .collect()
@@ -76,11 +80,11 @@ impl<'a> Case<'a> {
     }
 
     /// The pods that stay, and are out of date or pinned.
-    pub(super) fn flawed(&self) -> impl Iterator<Item = (&'a PodSummary, Verdict)> {
+    pub(super) fn not_current(&self) -> impl Iterator<Item = (&'a PodSummary, Verdict)> {
         self.staying().filter(|(_, v)| *v != Verdict::Current)
     }
 
-    /// The flawed pods that a restart would mend. The template has the last word on whether an
+    /// The pods that a restart would make current. The template has the last word on whether an
     /// id is pinned: a pod that was restored from a backup seems to declare its injected one.
     pub(super) fn outdated(&self, objects: &Objects) -> Vec<&'a PodSummary> {
         let mended = |(pod, verdict): &(&PodSummary, Verdict)| {
@@ -94,7 +98,10 @@ impl<'a> Case<'a> {
                 _ => true,
             }
         };
-        self.flawed().filter(mended).map(|(pod, _)| pod).collect()
+        self.not_current()
+            .filter(mended)
+            .map(|(pod, _)| pod)
+            .collect()
     }
 
     /// What the pod's successor would be made from. A Rollout may have no template of its own.
@@ -146,4 +153,8 @@ fn unhashed_template(workload: &Workload) -> Option<PodTemplateSpec> {
         labels.remove("pod-template-hash");
     }
     Some(template)
+}
+
+pub(super) fn count(n: usize) -> i32 {
+    n.try_into().unwrap_or(i32::MAX)
 }

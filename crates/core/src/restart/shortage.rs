@@ -10,7 +10,11 @@ use azbind_api::{
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
-use super::{Published, Workload, WorkloadKind, WorkloadRef, pod_spec, workload::Status};
+use super::{
+    pod_spec,
+    published::Published,
+    workload::{Status, Workload, WorkloadKind, WorkloadRef},
+};
 use crate::marks::digest;
 
 /// The last of them comes about two minutes after the first.
