@@ -5,6 +5,7 @@ tests:
     input_series:
       - {series: 'azbind_leader{pod="a"}', values: 1x60 0x120}
       - {series: 'azbind_leader{pod="b"}', values: 0x180}
+      - {series: 'azbind_cache_stale{kind="policies"}', values: 0x20 1x1 0x38 1x120}
       - {series: 'azbind_profiles{state="unready"}', values: 0x60 1x120}
       - {series: 'azbind_profiles{state="ready"}', values: 1x180}
       - {series: 'azbind_bindings{state="stalled"}', values: 0x60 2x120}
@@ -23,6 +24,7 @@ tests:
         eval_time: 3h
         exp_samples:
           - {labels: '{alertname="AzbindNoLeader"}', value: 1}
+          - {labels: '{alertname="AzbindCacheStale"}', value: 1}
           - {labels: '{alertname="AzbindProfileNotReady"}', value: 1}
           - {labels: '{alertname="AzbindBindingsStalled"}', value: 1}
           - {labels: '{alertname="AzbindBindingsSlow"}', value: 1}

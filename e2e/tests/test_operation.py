@@ -1,5 +1,6 @@
 """The operator as a process: how it starts, fails to start, hands over, and reports."""
 
+import copy
 import json
 import re
 import signal
@@ -211,3 +212,32 @@ def test_metrics_follow_the_work(private_bed, tenant_on):
         used = set(re.findall(r"azbind_\w+", shipped.read_text()))
         assert used <= set(re.findall(r"^\w+", page, re.MULTILINE)), shipped.name
     assert all(json.loads(line)["level"] for line in bed.operator.log())
+
+
+def test_nothing_is_granted_or_revoked_while_the_watch_on_policies_fails(private_bed, tenant_on):
+    bed = private_bed()
+    tenant = tenant_on(bed)
+    policy = tenant.allow()
+    working = tenant.bind("working")
+    stale = 'azbind_cache_stale{kind="policies"}'
+    rules = bed.kube.get("ClusterRole", "azbind")["rules"]
+    blind = copy.deepcopy(rules)
+    blind[0]["resources"].remove("workloadidentitypolicies")
+
+    bed.kube.patch("ClusterRole", "azbind", {"rules": blind})
+    # A watch that is open outlives the right to it.
+    bed.restart_api_server()
+    only_policies = (503, "the watch on policies is failing; see the log\n")
+    eventually(lambda: bed.operator.http("/readyz") == only_policies)
+    assert bed.operator.metrics()[stale] == 1
+    activity = tenant.activity()
+    policy.delete()
+    late = tenant.declare("late")
+    consistently(lambda: not activity.arm_writes() and working.holds("Ready"), seconds=5)
+    assert bed.operator.http("/healthz")[0] == 200
+
+    bed.kube.patch("ClusterRole", "azbind", {"rules": rules})
+    late.wait("Authorized", False, reason="PolicyDenied")
+    assert activity.arm_writes() == []
+    assert bed.operator.http("/readyz")[0] == 200
+    assert bed.operator.metrics()[stale] == 0

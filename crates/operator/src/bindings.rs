@@ -62,6 +62,7 @@ async fn reconcile(
         namespace = binding.namespace(),
         binding = binding.name()
     );
+    reconciler.cx.cache.current().await;
     let _admitted = reconciler.gates.admit(&binding).await;
     // Boxed, so that thousands of bindings waiting at the gate stay small.
     let again = Box::pin(reconciler.pass(&binding).instrument(span)).await;

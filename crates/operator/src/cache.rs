@@ -15,6 +15,10 @@ pub(crate) use self::{
 };
 use crate::watch;
 
+/// A connection that dies silently is noticed only when its watch should have ended. kube's
+/// default is nearly five minutes.
+const WATCH_SECONDS: u32 = 60;
+
 pub(crate) type BindingRef = ObjectRef<WorkloadIdentityBinding>;
 
 #[derive(Clone)]
@@ -28,10 +32,11 @@ pub(crate) struct Cache {
 impl Cache {
     /// The cache fills and stays current for as long as the returned future runs.
     pub fn new(client: &Client) -> (Self, impl Future<Output = ()> + use<>) {
-        let (bindings, watch_bindings) = Objects::new(client, watch::config());
-        let (profiles, watch_profiles) = Objects::new(client, watch::config());
-        let (policies, watch_policies) = Objects::new(client, watch::config());
-        let (namespaces, watch_namespaces) = Objects::new(client, watch::config());
+        let config = || watch::config().timeout(WATCH_SECONDS);
+        let (bindings, watch_bindings) = Objects::new(client, config());
+        let (profiles, watch_profiles) = Objects::new(client, config());
+        let (policies, watch_policies) = Objects::new(client, config());
+        let (namespaces, watch_namespaces) = Objects::new(client, config());
         let watches = async {
             tokio::join!(
                 watch_bindings,
@@ -59,5 +64,30 @@ impl Cache {
             self.policies.loaded(),
             self.namespaces.loaded(),
         );
+    }
+
+    /// Each kind, and whether its watch works.
+    pub fn health(&self) -> [(&'static str, bool); 4] {
+        [
+            ("bindings", self.bindings.is_current()),
+            ("profiles", self.profiles.is_current()),
+            ("policies", self.policies.is_current()),
+            ("namespaces", self.namespaces.is_current()),
+        ]
+    }
+
+    /// While this is false, nothing may be granted or revoked.
+    pub fn is_current(&self) -> bool {
+        self.health().iter().all(|&(_, is_current)| is_current)
+    }
+
+    /// Waits until every watch works.
+    pub async fn current(&self) {
+        while !self.is_current() {
+            self.bindings.current().await;
+            self.profiles.current().await;
+            self.policies.current().await;
+            self.namespaces.current().await;
+        }
     }
 }

@@ -26,6 +26,14 @@ pub(crate) struct Context {
     pub namespace: String,
 }
 
+impl Context {
+    /// Each cache, and whether its watch works.
+    pub fn cache_health(&self) -> impl Iterator<Item = (&'static str, bool)> {
+        let pods = ("pods", self.pods.is_current());
+        self.cache.health().into_iter().chain([pods])
+    }
+}
+
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Tuning")]
 pub(crate) struct Tuning {

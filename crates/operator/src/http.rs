@@ -48,17 +48,27 @@ pub(crate) async fn serve(listener: TcpListener, loaded: Loaded) -> anyhow::Resu
 }
 
 async fn ready(State(loaded): State<Loaded>) -> Response {
-    match loaded.get() {
-        Some(_) => "ok\n".into_response(),
-        None => loading(),
+    let Some((cx, _)) = loaded.get() else {
+        return loading();
+    };
+    let stale = cx.cache_health().filter(|&(_, is_current)| !is_current);
+    let stale: Vec<_> = stale.map(|(kind, _)| kind).collect();
+    if stale.is_empty() {
+        return "ok\n".into_response();
     }
+    let text = format!(
+        "the watch on {} is failing; see the log\n",
+        stale.join(", ")
+    );
+    (StatusCode::SERVICE_UNAVAILABLE, text).into_response()
 }
 
 async fn metrics(State(loaded): State<Loaded>) -> Response {
     let Some((cx, leadership)) = loaded.get() else {
         return loading();
     };
-    match cx.metrics.render(leadership.is_held().then_some(&cx.cache)) {
+    let leading = leadership.is_held().then_some(&cx.cache);
+    match cx.metrics.render(leading, cx.cache_health()) {
         Ok(page) => ([(CONTENT_TYPE, OPEN_METRICS)], page).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }

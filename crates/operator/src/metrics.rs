@@ -87,12 +87,27 @@ impl Metrics {
 
     /// In the OpenMetrics text format. Only the leader passes its cache and so reports on the
     /// cluster: a sum over replicas counts each binding once.
-    pub fn render(&self, leading: Option<&Cache>) -> Result<String, fmt::Error> {
+    pub fn render(
+        &self,
+        leading: Option<&Cache>,
+        cache_health: impl Iterator<Item = (&'static str, bool)>,
+    ) -> Result<String, fmt::Error> {
         let mut registry = Registry::with_prefix("azbind");
         let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
         registry.register("build", "The running version", version);
         let leader = gauge(usize::from(leading.is_some()));
         registry.register("leader", "1 on the replica that does the work", leader);
+        let stale = By::<1, Gauge>::default();
+        for (kind, is_current) in cache_health {
+            stale
+                .get_or_create(&[("kind", kind)])
+                .set((!is_current).into());
+        }
+        registry.register(
+            "cache_stale",
+            "1 while the watch on this kind is failing",
+            stale,
+        );
         self.register_work(&mut registry);
         if let Some(cache) = leading {
             register_bindings(&mut registry, &cache.bindings.all());

@@ -44,6 +44,7 @@ async fn reconcile(cx: &Context, blocker: &Blocker) {
     ]);
     let mut failures = 0;
     loop {
+        cx.cache.current().await;
         while let Some(Some(())) = changes.next().now_or_never() {}
         let (mut again_in, failed) = pass(cx, blocker).await;
         if failed {

@@ -59,6 +59,8 @@ fn released(cx: Arc<Context>) -> impl Stream<Item = ObjectRef<AzureProfile>> {
 
 #[instrument(skip_all, fields(profile = object.name_any()))]
 async fn reconcile(object: Arc<AzureProfile>, cx: Arc<Context>) -> kube::Result<Action> {
+    // A stale cache could hide a binding that uses the profile.
+    cx.cache.bindings.current().await;
     let users = (object.meta().deletion_timestamp.as_ref()).map(|_| users(&object, &cx));
     if users.as_ref().is_some_and(Vec::is_empty) {
         remove_finalizer(&object, &cx).await?;

@@ -50,13 +50,18 @@ pub(crate) fn events<K: Watchable>(
 
 /// The pause before a failed watch is tried again. kube's default grows to a minute, which would
 /// outlast an outage of the API server.
+pub(crate) fn retry_delay() -> Duration {
+    PAUSE.build().next().unwrap_or_default()
+}
+
+/// [`retry_delay`], for kube's streams.
 pub(crate) struct Rewatch;
 
 impl Iterator for Rewatch {
     type Item = Duration;
 
     fn next(&mut self) -> Option<Duration> {
-        PAUSE.build().next()
+        Some(retry_delay())
     }
 }
 

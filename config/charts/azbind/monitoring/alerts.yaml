@@ -8,6 +8,13 @@ groups:
         annotations:
           summary: No azbind replica is working
           description: "Running workloads are unaffected, but new bindings wait. See `kubectl describe pod -l app.kubernetes.io/name=azbind` in its namespace."
+      - alert: AzbindCacheStale
+        expr: max by (kind) (azbind_cache_stale) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A watch of the API server keeps failing
+          description: "Running workloads are unaffected, but nothing is granted or revoked from a stale cache. The operator's log says why, under `watch failed`."
       - alert: AzbindProfileNotReady
         expr: max(azbind_profiles{state="unready"}) > 0
         for: 10m

@@ -48,6 +48,9 @@ pub(super) async fn perform(
                 .in_namespace(situation.binding.namespace()),
         )),
         Call::ListBindings => Ok(Reply::Bindings(cx.cache.bindings.all())),
+        Call::GetUsage if !cx.pods.is_current() => {
+            return Err(Failure::Other("the watch on pods is failing".into()));
+        }
         Call::GetUsage => Ok(Reply::Usage(cx.pods.usage(&situation.binding))),
         Call::GetDefinition => is_uninstalling(cx).await.map(Reply::Uninstalling),
         Call::WriteStatus(status) => write_status(cx, &situation.binding, status).await,

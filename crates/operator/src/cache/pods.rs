@@ -45,6 +45,10 @@ impl Pods {
         join_all(self.short.iter().map(Watched::loaded)).await;
     }
 
+    pub fn is_current(&self) -> bool {
+        self.live.is_current() && self.short.iter().all(Watched::is_current)
+    }
+
     pub fn usage(&self, binding: &WorkloadIdentityBinding) -> Usage {
         let pods = self.in_namespace(binding.namespace());
         let shortages = self.shortages(binding.namespace());

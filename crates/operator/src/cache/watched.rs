@@ -1,10 +1,11 @@
 //! The watch cache: a value for each object of a kind, and a stream of changes for each subscriber.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
 use futures::{
-    Stream, StreamExt,
+    FutureExt, Stream, StreamExt,
     channel::mpsc::{self, UnboundedReceiver, UnboundedSender},
+    future::Fuse,
     stream,
 };
 use jiff::Timestamp;
@@ -13,9 +14,24 @@ use kube::{
     runtime::watcher::{Config, Event},
 };
 use parking_lot::Mutex;
-use tokio::sync::SetOnce;
+use tokio::{
+    sync::watch::{Receiver, Sender},
+    time::sleep,
+};
 
 use crate::watch::{self, Watchable};
+
+/// After a failure, a list proves nothing until the watch that follows it has lasted this long.
+const PROBATION: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Health {
+    #[default]
+    Loading,
+    Current,
+    /// The watch has failed, so changes may be missing.
+    Stale,
+}
 
 /// Decides what the cache keeps of an object.
 pub(crate) trait Transform<K, V> {
@@ -57,7 +73,7 @@ impl<V> Change<V> {
 /// Clones share the cache.
 pub(crate) struct Watched<V> {
     state: Arc<Mutex<State<V>>>,
-    loaded: Arc<SetOnce<()>>,
+    health: Sender<Health>,
 }
 
 struct State<V> {
@@ -79,7 +95,7 @@ impl<V> Clone for Watched<V> {
     fn clone(&self) -> Self {
         Self {
             state: self.state.clone(),
-            loaded: self.loaded.clone(),
+            health: self.health.clone(),
         }
     }
 }
@@ -93,7 +109,7 @@ impl<V> Default for Watched<V> {
                 arrivals: 0,
                 subscribers: Vec::new(),
             })),
-            loaded: Arc::default(),
+            health: Sender::default(),
         }
     }
 }
@@ -101,7 +117,27 @@ impl<V> Default for Watched<V> {
 impl<V> Watched<V> {
     /// Waits for the first list.
     pub async fn loaded(&self) {
-        self.loaded.wait().await;
+        _ = self
+            .health()
+            .wait_for(|health| *health != Health::Loading)
+            .await;
+    }
+
+    /// Waits until the watch works.
+    pub async fn current(&self) {
+        _ = self
+            .health()
+            .wait_for(|health| *health == Health::Current)
+            .await;
+    }
+
+    pub fn is_current(&self) -> bool {
+        *self.health.borrow() == Health::Current
+    }
+
+    /// The receiver is also marked as changed whenever the cache may have changed.
+    pub fn health(&self) -> Receiver<Health> {
+        self.health.subscribe()
     }
 
     pub fn all(&self) -> Vec<Arc<V>> {
@@ -156,11 +192,42 @@ impl<V> Watched<V> {
         config: Config,
         mut transform: impl Transform<K, V>,
     ) {
-        let mut events = watch::events(api, config);
-        while let Some(event) = events.next().await {
-            if let Ok(event) = event {
-                self.apply(event, &mut transform);
-            }
+        // A watch that resumes says nothing when it has caught up, so a failure starts a new list.
+        loop {
+            let events = watch::events(api.clone(), config.clone());
+            self.follow_until_failure(events, &mut transform).await;
+            sleep(watch::retry_delay()).await;
+        }
+    }
+
+    async fn follow_until_failure<K: Resource, E>(
+        &self,
+        mut events: impl Stream<Item = Result<Event<K>, E>> + Unpin,
+        transform: &mut impl Transform<K, V>,
+    ) {
+        let mut probation = pin!(Fuse::terminated());
+        loop {
+            let event = tokio::select! {
+                event = events.next() => event,
+                () = &mut probation => {
+                    self.health.send_replace(Health::Current);
+                    continue;
+                }
+            };
+            let Some(Ok(event)) = event else {
+                return self.health.send_modify(|health| {
+                    if *health == Health::Current {
+                        *health = Health::Stale;
+                    }
+                });
+            };
+            let is_listed = matches!(event, Event::InitDone);
+            self.apply(event, transform);
+            self.health.send_modify(|health| match health {
+                Health::Loading if is_listed => *health = Health::Current,
+                Health::Stale if is_listed => probation.set(sleep(PROBATION).fuse()),
+                _ => {}
+            });
         }
     }
 
@@ -181,7 +248,6 @@ impl<V> Watched<V> {
                 for key in state.unlisted() {
                     evict(&mut state, key);
                 }
-                self.loaded.set(()).ok();
             }
             Event::InitApply(object) | Event::Apply(object) => {
                 let (namespace, name) = key(&object);
@@ -263,7 +329,6 @@ impl<V> State<V> {
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
     use k8s_openapi::api::core::v1::Pod;
 
     use super::*;
@@ -313,5 +378,29 @@ mod tests {
         list(&cache, &["a", "z"]);
         let names = cache.in_namespace("team");
         assert_eq!([names[0].as_str(), names[1].as_str()], ["z", "a"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_failed_watch_leaves_the_cache_stale_until_a_new_one_has_lasted() {
+        let cache = Watched::<()>::default();
+        let follow = async |listed: bool, fails: bool| {
+            let list = listed.then_some([Ok(Event::<Pod>::Init), Ok(Event::InitDone)]);
+            let events = list.into_iter().flatten().chain(fails.then_some(Err(())));
+            let events = stream::iter(events).chain(stream::pending());
+            let mut nothing = |_: &Pod| None;
+            let following = cache.follow_until_failure(events, &mut nothing);
+            _ = tokio::time::timeout(PROBATION * 2, following).await;
+            *cache.health.borrow()
+        };
+        for (listed, fails, expected) in [
+            (false, true, Health::Loading),
+            (true, false, Health::Current),
+            (false, true, Health::Stale),
+            (true, true, Health::Stale),
+            (false, false, Health::Stale),
+            (true, false, Health::Current),
+        ] {
+            assert_eq!(follow(listed, fails).await, expected, "{listed} {fails}");
+        }
     }
 }

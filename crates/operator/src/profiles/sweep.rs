@@ -249,6 +249,7 @@ impl<'a> Pass<'a> {
 
     async fn write(&mut self, call: &Call) {
         // A pass can take minutes, and a wrong entry in the list must be stoppable.
+        self.cx.cache.profiles.current().await;
         let current = self.cx.cache.profiles.named(&self.profile.name);
         let current = current.and_then(|object| self.cx.sessions.profile(&object).ok());
         let outcome = if current.is_some_and(|now| sweep_of(&now, self.cx) == *self.sweep) {
