@@ -241,3 +241,26 @@ def test_nothing_is_granted_or_revoked_while_the_watch_on_policies_fails(private
     assert activity.arm_writes() == []
     assert bed.operator.http("/readyz")[0] == 200
     assert bed.operator.metrics()[stale] == 0
+
+
+@pytest.mark.exclusive
+def test_narrowing_a_policy_stops_the_writes_that_wait_in_the_pacer(tenant):
+    zones = [tenant.new_zone(f"z{n}.example.com") for n in range(100)]
+    policy = tenant.allow()
+    # At this pace the first window of the rate limit holds a part of the writes, and the next
+    # one opens long after the test has ended.
+    tenant.bed.operator.start(AZBIND_PACE="0.05")
+    activity = tenant.activity()
+
+    def granted():
+        return [w for w in activity.arm_writes() if "/roleAssignments/" in w["path"]]
+
+    binding = tenant.declare("app", *(manifests.role("Reader", zone) for zone in zones))
+    eventually(granted)
+    policy.update(grants=[manifests.grant("Reader", zones[0])])
+
+    binding.wait("Authorized", False, reason="PolicyDenied")
+    count = len(granted())
+    assert count < len(zones)
+    consistently(lambda: len(granted()) == count)
+    tenant.bed.operator.start()

@@ -8,6 +8,7 @@ pub mod aadsts;
 mod api;
 mod bridge;
 mod client;
+mod fence;
 mod http;
 mod listing;
 mod locks;
@@ -22,6 +23,8 @@ mod sign_in;
 mod tenant;
 mod transport;
 
+#[doc(hidden)]
+pub use self::fence::WriteFence;
 use self::shared::Shared;
 pub use self::{
     client::Azure,

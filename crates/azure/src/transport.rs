@@ -20,6 +20,7 @@ use url::Url;
 use uuid::Uuid;
 
 use crate::{
+    fence,
     http::{Answer, senseless},
     pace::{Account, Caller, Class, Cost, Lane, SHORT_WAIT},
     refusal::{Complaint, Outcome, Refusal},
@@ -85,8 +86,14 @@ impl Exchange {
                 },
                 identity: self.identity.clone(),
             };
-            azure.pacer.admit(&cost, &self.caller).await?;
-            let token = tokens.get().await?;
+            let admission = async {
+                azure.pacer.admit(&cost, &self.caller).await?;
+                tokens.get().await
+            };
+            let token = match self.class.changes_azure() {
+                true => fence::guard(admission).await?,
+                false => admission.await?,
+            };
             if self.class.changes_azure() && !(azure.options.may_write)() {
                 let detail = "this replica no longer holds the lease";
                 return Err(Failure::new(FailureKind::Unavailable, detail).into());

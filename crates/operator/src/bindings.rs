@@ -1,5 +1,6 @@
 //! The Azure side of a binding. It runs passes of [`azbind_core::plan`], and decides only when.
 
+mod authorization;
 mod cluster;
 mod gates;
 mod memory;

@@ -30,7 +30,10 @@ use jiff::Timestamp;
 use kube::{Api, Resource, ResourceExt, runtime::events::EventType};
 use tracing::{debug, error, info, warn};
 
-use super::reconciler::{Reconciler, is_settled};
+use super::{
+    authorization::Authorization,
+    reconciler::{Reconciler, is_settled},
+};
 use crate::backoff::jitter;
 
 /// Far more than any pass needs. It turns a fault in the planner into a retry, not a spin.
@@ -59,6 +62,7 @@ impl Reconciler {
                 });
             }
         };
+        let authorization = Authorization::snapshot(&self.cx, &binding);
         let Some(situation) = self.situation(binding) else {
             return self
                 .memories
@@ -86,7 +90,14 @@ impl Reconciler {
 
         let _locks = self.cx.sessions.lock(identities(&situation)).await;
         knowledge.begin(check, situation.patience.lag, Timestamp::now());
-        let last = self.carry_out(&situation, &mut knowledge).await;
+        let steps = self.carry_out(&situation, &mut knowledge, &authorization);
+        let Some(last) = authorization.enforce(steps).await else {
+            info!("a policy or profile changed during the pass, or its watch failed; replanning");
+            self.memories.with(binding, |memory| {
+                (memory.knowledge, memory.basis) = (knowledge, None);
+            });
+            return Some(Duration::ZERO);
+        };
         knowledge.finish(&last);
 
         let until = |time: Timestamp| {
@@ -171,14 +182,22 @@ impl Reconciler {
         hasher.finish()
     }
 
-    /// Returns the last plan.
-    async fn carry_out(&self, situation: &Situation, knowledge: &mut Knowledge) -> Plan {
+    /// Returns the last plan, or `None` if the authorization ceased to hold.
+    async fn carry_out(
+        &self,
+        situation: &Situation,
+        knowledge: &mut Knowledge,
+        authorization: &Authorization,
+    ) -> Option<Plan> {
         let binding = &situation.binding;
         let mut reported = binding.status.clone().unwrap_or_default();
         for _ in 0..MAX_STAGES {
+            if !authorization.holds() {
+                return None;
+            }
             let mut next = plan::plan(situation, knowledge, Timestamp::now());
             if next.steps.is_empty() {
-                return next;
+                return Some(next);
             }
             let steps = mem::take(&mut next.steps);
             let outcomes = join_all(steps.iter().map(|step| self.perform(situation, step))).await;
@@ -195,7 +214,7 @@ impl Reconciler {
         error!("the plan did not come to an end; please report this");
         let mut unfinished = Plan::default();
         unfinished.retry = Some(RETRY);
-        unfinished
+        Some(unfinished)
     }
 
     async fn perform(&self, situation: &Situation, step: &Step) -> Outcome {
