@@ -122,6 +122,46 @@ def test_managed_identity_for_the_operator_and_for_a_profile(private_bed, tenant
     assert_binds_as(second, assigned, "managedIdentity", second.name)
 
 
+def test_no_binding_gets_an_existing_identity_while_the_operators_own_is_unknown(
+    private_bed, tenant_on
+):
+    # On a bed of its own: an operator without IDENTITY_ENDPOINT would ask the real node.
+    bed = private_bed()
+    tenant = tenant_on(bed)
+    node, other = new_identity(tenant), tenant.arm.create_identity(tenant.name, "other")
+    operator = bed.operator.identity["properties"]["principalId"]
+    tenant.arm.assign(operator, "Managed Identity Contributor", tenant.group)
+    tenant.allow(existingIdentities=[f"resourceGroups/{tenant.name}"])
+    working = tenant.bind("working", identity={"existing": {"id": other["id"]}})
+    facts = json.loads(next(bed.state.glob("*/sim.json")).read_text())
+    endpoint = {
+        "IDENTITY_ENDPOINT": facts["identityEndpoint"],
+        "IDENTITY_HEADER": facts["identityHeader"],
+    }
+    bed.operator.start(**endpoint)
+    # The node has no identity yet, so this profile cannot sign in.
+    tenant.profile(credential={"managedIdentity": {}}).wait("CredentialReady", False)
+
+    greedy = tenant.declare("greedy", identity={"existing": {"id": node["id"]}})
+
+    greedy.wait("Ready", False, message="it may be the operator's own")
+    tenant.bind("created")
+    working.reconcile()
+    assert working.holds("Ready") and working.holds("Synced")
+
+    bed.azure.control("PUT", "nodeIdentities", [node["properties"]["clientId"]])
+    greedy.wait("Authorized", False, reason="PolicyDenied", message="is the operator's own")
+    assert tenant.arm.credentials(node["id"]) == []
+
+    # The first pass after a start comes before the operator's first sign-in has ended.
+    with bed.azure.fault(fault="hold", service="entra", when="before"):
+        bed.operator.start(AZBIND_CREDENTIAL="managed-identity", AZURE_CLIENT_ID=None, **endpoint)
+        early = tenant.declare("early", identity={"existing": {"id": node["id"]}})
+        eventually(lambda: early.get()["metadata"].get("finalizers"))
+    early.wait("Authorized", False, reason="PolicyDenied", message="is the operator's own")
+    assert tenant.arm.credentials(node["id"]) == []
+
+
 @pytest.mark.exclusive
 def test_the_operator_signs_in_with_a_client_secret_and_falls_back_to_nothing(tenant):
     bed, login = tenant.bed, new_application(tenant)

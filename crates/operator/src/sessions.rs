@@ -6,7 +6,7 @@ mod issuer;
 use std::{
     collections::{BTreeSet, HashMap},
     fs,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use anyhow::Context as _;
@@ -14,7 +14,7 @@ use azbind_api::AzureProfile;
 use azbind_azure::{Azure, Held, Locks, Options, Session};
 use azbind_core::{
     arm::{ClientId, IdentityId},
-    azure::Failure,
+    azure::{Failure, FailureKind},
     profile::{Endpoints, Profile, ProfileError},
 };
 use k8s_openapi::api::core::v1::Secret;
@@ -34,6 +34,8 @@ pub(crate) struct Sessions {
     profiles: Watched<AzureProfile>,
     open: Mutex<HashMap<Key, Arc<OnceCell<Session>>>>,
     identities: Locks<IdentityId>,
+    /// As whom the node signs azbind in when no client id is configured.
+    node_client_id: OnceLock<ClientId>,
 }
 
 /// Profiles that agree in this share a token and listings.
@@ -71,6 +73,7 @@ impl Sessions {
             profiles,
             open: Mutex::default(),
             identities: Locks::default(),
+            node_client_id: OnceLock::new(),
         })
     }
 
@@ -79,7 +82,10 @@ impl Sessions {
     }
 
     pub async fn session(&self, profile: &Profile) -> Result<Session, Failure> {
-        let key = self.key(&profile.spec)?;
+        self.open_session(self.key(&profile.spec)?, profile).await
+    }
+
+    async fn open_session(&self, key: Key, profile: &Profile) -> Result<Session, Failure> {
         let open = || async {
             let tenant = self
                 .azure
@@ -93,6 +99,7 @@ impl Sessions {
     /// The identities as which azbind acts. No binding may be trusted with one of them.
     pub fn own_client_ids(&self) -> BTreeSet<ClientId> {
         let mut ids = BTreeSet::from_iter(self.args.client_id);
+        ids.extend(self.node_client_id.get());
         ids.extend(
             self.keys_in_use()
                 .filter_map(|key| key.credential.client_id()),
@@ -101,12 +108,35 @@ impl Sessions {
         ids
     }
 
+    /// Completes [`Self::own_client_ids`]. Only a managed identity can lack a configured client
+    /// id, and a node has one such identity, so any profile's endpoints serve to ask for it.
+    pub async fn resolve_own_client_ids(&self, profile: &Profile) -> Result<(), Failure> {
+        let credential = Credential::Node(None);
+        if self.node_client_id.get().is_some() || !self.credentials().any(|c| c == credential) {
+            return Ok(());
+        }
+        let key = Key {
+            credential,
+            ..self.key(&profile.spec)?
+        };
+        let session = self.open_session(key, profile).await?;
+        session.sign_in().await?;
+        let unnamed = || Failure::new(FailureKind::SignIn, "the node's token names no client");
+        self.node_client_id
+            .set(session.client_id().ok_or_else(unnamed)?)
+            .ok();
+        Ok(())
+    }
+
     /// Whether the operator or any profile signs in through the instance metadata service.
     pub fn uses_node_identity(&self) -> bool {
+        (self.credentials()).any(|credential| matches!(credential, Credential::Node(_)))
+    }
+
+    /// The operator's own, and those of the profiles.
+    fn credentials(&self) -> impl Iterator<Item = Credential> {
         let own = Credential::new(None, &self.args).ok();
-        (self.keys_in_use().map(|key| key.credential))
-            .chain(own)
-            .any(|credential| matches!(credential, Credential::Node(_)))
+        self.keys_in_use().map(|key| key.credential).chain(own)
     }
 
     /// Keeps binding passes and the sweep from changing one identity's grants at once.

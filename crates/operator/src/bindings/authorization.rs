@@ -2,11 +2,17 @@
 //!
 //! A pass can wait in the pacer for minutes, and an administrator may narrow a policy meanwhile.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc};
 
 use azbind_api::WorkloadIdentityBinding;
 use azbind_azure::WriteFence;
-use azbind_core::policy;
+use azbind_core::{
+    arm::ClientId,
+    azure::{Call, Failure},
+    policy,
+    profile::Profile,
+    request::Request,
+};
 use kube::{Resource, ResourceExt};
 
 use crate::context::Context;
@@ -20,6 +26,8 @@ struct Inputs {
     /// Those that select the namespace, which is all that its labels decide.
     policies: Vec<Revision>,
     profiles: Vec<Revision>,
+    /// They matter only to a binding that asks for an existing identity.
+    own_client_ids: Option<BTreeSet<ClientId>>,
 }
 
 pub(super) struct Authorization {
@@ -33,8 +41,8 @@ impl Authorization {
         let namespace = binding.namespace().to_owned();
         let recorded = binding.inventory().iter().map(|record| &record.profile);
         let profiles: Vec<_> = recorded.chain([&binding.spec.profile]).cloned().collect();
-        let context = cx.clone();
-        let read = move || Inputs::read(&context, &namespace, &profiles);
+        let (context, borrows) = (cx.clone(), asks_for_existing_identity(binding));
+        let read = move || Inputs::read(&context, &namespace, &profiles, borrows);
         let start = read();
         Self {
             cx: cx.clone(),
@@ -73,7 +81,7 @@ impl Authorization {
 
 impl Inputs {
     /// `None` while a cache is stale.
-    fn read(cx: &Context, namespace: &str, profiles: &[String]) -> Option<Self> {
+    fn read(cx: &Context, namespace: &str, profiles: &[String], borrows: bool) -> Option<Self> {
         let cache = &cx.cache;
         let labels = cache.namespaces.named(namespace);
         let labels = labels
@@ -87,8 +95,48 @@ impl Inputs {
         cache.is_current().then(|| Self {
             policies: policies.into_iter().map(revision).collect(),
             profiles: profiles.map(revision).collect(),
+            own_client_ids: borrows.then(|| cx.sessions.own_client_ids()),
         })
     }
+}
+
+/// Fails a call that leads to an existing identity being trusted, unless the operator knows all of
+/// its own client ids: the identity could be one of them. Learning an id ends the [`Authorization`],
+/// so that the next plan sees it.
+///
+/// An identity that the binding has published passed this check before, and is not held up.
+pub(super) async fn require_own_client_ids(
+    cx: &Context,
+    binding: &WorkloadIdentityBinding,
+    profile: &Profile,
+    call: &Call,
+) -> Result<(), Failure> {
+    if !asks_for_existing_identity(binding) || binding.is_deleting() {
+        return Ok(());
+    }
+    let Ok(Request { identity, .. }) = Request::new(binding, profile) else {
+        return Ok(());
+    };
+    let leads_to_trust = match call {
+        Call::GetIdentity(id) | Call::PutCredential { identity: id, .. } => *id == identity,
+        _ => false,
+    };
+    let published = (binding.status.as_ref()).and_then(|s| s.identity_id.as_ref()?.parse().ok());
+    if !leads_to_trust || published == Some(identity) {
+        return Ok(());
+    }
+    let resolved = cx.sessions.resolve_own_client_ids(profile).await;
+    resolved.map_err(|failure| Failure {
+        detail: format!(
+            "it may be the operator's own, since the operator or a profile signs in by managed \
+             identity with no client id, and that sign-in fails: {failure}"
+        ),
+        ..failure
+    })
+}
+
+fn asks_for_existing_identity(binding: &WorkloadIdentityBinding) -> bool {
+    (binding.spec.identity.as_ref()).is_some_and(|identity| identity.existing.is_some())
 }
 
 fn revision<K: Resource>(object: Arc<K>) -> Revision {

@@ -31,7 +31,7 @@ use kube::{Api, Resource, ResourceExt, runtime::events::EventType};
 use tracing::{debug, error, info, warn};
 
 use super::{
-    authorization::Authorization,
+    authorization::{Authorization, require_own_client_ids},
     reconciler::{Reconciler, is_settled},
 };
 use crate::backoff::jitter;
@@ -258,11 +258,9 @@ impl Reconciler {
                 format!("AzureProfile {name} is not usable"),
             )
         };
-        let session = self
-            .cx
-            .sessions
-            .session(profile(situation, name).ok_or_else(unusable)?)
-            .await?;
+        let profile = profile(situation, name).ok_or_else(unusable)?;
+        require_own_client_ids(&self.cx, &situation.binding, profile, call).await?;
+        let session = self.cx.sessions.session(profile).await?;
         let is_routine = is_settled(&situation.binding) && !call.is_write();
         let caller = Caller {
             tenant: situation.binding.namespace().into(),
