@@ -55,6 +55,7 @@ class Operator:
             "AZBIND_HTTP_ADDRESS": f"127.0.0.1:{free_port()}",
             "AZBIND_LEADER_ELECTION": "false",
             "AZBIND_PACE": f"{bed.azure.settings()['clockSpeed']:g}",
+            "AZBIND_CLOCK_SPEED": f"{bed.azure.settings()['clockSpeed']:g}",
             "AZBIND_LAG_GRACE": "15s" if bed.azure.settings()["clockSpeed"] == 1 else "5s",
             "AZURE_AUTHORITY_HOST": f"{bed.azure.url}/",
             "AZURE_CLIENT_ID": self.client_id,

@@ -28,7 +28,7 @@ UNLIMITED = {
     "quotas": {"assignmentsPerSubscription": 1_000_000},
 }
 #: Lifts the operator's own pacing, to go with `UNLIMITED`.
-UNPACED = {"AZBIND_PACE": "1000"}
+UNPACED = {"AZBIND_PACE": "1000", "AZBIND_CLOCK_SPEED": "1000"}
 PATIENCE = 900
 
 

@@ -17,7 +17,13 @@ pub struct Azure(pub(crate) Arc<Shared>);
 
 impl Azure {
     pub fn new(options: Options) -> Result<Self, SetupError> {
-        Ok(Self(Arc::new(Shared::new(options)?)))
+        Self::with_clock_speed(options, 1.0)
+    }
+
+    /// For a simulator whose clock runs `speed` times faster: timeouts and pauses shrink to match.
+    #[doc(hidden)]
+    pub fn with_clock_speed(options: Options, speed: f64) -> Result<Self, SetupError> {
+        Ok(Self(Arc::new(Shared::new(options, speed)?)))
     }
 
     /// Contacts nobody: the first call signs in.

@@ -23,7 +23,7 @@ pub(crate) struct Http {
 }
 
 impl Http {
-    pub fn new(options: &Options) -> Result<Self, SetupError> {
+    pub fn new(options: &Options, clock_speed: f64) -> Result<Self, SetupError> {
         // This fails only when a provider is installed already.
         #[expect(deprecated, reason = "ring lacks only post-quantum key exchange")]
         let _ = rustls::crypto::ring::default_provider().install_default();
@@ -42,7 +42,7 @@ impl Http {
                 .connect_timeout(LEAST_DEADLINE)
                 .timeout(
                     DEADLINE
-                        .div_f64(options.pace)
+                        .div_f64(clock_speed)
                         .clamp(LEAST_DEADLINE, DEADLINE),
                 )
                 .pool_max_idle_per_host(16)
@@ -130,7 +130,7 @@ mod tests {
             assert_ne!(stream.read(&mut [0; 4096]).await.unwrap(), 0);
             _ = stream.write_all(response.as_bytes()).await;
         });
-        Answer::to(Http::new(&Options::default()).unwrap().direct.get(url)).await
+        Answer::to(Http::new(&Options::default(), 1.0).unwrap().direct.get(url)).await
     }
 
     #[tokio::test]

@@ -8,7 +8,7 @@ pub type Observer = Arc<dyn Fn(&'static str, &'static str, Duration) + Send + Sy
 
 #[derive(Clone)]
 pub struct Options {
-    /// A multiple of Azure's documented rate limits.
+    /// A multiple of Azure's documented rate limits. It changes no timeout and no pause.
     pub pace: f64,
     /// PEM certificates to trust beside the system's, or those in `SSL_CERT_FILE`.
     pub ca_bundle: Option<Vec<u8>>,

@@ -15,6 +15,8 @@ use crate::{
 
 pub(crate) struct Shared {
     pub options: Options,
+    /// How many times faster than real time Azure's clock runs. Only a simulator's is not 1.
+    clock_speed: f64,
     pub http: Http,
     pub pacer: Pacer,
     pub roles: Mutex<HashMap<RoleName, (RoleId, Instant)>>,
@@ -25,12 +27,13 @@ pub(crate) struct Shared {
 type RoleName = (TenantId, String);
 
 impl Shared {
-    pub fn new(options: Options) -> Result<Self, SetupError> {
+    pub fn new(options: Options, clock_speed: f64) -> Result<Self, SetupError> {
         if !(0.001..f64::INFINITY).contains(&options.pace) {
             return Err(SetupError::Pace(options.pace));
         }
         Ok(Self {
-            http: Http::new(&options)?,
+            http: Http::new(&options, clock_speed)?,
+            clock_speed,
             pacer: Pacer::new(options.pace),
             roles: Mutex::default(),
             credential_writers: Locks::default(),
@@ -40,6 +43,24 @@ impl Shared {
 
     /// A wait that follows Azure's clock.
     pub fn paced(&self, wait: Duration) -> Duration {
-        wait.div_f64(self.options.pace)
+        wait.div_f64(self.clock_speed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waits_follow_the_clock_and_not_the_pace() {
+        let wait = Duration::from_secs(10);
+        for (pace, clock_speed, seconds) in [(5.0, 1.0, 10), (0.5, 1.0, 10), (1.0, 5.0, 2)] {
+            let options = Options {
+                pace,
+                ..Options::default()
+            };
+            let shared = Shared::new(options, clock_speed).unwrap();
+            assert_eq!(shared.paced(wait), Duration::from_secs(seconds));
+        }
     }
 }

@@ -41,6 +41,10 @@ pub(crate) struct Tuning {
     #[arg(long, env = "AZBIND_PACE", default_value = "1", value_parser = positive)]
     pub pace: f64,
 
+    /// For tests: shrinks waits on Azure to match a simulator whose clock runs this much faster
+    #[arg(long, env = "AZBIND_CLOCK_SPEED", default_value = "1", value_parser = positive, hide = true)]
+    pub clock_speed: f64,
+
     /// How long a grant outlives its policy under `onPolicyViolation: Revoke`
     #[arg(long, env = "AZBIND_REVOKE_GRACE", default_value = "5m", value_parser = duration())]
     pub revoke_grace: Duration,

@@ -135,6 +135,7 @@ async fn operate(
     let sessions = Sessions::new(
         args.azure,
         args.tuning.pace,
+        args.tuning.clock_speed,
         kube::Api::namespaced(client.clone(), &namespace),
         Watched::clone(&cache.profiles),
         metrics.clone(),

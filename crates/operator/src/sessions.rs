@@ -51,6 +51,7 @@ impl Sessions {
     pub fn new(
         args: AzureArgs,
         pace: f64,
+        clock_speed: f64,
         secrets: Api<Secret>,
         profiles: Watched<AzureProfile>,
         metrics: Metrics,
@@ -59,15 +60,15 @@ impl Sessions {
         let ca_bundle = args.ca_bundle.as_ref().map(|path| {
             fs::read(path).with_context(|| format!("cannot read --ca-bundle {}", path.display()))
         });
-        let azure = Azure::new(Options {
+        let options = Options {
             pace,
             ca_bundle: ca_bundle.transpose()?,
             observer: Arc::new(move |call, result, time| metrics.azure_call(call, result, time)),
             may_write: Arc::new(move || leadership.is_held()),
-        })?;
+        };
         Ok(Self {
             issuer: ClusterIssuer::default(),
-            azure,
+            azure: Azure::with_clock_speed(options, clock_speed)?,
             args,
             secrets,
             profiles,

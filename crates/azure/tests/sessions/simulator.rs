@@ -70,11 +70,12 @@ impl Sim {
         let about: Value = serde_json::from_slice(&fs::read(file("sim.json")).unwrap()).unwrap();
         let ca = fs::read(file("ca.crt")).unwrap();
         let root = reqwest::Certificate::from_pem(&ca).unwrap();
-        let azure = Azure::new(Options {
+        let clock_speed = options.pace;
+        let options = Options {
             ca_bundle: Some(ca),
             ..options
-        })
-        .unwrap();
+        };
+        let azure = Azure::with_clock_speed(options, clock_speed).unwrap();
         let endpoints = Endpoints {
             authority_host: text(&about["url"]) + "/",
             resource_manager: text(&about["url"]),

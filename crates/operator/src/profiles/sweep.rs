@@ -75,7 +75,7 @@ async fn reconcile(object: Arc<AzureProfile>, sweeper: Arc<Sweeper>) -> kube::Re
             .or_insert((sweep.clone(), started))
             .1
     };
-    let settled = since + LIST_LAG.div_f64(cx.tuning.pace);
+    let settled = since + LIST_LAG.div_f64(cx.tuning.clock_speed);
     let about = object.object_ref(&());
     if let Err(failure) = Pass::run(&profile, &sweep, cx).await {
         let note = format!(
