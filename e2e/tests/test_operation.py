@@ -264,3 +264,19 @@ def test_narrowing_a_policy_stops_the_writes_that_wait_in_the_pacer(tenant):
     assert count < len(zones)
     consistently(lambda: len(granted()) == count)
     tenant.bed.operator.start()
+
+
+def test_a_binding_with_the_longest_name_works_and_has_events(tenant):
+    binding = tenant.bind("a" * 235 + "." + "b" * 17, configMap={"name": "c" * 253})
+    eventually(lambda: binding.events("Ready") and binding.events("IdentityCreated"))
+
+    for count in (1, 2):
+        tenant.arm.delete(binding.assignments()[0]["id"])
+        binding.reconcile()
+        eventually(
+            lambda count=count: [
+                e.get("series", {"count": 1})["count"] for e in binding.events("DriftRepaired")
+            ]
+            == [count]
+        )
+    binding.delete()

@@ -1,33 +1,53 @@
 //! Kubernetes Events. They are best effort: losing one never fails a reconcile.
+//!
+//! kube's recorder is not used, since it derives names that can be too long for the API server.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use azbind_core::marks::digest;
-use k8s_openapi::api::core::v1::ObjectReference;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::{
+    api::{
+        core::v1::ObjectReference,
+        events::v1::{Event, EventSeries},
+    },
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
 use kube::{
-    Client,
-    runtime::events::{Event, EventType, Recorder},
+    Api, Client,
+    api::{ObjectMeta, Patch, PatchParams, PostParams},
+    runtime::events::EventType,
 };
 use parking_lot::Mutex;
+use serde_json::json;
 use tracing::warn;
 
+const CONTROLLER: &str = "azbind";
+const MAX_NAME_BYTES: usize = 253;
 const MAX_NOTE_BYTES: usize = 1024;
 const DEADLINE: Duration = Duration::from_secs(5);
-/// To merge repeats, a recorder keeps each Event whole for six minutes, and scans them all for
-/// every new one. It is replaced after this many, which at worst lists a repeat on its own.
-const EVENTS_PER_RECORDER: usize = 200;
+/// A repeat within this time of the last one is counted up, and not listed anew.
+const SERIES_GAP: SignedDuration = SignedDuration::from_mins(6);
+/// Past this many, all are forgotten, which at worst lists a repeat on its own.
+const MAX_SERIES: usize = 200;
 
 #[derive(Clone)]
 pub(crate) struct Events {
     client: Client,
-    /// With how many Events it has been given.
-    recorder: Arc<Mutex<Option<(Recorder, usize)>>>,
+    /// By a digest of the object and of what the Event says.
+    recent: Arc<Mutex<HashMap<String, Series>>>,
+}
+
+struct Series {
+    name: String,
+    count: i32,
+    last: Timestamp,
 }
 
 impl Events {
     pub fn new(client: Client) -> Self {
-        let recorder = Arc::default();
-        Self { client, recorder }
+        let recent = Arc::default();
+        Self { client, recent }
     }
 
     pub async fn publish(
@@ -37,28 +57,99 @@ impl Events {
         reason: &str,
         note: &str,
     ) {
-        let event = Event {
-            type_: kind,
-            reason: reason.into(),
-            note: Some(note[..note.floor_char_boundary(MAX_NOTE_BYTES)].into()),
-            // The recorder merges Events by reason and action, and would drop a different note.
-            action: format!("Reconcile-{}", digest([note], 8)),
-            secondary: None,
-        };
-        let recorder = self.recorder();
-        match tokio::time::timeout(DEADLINE, recorder.publish(&event, about)).await {
+        match tokio::time::timeout(DEADLINE, self.write(about, kind, reason, note)).await {
             Ok(Ok(())) => {}
             Ok(Err(error)) => warn!(%error, reason, "cannot publish an Event"),
             Err(_) => warn!(reason, "publishing an Event timed out"),
         }
     }
 
-    fn recorder(&self) -> Recorder {
-        let mut current = self.recorder.lock();
-        current.take_if(|(_, given)| *given >= EVENTS_PER_RECORDER);
-        let fresh = || (Recorder::new(self.client.clone(), "azbind".into()), 0);
-        let (recorder, given) = current.get_or_insert_with(fresh);
-        *given += 1;
-        recorder.clone()
+    async fn write(
+        &self,
+        about: &ObjectReference,
+        kind: EventType,
+        reason: &str,
+        note: &str,
+    ) -> kube::Result<()> {
+        let now = Timestamp::now();
+        let kind = match kind {
+            EventType::Normal => "Normal",
+            EventType::Warning => "Warning",
+        };
+        let uid = about.uid.as_deref().unwrap_or_default();
+        let key = digest([uid, kind, reason, note], 16);
+        let namespace = about.namespace.as_deref().unwrap_or("default");
+        let api = Api::<Event>::namespaced(self.client.clone(), namespace);
+
+        let earlier = self.recent.lock().remove(&key);
+        let earlier = earlier.filter(|series| now.duration_since(series.last) < SERIES_GAP);
+        let (name, count) = if let Some(Series { name, count, .. }) = earlier {
+            let series = EventSeries {
+                count: count.saturating_add(1),
+                last_observed_time: MicroTime(now),
+            };
+            let patch = Patch::Merge(json!({"series": series}));
+            api.patch(&name, &PatchParams::default(), &patch).await?;
+            (name, series.count)
+        } else {
+            let name = event_name(about.name.as_deref().unwrap_or(CONTROLLER), now);
+            let event = Event {
+                metadata: ObjectMeta {
+                    name: Some(name.clone()),
+                    ..ObjectMeta::default()
+                },
+                regarding: Some(about.clone()),
+                type_: Some(kind.into()),
+                reason: Some(reason.into()),
+                note: Some(note[..note.floor_char_boundary(MAX_NOTE_BYTES)].into()),
+                action: Some(format!("Reconcile-{}", digest([note], 8))),
+                event_time: Some(MicroTime(now)),
+                reporting_controller: Some(CONTROLLER.into()),
+                reporting_instance: Some(CONTROLLER.into()),
+                ..Event::default()
+            };
+            api.create(&PostParams::default(), &event).await?;
+            (name, 1)
+        };
+
+        let mut recent = self.recent.lock();
+        if recent.len() >= MAX_SERIES {
+            recent.clear();
+        }
+        recent.insert(
+            key,
+            Series {
+                name,
+                count,
+                last: now,
+            },
+        );
+        Ok(())
+    }
+}
+
+/// As much of the object's name as fits, and the time.
+fn event_name(object: &str, now: Timestamp) -> String {
+    let suffix = format!(".{:x}", now.as_nanosecond());
+    let prefix = &object[..object.floor_char_boundary(MAX_NAME_BYTES - suffix.len())];
+    format!("{}{suffix}", prefix.trim_end_matches(['-', '.']))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_events_name_is_a_valid_name_whatever_the_objects() {
+        let now = Timestamp::from_nanosecond(0x1800_0000_0000_0000).unwrap();
+        let a = |n| "a".repeat(n);
+        for (object, prefix) in [
+            (a(3), a(3)),
+            (a(253), a(236)),
+            (a(235) + "." + &a(17), a(235)),
+            (a(234) + "--" + &a(17), a(234)),
+        ] {
+            assert_eq!(event_name(&object, now), prefix + ".1800000000000000");
+        }
     }
 }
