@@ -274,9 +274,9 @@ def test_a_binding_with_the_longest_name_works_and_has_events(tenant):
         tenant.arm.delete(binding.assignments()[0]["id"])
         binding.reconcile()
         eventually(
-            lambda count=count: [
-                e.get("series", {"count": 1})["count"] for e in binding.events("DriftRepaired")
-            ]
-            == [count]
+            lambda count=count: (
+                [e.get("series", {"count": 1})["count"] for e in binding.events("DriftRepaired")]
+                == [count]
+            )
         )
     binding.delete()

@@ -52,11 +52,16 @@ impl<'a> WorkloadPods<'a> {
         neighbours: &[&WorkloadIdentityBinding],
         now: Timestamp,
     ) -> Decision<'a> {
+        // Pods that run once are left to finish, and do not hold up their controller's others.
+        let mut outdated = self.outdated(objects);
+        if !outdated.iter().all(|pod| pod.runs_once) {
+            outdated.retain(|pod| !pod.runs_once);
+        }
         let pass = Pass {
             group: self,
             objects,
             object: objects.get(&self.workload),
-            outdated: self.outdated(objects),
+            outdated,
             now,
         };
         if pass.outdated.is_empty() {
@@ -110,6 +115,7 @@ impl<'a> Pass<'_, 'a> {
         match (&self.group.workload.kind, other) {
             (WorkloadKind::Job, _) => Some(State::Job),
             (WorkloadKind::Pod, _) => Some(State::NoOwner),
+            _ if self.outdated.iter().all(|pod| pod.runs_once) => Some(State::Job),
             _ if published.binding.spec.suspend => Some(State::Suspended),
             (_, Some(other)) => Some(State::OtherBinding(other.into())),
             _ => (self.object.is_some_and(|o| o.spec.paused)).then_some(State::Paused),

@@ -13,6 +13,9 @@ use crate::arm::ClientId;
 /// Kubernetes mounts this ConfigMap into every pod.
 const ROOT_CA: &str = "kube-root-ca.crt";
 
+/// Controllers whose pods have `restartPolicy: Never` only because they replace each one that ends.
+const ALWAYS_RECREATES: [&str; 1] = ["Jenkins.jenkins.io"];
+
 /// A live pod that may depend on a binding. The operator keeps one for each, so it is small.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodSummary {
@@ -25,6 +28,8 @@ pub struct PodSummary {
     pub terminating: bool,
     /// It asks for the webhook's injection.
     pub(super) labelled: bool,
+    /// If it is evicted, its work is lost.
+    pub(super) runs_once: bool,
     pub(super) created: Timestamp,
     /// Names the template that it was made from: its ReplicaSet, or its controller's revision.
     pub(super) revision: Option<Box<str>>,
@@ -64,7 +69,10 @@ impl PodSummary {
             return None;
         }
         let (workload, revision) = lineage(pod);
+        let runs_once = matches!(spec.restart_policy.as_deref(), Some("Never" | "OnFailure"))
+            && !ALWAYS_RECREATES.contains(&workload.kind.as_str());
         Some(Self {
+            runs_once,
             name: pod.name_any().into(),
             uid: pod.uid().unwrap_or_default().into(),
             account: account(spec).into(),

@@ -34,6 +34,7 @@ pub enum State {
     Suspended,
     /// The binding of this name publishes on the same account, and does the restarting.
     OtherBinding(String),
+    /// The pods run once, under a Job or any other controller.
     Job,
     NoOwner,
     Pinned,
@@ -114,7 +115,10 @@ impl State {
                     "Binding {name} publishes on the same account, and its restart policy applies"
                 )
             }
-            Self::Job => "azbind never reruns a Job. Let it finish, or create it again".into(),
+            Self::Job => {
+                "azbind never interrupts a pod that runs once. Let it finish, or create it again"
+                    .into()
+            }
             Self::NoOwner => "Nothing would replace this pod, so create it again yourself".into(),
             Self::Pinned => "A restart would not help. Remove AZURE_CLIENT_ID from the spec".into(),
         }

@@ -238,3 +238,34 @@ fn a_full_quota_is_safe_only_on_the_guards_word() {
     assert_eq!(echo(NEW), Admission::Safe);
     assert!(matches!(echo(OLD), Admission::Hold(State::NotAdmitted(_))));
 }
+
+#[test]
+fn a_pod_that_runs_once_is_never_evicted_whoever_controls_it() {
+    let binding = binding(json!({"spec": {"restart": {"policy": "Evict"}}}));
+    let spark = ("sparkoperator.k8s.io/v1beta2", "SparkApplication");
+    for ((api_version, kind), restart_policies, expected) in [
+        (spark, &["Never"][..], "Job"),
+        (spark, &["OnFailure"], "Job"),
+        (("v1", "Pod"), &["Never"], "Job"),
+        (spark, &["Always", "Never"], "evict Always"),
+        (
+            ("jenkins.io/v1alpha2", "Jenkins"),
+            &["Never"],
+            "evict Never",
+        ),
+    ] {
+        let summary = |policy: &&str| {
+            let meta = json!({"name": policy, "ownerReferences": owned_by(api_version, kind, "x")});
+            let changes = json!({"metadata": meta, "spec": {"restartPolicy": policy}});
+            PodSummary::of(&pod(OLD, changes)).unwrap()
+        };
+        let pods: Vec<_> = restart_policies.iter().map(summary).collect();
+        let group = &WorkloadPods::find(&Published::of(&binding).unwrap(), &pods)[0];
+        let decided = match group.decide(&Objects::new(), &[&binding], at(0.0)) {
+            Decision::Report(state, _) => state.reason().into(),
+            Decision::Act { like, .. } => format!("evict {}", like.name),
+            Decision::Done => "done".into(),
+        };
+        assert_eq!(decided, expected, "{kind} {restart_policies:?}");
+    }
+}
