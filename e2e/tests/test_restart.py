@@ -3,7 +3,7 @@
 import pytest
 
 from bed.stand_in_node import FINISH_AFTER, READY_NEEDS_ENV, STOP_AFTER
-from harness import client_ids, consistently, eventually, is_ready, manifests
+from harness import client_ids, consistently, eventually, is_ready, manifests, refused
 from harness.workloads import reasons, replace_identity, replica_sets, reported, uids
 
 RESTART = "azbind.dev/restart"
@@ -249,3 +249,32 @@ def test_few_workloads_roll_at_once_and_a_crash_neither_loses_nor_repeats_one(
     tenant.kube.delete("Deployment", "app")
     for pod in tenant.kube.list("Pod"):
         tenant.kube.delete("Pod", pod["metadata"]["name"], gracePeriodSeconds=0)
+
+
+def test_the_dry_run_passes_a_policy_that_the_workloads_own_pods_pass(tenant):
+    rule = (
+        "object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'ReplicaSet')"
+        " && object.metadata.name.startsWith('app-')"
+        " && 'pod-template-hash' in object.metadata.labels"
+    )
+    pods = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}
+    policy = {
+        "matchConstraints": {
+            "resourceRules": [pods | {"operations": ["CREATE"]}],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": tenant.name}},
+        },
+        "validations": [{"expression": rule, "message": "only a Deployment may make pods"}],
+    }
+    api, kind = "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"
+    in_force = {"policyName": tenant.name, "validationActions": ["Deny"]}
+    tenant.apply(
+        manifests.manifest(api, kind, tenant.name, spec=policy),
+        manifests.manifest(api, f"{kind}Binding", tenant.name, spec=in_force),
+    )
+    bare = manifests.pod("bare", account="default", azwi=False)
+    eventually(lambda: refused(lambda: tenant.kube.create(bare, dry_run=True), "only a Deployment"))
+    binding = running(tenant, manifests.deployment())
+
+    new = replace_identity(binding)
+
+    tenant.wait_for_pods(client_id=new)

@@ -2,6 +2,7 @@
 
 use azbind_api::keys;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaimVolumeSource, Pod, PodSpec, Volume};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{ResourceExt, api::ObjectMeta};
 
 use super::{
@@ -13,6 +14,19 @@ use super::{
 
 /// Fixed, so that a refusal reads the same each time and status stays quiet.
 const NAME: &str = "azbind-dry-run";
+
+/// A pod's name is also its host name.
+const MAX_NAME_BYTES: usize = 63;
+
+/// What controllers add to the labels of a template.
+const CONTROLLER_LABELS: [&str; 6] = [
+    "pod-template-hash",
+    "rollouts-pod-template-hash",
+    "controller-revision-hash",
+    "pod-template-generation",
+    "statefulset.kubernetes.io/pod-name",
+    "apps.kubernetes.io/pod-index",
+];
 
 /// How the guard begins its answer to the probe annotation.
 const ECHO: &str = "azbind probe: ";
@@ -101,6 +115,27 @@ impl Probe {
             status: None,
         };
         Self { pod }
+    }
+
+    /// Adds what the controller of `live` gives each pod that it makes: an owner, a name and some
+    /// labels. Admission policies may ask for any of these.
+    #[doc(hidden)]
+    pub fn created_like(mut self, live: &Pod) -> Self {
+        let prefix = (live.metadata.generate_name.clone()).unwrap_or_else(|| live.name_any() + "-");
+        let prefix = &prefix[..prefix.floor_char_boundary(MAX_NAME_BYTES - NAME.len())];
+        // Where owner references are enforced, blocking a deletion needs a right to the owner.
+        let owners = live.owner_references().iter().map(|owner| OwnerReference {
+            block_owner_deletion: None,
+            ..owner.clone()
+        });
+        let meta = &mut self.pod.metadata;
+        meta.name = Some(format!("{prefix}{NAME}"));
+        meta.generate_name.clone_from(&live.metadata.generate_name);
+        meta.owner_references = Some(owners.collect());
+        let mut labels = live.labels().clone();
+        labels.retain(|key, _| CONTROLLER_LABELS.contains(&key.as_str()));
+        self.pod.labels_mut().extend(labels);
+        self
     }
 
     /// The same pod, marked so that the guard refuses it and says which ids it was given.

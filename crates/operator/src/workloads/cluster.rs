@@ -56,10 +56,10 @@ impl<'a> Cluster<'a> {
         like: &PodSummary,
         objects: &Objects,
     ) -> Result<Admission> {
-        let probe = match Probe::from_template(group, like, objects) {
-            Some(probe) => probe,
-            None => Probe::from_pod(&self.pods().get(&like.name).await?),
-        };
+        let live = self.pods().get(&like.name).await?;
+        let probe = Probe::from_template(group, like, objects)
+            .unwrap_or_else(|| Probe::from_pod(&live))
+            .created_like(&live);
         let ask = async |probe: &Probe| match self.pods().create(&post(true), &probe.pod).await {
             Ok(pod) => Ok(probe.judge(group, like, Ok(&pod))),
             Err(Error::Api(refusal)) => Ok(probe.judge(group, like, Err(&refusal.message))),
