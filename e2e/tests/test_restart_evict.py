@@ -7,31 +7,31 @@ import pytest
 
 from bed.stand_in_node import READY_AFTER
 from harness import client_ids, consistently, eventually, is_ready, manifests
-from harness.workloads import replace_identity, replica_sets, reported, uids
+from harness.workloads import identity_exists, replace_identity, replica_sets, reported, uids
 
 EVICT = {"policy": "Evict"}
 ON_DELETE = {"updateStrategy": {"type": "OnDelete"}}
 READER = {"azwi": False, "container": {"envFrom": [{"configMapRef": {"name": "azure"}}]}}
 
 
-def definition(group, kind):
-    plural = f"{kind.lower()}s"
+def definition(group, kind, version="v1alpha1"):
+    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
     schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    version = {"name": "v1alpha1", "served": True, "storage": True}
+    served = {"name": version, "served": True, "storage": True}
     spec = {
         "group": group,
         "names": {"kind": kind, "plural": plural},
         "scope": "Namespaced",
-        "versions": [version | {"schema": {"openAPIV3Schema": schema}}],
+        "versions": [served | {"schema": {"openAPIV3Schema": schema}}],
     }
     api = "apiextensions.k8s.io/v1"
     return manifests.manifest(api, "CustomResourceDefinition", f"{plural}.{group}", spec=spec)
 
 
-def custom(tenant, group, kind, **spec):
+def custom(tenant, group, kind, version="v1alpha1", **spec):
     """An object named `app`. Its definition stays, since other tests may be using it."""
-    tenant.kube.apply(definition(group, kind))
-    manifest = manifests.manifest(f"{group}/v1alpha1", kind, "app", spec=spec)
+    tenant.kube.apply(definition(group, kind, version))
+    manifest = manifests.manifest(f"{group}/{version}", kind, "app", spec=spec)
     return eventually(lambda: tenant.kube.apply(manifest))
 
 
@@ -178,3 +178,34 @@ def test_an_argo_rollout_gets_restart_at_once_and_no_template_change(tenant, own
     tenant.kube.delete("Pod", pod["metadata"]["name"])
     binding.wait("WorkloadsCurrent")
     assert [client_ids(pod) for pod in tenant.pods()] == [{"main": new}]
+
+
+def test_the_old_identity_stays_while_a_key_vault_volume_may_sign_in_with_it(tenant):
+    tenant.profile(retireAfter="1s")
+    binding = tenant.bind(profile=tenant.name, restart=EVICT)
+    old_id, old_client = binding.identity_id, binding.client_id
+    csi = {"driver": "secrets-store.csi.k8s.io", "volumeAttributes": {"secretProviderClass": "app"}}
+    tenant.apply(manifests.deployment(azwi=False, volumes=[{"name": "secrets", "csi": csi}]))
+    [first] = tenant.wait_for_pods()
+
+    def provider_class(client_id):
+        kind = ("secrets-store.csi.x-k8s.io", "SecretProviderClass", "v1")
+        custom(tenant, *kind, provider="azure", parameters={"clientID": client_id})
+
+    def old_identity_stays():
+        binding.wait("IdentityReady", message="until every pod has moved on")
+        binding.reconcile()
+        assert identity_exists(tenant, old_id)
+
+    # With no class to read, the pod's age decides.
+    new = replace_identity(binding)
+    old_identity_stays()
+
+    provider_class(old_client)
+    tenant.kube.delete("Pod", first["metadata"]["name"])
+    eventually(lambda: not tenant.kube.find("Pod", first["metadata"]["name"]))
+    tenant.wait_for_pods()
+    old_identity_stays()
+
+    provider_class(new)
+    eventually(lambda: not identity_exists(tenant, old_id))

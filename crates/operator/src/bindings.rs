@@ -7,6 +7,7 @@ mod memory;
 mod pass;
 mod reconciler;
 mod triggers;
+mod usage;
 
 use std::{convert::Infallible, sync::Arc};
 

@@ -45,6 +45,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create]
+  # A pod's Key Vault volume may sign in as a replaced identity, which must then stay.
+  - apiGroups: [secrets-store.csi.x-k8s.io]
+    resources: [secretproviderclasses]
+    verbs: [get]
   # restart.policy: Evict.
   - apiGroups: [""]
     resources: [pods/eviction]

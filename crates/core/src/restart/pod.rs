@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{Container, Pod, PodCondition, PodSpec, Volume};
 use kube::ResourceExt;
 
 use super::{
-    pod_spec::{self, CLIENT_ID, account, client_id_entry, containers},
+    pod_spec::{self, CLIENT_ID, DirectSignIn, account, client_id_entry, containers},
     workload::{WorkloadKind, WorkloadRef, controller},
 };
 use crate::arm::ClientId;
@@ -30,11 +30,13 @@ pub struct PodSummary {
     pub(super) labelled: bool,
     /// If it is evicted, its work is lost.
     pub(super) runs_once: bool,
-    pub(super) created: Timestamp,
+    pub(crate) created: Timestamp,
     /// Names the template that it was made from: its ReplicaSet, or its controller's revision.
     pub(super) revision: Option<Box<str>>,
     pub(super) ids: Box<[ContainerId]>,
     pub(super) config_maps: Box<[ConfigRead]>,
+    pub(crate) direct_sign_in: Option<DirectSignIn>,
+    pub(crate) secret_provider_classes: Box<[Box<str>]>,
 }
 
 /// The `AZURE_CLIENT_ID` of one or more containers. `None` is absent, empty or not a GUID.
@@ -65,7 +67,8 @@ impl PodSummary {
         let labelled = pod_spec::is_labelled(&pod.metadata);
         let ids = distinct(containers(spec).filter_map(|c| container_id(pod, c, labelled)));
         let config_maps = distinct(containers(spec).flat_map(|c| config_reads(pod, spec, c)));
-        if !labelled && ids.is_empty() && config_maps.is_empty() {
+        let direct_sign_in = pod_spec::direct_sign_in(&pod.metadata, spec);
+        if !labelled && ids.is_empty() && config_maps.is_empty() && direct_sign_in.is_none() {
             return None;
         }
         let (workload, revision) = lineage(pod);
@@ -84,6 +87,10 @@ impl PodSummary {
             revision: revision.map(Box::from),
             ids,
             config_maps,
+            direct_sign_in,
+            secret_provider_classes: distinct(
+                pod_spec::secret_provider_classes(spec).map(Box::from),
+            ),
         })
     }
 

@@ -7,6 +7,8 @@ use kube::api::ObjectMeta;
 pub const CLIENT_ID: &str = "AZURE_CLIENT_ID";
 pub const TOKEN_FILE: &str = "AZURE_FEDERATED_TOKEN_FILE";
 
+const SECRETS_STORE: &str = "secrets-store.csi.k8s.io";
+
 /// Entra's audience, which sovereign clouds extend with a suffix, and that of AKS's identity
 /// bindings.
 const AUDIENCE_PREFIXES: [&str; 2] = ["api://AzureADTokenExchange", "api://AKSIdentityBinding"];
@@ -87,11 +89,20 @@ pub fn direct_sign_in(pod: &ObjectMeta, spec: &PodSpec) -> Option<DirectSignIn> 
     driver.or((!is_labelled(pod) && projects_token()).then_some(DirectSignIn::ProjectedToken))
 }
 
+/// The SecretProviderClasses that the pod's volumes name.
+pub fn secret_provider_classes(spec: &PodSpec) -> impl Iterator<Item = &str> {
+    let volumes = spec.volumes.iter().flatten().filter_map(|v| v.csi.as_ref());
+    volumes
+        .filter(|csi| csi.driver == SECRETS_STORE)
+        .filter_map(|csi| csi.volume_attributes.as_ref()?.get("secretProviderClass"))
+        .map(String::as_str)
+}
+
 fn csi_sign_in(volume: &Volume) -> Option<DirectSignIn> {
     let csi = volume.csi.as_ref()?;
     let mut attributes = csi.volume_attributes.iter().flatten();
     match csi.driver.as_str() {
-        "secrets-store.csi.k8s.io" => Some(DirectSignIn::SecretsStore),
+        SECRETS_STORE => Some(DirectSignIn::SecretsStore),
         "blob.csi.azure.com" | "file.csi.azure.com" => attributes
             .any(|(key, _)| key.eq_ignore_ascii_case("clientID"))
             .then_some(DirectSignIn::StorageVolume),

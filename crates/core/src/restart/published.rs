@@ -98,7 +98,7 @@ impl<'a> Published<'a> {
     }
 
     /// When a ConfigMap of the binding that the pod refers to last changed.
-    pub(super) fn config_changed_at(&self, pod: &PodSummary) -> Option<Timestamp> {
+    pub(crate) fn config_changed_at(&self, pod: &PodSummary) -> Option<Timestamp> {
         let read = self.config_changes().filter(|(name, _)| pod.reads(name));
         read.map(|(_, changed)| changed).max()
     }

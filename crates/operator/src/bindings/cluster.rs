@@ -51,7 +51,9 @@ pub(super) async fn perform(
         Call::GetUsage if !cx.pods.is_current() => {
             return Err(Failure::Other("the watch on pods is failing".into()));
         }
-        Call::GetUsage => Ok(Reply::Usage(cx.pods.usage(&situation.binding))),
+        Call::GetUsage => super::usage::read(cx, &situation.binding)
+            .await
+            .map(Reply::Usage),
         Call::GetDefinition => is_uninstalling(cx).await.map(Reply::Uninstalling),
         Call::WriteStatus(status) => write_status(cx, &situation.binding, status).await,
         Call::AddFinalizer => {

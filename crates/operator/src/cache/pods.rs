@@ -2,11 +2,7 @@
 
 use std::sync::Arc;
 
-use azbind_api::WorkloadIdentityBinding;
-use azbind_core::{
-    restart::{PodSummary, Shortage, Workload, WorkloadKind},
-    usage::Usage,
-};
+use azbind_core::restart::{PodSummary, Shortage, Workload, WorkloadKind};
 use futures::{Stream, future::join_all, stream::select_all};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
@@ -47,16 +43,6 @@ impl Pods {
 
     pub fn is_current(&self) -> bool {
         self.live.is_current() && self.short.iter().all(Watched::is_current)
-    }
-
-    pub fn usage(&self, binding: &WorkloadIdentityBinding) -> Usage {
-        let pods = self.in_namespace(binding.namespace());
-        let shortages = self.shortages(binding.namespace());
-        Usage::of(
-            binding,
-            pods.iter().map(Arc::as_ref),
-            shortages.iter().map(|(shortage, _)| shortage.as_ref()),
-        )
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<PodSummary>> {

@@ -155,3 +155,38 @@ fn the_copy_of_a_pod_has_nothing_that_a_webhook_added() {
     assert_eq!(copy["spec"]["containers"], json!([declared]));
     assert_eq!(copy["spec"]["volumes"], json!([]));
 }
+
+#[test]
+fn a_pod_that_signs_in_without_azwi_keeps_the_identity_that_it_may_use() {
+    let replaced_at = "1970-01-01T00:01:40.500000Z";
+    let old =
+        json!({"id": "old", "profile": "default", "clientId": OLD, "retiringSince": replaced_at});
+    let binding = binding(json!({"status": {"inventory": [old]}}));
+    let class = json!({"secretProviderClass": "vault"});
+    let csi = json!({"name": "v", "csi": {"driver": "secrets-store.csi.k8s.io", "volumeAttributes": class}});
+    let source =
+        json!({"serviceAccountToken": {"path": "t", "audience": "api://AzureADTokenExchange"}});
+    let token = json!({"name": "v", "projected": {"sources": [source]}});
+    let (bare, with_new_id) = (json!({"name": "main"}), container("main", NEW));
+    for (volume, container, account, created, class_names, keeps_old) in [
+        (&csi, &bare, "app", 100.0, None, true),
+        (&csi, &bare, "app", 101.0, None, false),
+        (&csi, &bare, "other", 100.0, None, false),
+        (&csi, &with_new_id, "app", 101.0, Some(OLD), true),
+        (&csi, &bare, "app", 100.0, Some(NEW), false),
+        (&csi, &bare, "app", 100.0, Some("another provider"), false),
+        (&token, &bare, "app", 100.0, None, true),
+        (&token, &with_new_id, "app", 100.0, None, false),
+    ] {
+        let changes = json!({
+            "metadata": {"labels": null, "creationTimestamp": at(created)},
+            "spec": {"serviceAccountName": account, "containers": [container], "volumes": [volume]},
+        });
+        let pod = PodSummary::of(&pod("", changes.clone())).unwrap();
+        let classes = class_names.map(|id| ("vault".into(), id.parse().ok()));
+        let usage =
+            Usage::with_provider_classes(&binding, [&pod], [], &classes.into_iter().collect());
+        let kept = usage.carried.contains_key(&OLD.parse().unwrap());
+        assert_eq!(kept, keeps_old, "{changes} {class_names:?}");
+    }
+}
