@@ -1,9 +1,16 @@
 """What the chart lets the operator's account do, asked of the API server under that account."""
 
+import base64
+import json
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
 import pytest
 
 from bed.config import OPERATOR_NAMESPACE, OPERATOR_USER
 from harness import CLIENT_ID, eventually, manifests, refused
+from harness.workloads import replace_identity, reported
 
 CREATED = {"azbind.dev/created": "true"}
 ON_WORKLOADS = "may change only azbind.dev/ annotations and spec.restartAt"
@@ -63,6 +70,61 @@ def test_it_wakes_a_job_and_cannot_suspend_it(tenant, operator):
     tenant.apply(manifests.job())
     operator.annotate("Job", "app", {"azbind.dev/wake": "1"})
     refused(lambda: operator.patch("Job", "app", {"spec": {"suspend": True}}), ON_WORKLOADS)
+
+
+class Stamper(BaseHTTPRequestHandler):
+    """A mutating webhook that notes in a label which request last changed an object."""
+
+    def do_POST(self):
+        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        uid = review.pop("request")["uid"]
+        patch = json.dumps([{"op": "add", "path": "/metadata/labels", "value": {"stamp": uid}}])
+        response = {"uid": uid, "allowed": True, "patchType": "JSONPatch"}
+        response["patch"] = base64.b64encode(patch.encode()).decode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(review | {"response": response}).encode())
+
+
+def stamp_deployments(tenant, **settings):
+    server = tenant.cleanup.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Stamper))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tenant.bed.pki.server_cert, tenant.bed.pki.server_key)
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    tenant.cleanup.callback(server.shutdown)
+    deployments = {"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"]}
+    webhook = {
+        "name": "stamp.example.com",
+        "clientConfig": {
+            "url": f"https://127.0.0.1:{server.server_port}",
+            "caBundle": base64.b64encode(tenant.bed.pki.ca_file.read_bytes()).decode(),
+        },
+        "rules": [deployments | {"operations": ["UPDATE"]}],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": tenant.name}},
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    api, kind = "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"
+    tenant.apply(manifests.manifest(api, kind, tenant.name, webhooks=[webhook | settings]))
+
+
+def test_a_restart_that_a_mutating_webhook_spoils_says_so_and_the_remedy_works(tenant, operator):
+    binding = tenant.bind()
+    tenant.apply(manifests.deployment())
+    tenant.wait_for_pods()
+    stamp_deployments(tenant)
+    eventually(lambda: tenant.kube.annotate("Deployment", "app", {"a": "b"})["metadata"]["labels"])
+
+    new = replace_identity(binding)
+
+    message = reported(binding, "KubernetesError")["message"]
+    assert "a mutating webhook changed something else" in message
+    assert message.endswith("exempt the operator's account in that webhook")
+    exempt = {"name": "not-azbind", "expression": f"request.userInfo.username != '{OPERATOR_USER}'"}
+    stamp_deployments(tenant, matchConditions=[exempt])
+    tenant.wait_for_pods(client_id=new)
 
 
 def test_it_creates_pods_only_as_dry_runs(operator):

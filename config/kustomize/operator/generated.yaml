@@ -367,7 +367,9 @@ spec:
         [[variables.new.?spec.?template.?metadata.orValue({}), variables.old.?spec.?template.?metadata.orValue({})]].all(m, m.all(side, side.all(k, k == 'annotations' || m[0][?k] == m[1][?k]))) &&
         [[variables.new.?spec.?template.?metadata.?annotations.orValue({}), variables.old.?spec.?template.?metadata.?annotations.orValue({})]].all(m, m.all(side, side.all(k, k.startsWith('azbind.dev/') || m[0][?k] == m[1][?k])))
       reason: Forbidden
-      message: on a workload, azbind may change only azbind.dev/ annotations and spec.restartAt
+      message: >-
+        on a workload, azbind may change only azbind.dev/ annotations and spec.restartAt.
+        azbind asks for no more, so a mutating webhook changed something else: exempt the operator's account in that webhook
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -436,7 +438,9 @@ spec:
         [[variables.new.?metadata.?labels.orValue({}), variables.old.?metadata.?labels.orValue({})]].all(m, m.all(side, side.all(k, k.startsWith('azbind.dev/') || k.startsWith('azure.workload.identity/') || m[0][?k] == m[1][?k]))) &&
         [variables.new, variables.old].all(side, side.all(k, k == 'metadata' || variables.new[?k] == variables.old[?k]))
       reason: Forbidden
-      message: on what it did not create, azbind may change only azbind.dev/ and azure.workload.identity/ annotations and labels
+      message: >-
+        on what it did not create, azbind may change only azbind.dev/ and azure.workload.identity/ annotations and labels.
+        azbind asks for no more, so a mutating webhook changed something else: exempt the operator's account in that webhook
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

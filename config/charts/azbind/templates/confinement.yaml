@@ -1,6 +1,7 @@
 {{- if .Values.confinement.enabled }}
 {{- $ours := "k.startsWith('azbind.dev/')" }}
 {{- $byServer := "'name', 'namespace', 'uid', 'creationTimestamp', 'resourceVersion', 'generation', 'managedFields'" }}
+{{- $mutated := "azbind asks for no more, so a mutating webhook changed something else: exempt the operator's account in that webhook" }}
 {{- include "azbind.confine" (list . "azbind-confinement-workloads") }}
   matchConstraints:
     resourceRules:
@@ -26,7 +27,9 @@
         {{ include "azbind.unchanged" (list ".?spec.?template.?metadata" "k == 'annotations'") }} &&
         {{ include "azbind.unchanged" (list ".?spec.?template.?metadata.?annotations" $ours) }}
       reason: Forbidden
-      message: on a workload, azbind may change only azbind.dev/ annotations and spec.restartAt
+      message: >-
+        on a workload, azbind may change only azbind.dev/ annotations and spec.restartAt.
+        {{ $mutated }}
 ---
 {{ include "azbind.confine" (list . "azbind-confinement-pods") }}
   matchConstraints:
@@ -64,7 +67,9 @@
         {{ include "azbind.unchanged" (list ".?metadata.?labels" $published) }} &&
         [variables.new, variables.old].all(side, side.all(k, k == 'metadata' || variables.new[?k] == variables.old[?k]))
       reason: Forbidden
-      message: on what it did not create, azbind may change only azbind.dev/ and azure.workload.identity/ annotations and labels
+      message: >-
+        on what it did not create, azbind may change only azbind.dev/ and azure.workload.identity/ annotations and labels.
+        {{ $mutated }}
 ---
 {{ include "azbind.confine" (list . "azbind-confinement-network") }}
   matchConstraints:
