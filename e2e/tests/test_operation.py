@@ -13,6 +13,7 @@ import pytest
 from bed.config import OPERATOR_NAMESPACE
 from bed.install import CHART
 from harness import CLIENT_ID, Activity, consistently, eventually, manifests
+from harness.workloads import roles_of
 
 CRD = "CustomResourceDefinition"
 BINDINGS = "workloadidentitybindings.azbind.dev"
@@ -280,3 +281,27 @@ def test_a_binding_with_the_longest_name_works_and_has_events(tenant):
             )
         )
     binding.delete()
+
+
+@pytest.mark.parametrize(
+    ("parent", "child"),
+    [
+        ("Microsoft.Storage/storageAccounts/site", "blobServices/default/containers/$web"),
+        ("Microsoft.Sql/servers/main", "databases/C# + O'Brien; [été]"),
+    ],
+)
+def test_a_scope_may_have_any_name_that_azure_allows(tenant, parent, child):
+    parent = tenant.arm.id(f"{tenant.group}/providers/{parent}")
+    scope = f"{parent}/{child}"
+    for resource in (parent, scope):
+        tenant.azure.control("POST", "resources", {"id": resource})
+    tenant.allow(manifests.grant("Reader", scope))
+
+    binding = tenant.bind("app", manifests.role("Reader", scope))
+
+    assert [one["properties"]["scope"] for one in binding.assignments()] == [scope]
+    activity, principal = tenant.activity_from_rest(), binding.principal_id
+    binding.reconcile()
+    assert activity.arm_writes() == []
+    binding.delete()
+    assert roles_of(tenant, principal) == []

@@ -296,8 +296,8 @@ spec:
                     is reserved
                   rule: self.all(k, k != 'NAMESPACE' && k.matches(r'^[A-Za-z_][A-Za-z0-9_]*$'))
                 - message: 'a variable is a part of an ARM id: not empty, and without
-                    ''*'', ''//'', ''%'', ''?'', ''#'' or ''\'''
-                  rule: self.all(k, !self[k].matches(r'[*%?#\\]|//|^\s*$'))
+                    ''*'', ''//'', ''%'', ''?'' or ''\'''
+                  rule: self.all(k, !self[k].matches(r'[*%?\\]|//|^\s*$'))
             required:
             - clusterName
             - resourceGroup
@@ -540,8 +540,8 @@ spec:
                             from the resource's Properties page
                           rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
                         - message: must be a plain ARM id, without '..', '//', '%',
-                            '?', '#' or '\'
-                          rule: '!self.matches(r''[%?#\\]|//|/\.+(/|\s*$)'')'
+                            '?' or '\', or a '#' in a group's name
+                          rule: '!self.matches(r''(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)'')'
                         - message: 'must name one scope: ''*'' works only in policies'
                           rule: '!self.contains(''*'')'
                         - message: must be a whole ARM id, such as /subscriptions/GUID,
@@ -639,8 +639,8 @@ spec:
                           from the resource's Properties page
                         rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
                       - message: must be a plain ARM id, without '..', '//', '%',
-                          '?', '#' or '\'
-                        rule: '!self.matches(r''[%?#\\]|//|/\.+(/|\s*$)'')'
+                          '?' or '\', or a '#' in a group's name
+                        rule: '!self.matches(r''(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)'')'
                       - message: 'must name one scope: ''*'' works only in policies'
                         rule: '!self.contains(''*'')'
                       - message: must be a whole ARM id, such as /subscriptions/GUID,
@@ -1148,9 +1148,9 @@ spec:
                       $(VARIABLE); for a portal URL, use the Resource ID from the
                       resource's Properties page
                     rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
-                  - message: must be a plain ARM id, without '..', '//', '%', '?',
-                      '#' or '\'
-                    rule: '!self.matches(r''[%?#\\]|//|/\.+(/|\s*$)'')'
+                  - message: must be a plain ARM id, without '..', '//', '%', '?'
+                      or '\', or a '#' in a group's name
+                    rule: '!self.matches(r''(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)'')'
                 maxItems: 500
                 type: array
               foreignServiceAccounts:
@@ -1195,8 +1195,8 @@ spec:
                             from the resource's Properties page
                           rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
                         - message: must be a plain ARM id, without '..', '//', '%',
-                            '?', '#' or '\'
-                          rule: '!self.matches(r''[%?#\\]|//|/\.+(/|\s*$)'')'
+                            '?' or '\', or a '#' in a group's name
+                          rule: '!self.matches(r''(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)'')'
                       maxItems: 50
                       minItems: 1
                       type: array

@@ -147,8 +147,8 @@ fn arm_path(schema: &mut Schema, max_length: usize) {
     );
     rule(
         schema,
-        r"!self.matches(r'[%?#\\]|//|/\.+(/|\s*$)')",
-        "must be a plain ARM id, without '..', '//', '%', '?', '#' or '\\'",
+        r"!self.matches(r'(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)')",
+        "must be a plain ARM id, without '..', '//', '%', '?' or '\\', or a '#' in a group's name",
     );
 }
 
@@ -212,7 +212,7 @@ pub(crate) fn variables(schema: &mut Schema) {
     );
     rule(
         schema,
-        r"self.all(k, !self[k].matches(r'[*%?#\\]|//|^\s*$'))",
-        "a variable is a part of an ARM id: not empty, and without '*', '//', '%', '?', '#' or '\\'",
+        r"self.all(k, !self[k].matches(r'[*%?\\]|//|^\s*$'))",
+        "a variable is a part of an ARM id: not empty, and without '*', '//', '%', '?' or '\\'",
     );
 }

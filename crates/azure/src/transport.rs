@@ -8,6 +8,7 @@ use azbind_core::{
 };
 use bytes::Bytes;
 use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
 use serde::{
     Deserialize, Serialize,
@@ -31,6 +32,17 @@ use crate::{
 const THROTTLED_RETRIES: usize = 2;
 /// The pause after a 429 that names none.
 const DEFAULT_PAUSE: Duration = Duration::from_secs(10);
+/// What a name may hold and `Url` leaves as it is, although a server may give it a meaning.
+const RESERVED: &AsciiSet = &CONTROLS
+    .add(b'!')
+    .add(b'$')
+    .add(b'\'')
+    .add(b'+')
+    .add(b';')
+    .add(b'[')
+    .add(b']')
+    .add(b'^')
+    .add(b'|');
 const MAX_PAGES: usize = 1000;
 const MAX_EMPTY_PAGES: usize = 100;
 
@@ -75,6 +87,7 @@ impl Exchange {
         if url.origin() != self.endpoint().origin() {
             return Err(senseless("its next link leads to another host").into());
         }
+        let url = &escape_path(url);
         let (mut renewed, mut throttled) = (false, 0);
         loop {
             // Signing in first keeps a broken credential out of the queue.
@@ -184,6 +197,13 @@ impl Exchange {
     }
 }
 
+/// `Url` has escaped `#`, spaces and the like already, and no ARM id holds a `%`.
+fn escape_path(url: &Url) -> Url {
+    let mut escaped = url.clone();
+    escaped.set_path(&utf8_percent_encode(url.path(), RESERVED).to_string());
+    escaped
+}
+
 /// The account that a 429 speaks of. A wrong guess only costs further refusals.
 fn exhausted(answer: &Answer, cost: &Cost) -> Account {
     let provider = Account::Provider(cost.lane);
@@ -265,6 +285,15 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+
+    #[test]
+    fn a_name_reaches_the_url_escaped_once() {
+        let mut url = Url::parse("https://arm.example/?$filter=a").unwrap();
+        url.set_path("/a/$web/C# + 'é';[1]");
+        let expected = "https://arm.example/a/%24web/C%23%20%2B%20%27%C3%A9%27%3B%5B1%5D?$filter=a";
+        assert_eq!(escape_path(&url).as_str(), expected);
+        assert_eq!(escape_path(&escape_path(&url)).as_str(), expected);
+    }
 
     #[test]
     fn an_entry_that_the_sdk_cannot_read_is_left_out_of_its_page() {

@@ -1,5 +1,7 @@
 //! Azure's ids, parsed once so that users' text cannot change the shape of a URL.
 
+mod error;
+mod guid;
 mod ids;
 mod path;
 mod pattern;
@@ -7,8 +9,10 @@ mod role;
 mod scope;
 
 pub use self::{
-    ids::{AssignmentId, ClientId, IdentityId, PrincipalId, RoleId, SubscriptionId, TenantId},
-    path::{Context, ParseError},
+    error::ParseError,
+    guid::{ClientId, PrincipalId, RoleId, SubscriptionId, TenantId},
+    ids::{AssignmentId, IdentityId},
+    path::Context,
     pattern::ScopePattern,
     role::RoleRef,
     scope::Scope,

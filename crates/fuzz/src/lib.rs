@@ -49,13 +49,15 @@ fn round_trip<T: FromStr + ToString + PartialEq + Debug>(text: &str) -> Option<S
 }
 
 fn keeps_the_shape_of_a_url(id: &str) {
-    let url = Url::parse(&format!("https://arm.example{id}")).unwrap();
+    // As the transport and the SDK build it.
+    let mut url = Url::parse("https://arm.example").unwrap();
+    url.set_path(id);
     assert_eq!(
         (url.host_str(), url.query(), url.fragment()),
         (Some("arm.example"), None, None)
     );
     assert_eq!(percent_decode_str(url.path()).decode_utf8_lossy(), id);
-    assert!(!id.contains("//") && !id.contains('\''), "{id}");
+    assert!(!id.contains("//"), "{id}");
 }
 
 fn check_pattern(text: &str, scope: &Scope, context: &Context<'_>) {

@@ -282,8 +282,8 @@ spec:
                 x-kubernetes-validations:
                 - message: variable names are letters, digits and '_', and NAMESPACE is reserved
                   rule: self.all(k, k != 'NAMESPACE' && k.matches(r'^[A-Za-z_][A-Za-z0-9_]*$'))
-                - message: "a variable is a part of an ARM id: not empty, and without '*', '//', '%', '?', '#' or '\\'"
-                  rule: self.all(k, !self[k].matches(r'[*%?#\\]|//|^\s*$'))
+                - message: "a variable is a part of an ARM id: not empty, and without '*', '//', '%', '?' or '\\'"
+                  rule: self.all(k, !self[k].matches(r'[*%?\\]|//|^\s*$'))
             required:
             - clusterName
             - resourceGroup

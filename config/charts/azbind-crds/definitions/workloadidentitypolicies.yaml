@@ -59,8 +59,10 @@ spec:
                       must start with /subscriptions/, resourceGroups/ or a $(VARIABLE); for a portal
                       URL, use the Resource ID from the resource's Properties page
                     rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
-                  - message: must be a plain ARM id, without '..', '//', '%', '?', '#' or '\'
-                    rule: "!self.matches(r'[%?#\\\\]|//|/\\.+(/|\\s*$)')"
+                  - message: >-
+                      must be a plain ARM id, without '..', '//', '%', '?' or '\', or a '#' in a
+                      group's name
+                    rule: "!self.matches(r'(?i)[%?\\\\]|resourcegroups/[^/]*#|//|/\\.+(/|\\s*$)')"
                 maxItems: 500
                 type: array
               foreignServiceAccounts:
@@ -100,8 +102,10 @@ spec:
                             must start with /subscriptions/, resourceGroups/ or a $(VARIABLE); for a portal
                             URL, use the Resource ID from the resource's Properties page
                           rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
-                        - message: must be a plain ARM id, without '..', '//', '%', '?', '#' or '\'
-                          rule: "!self.matches(r'[%?#\\\\]|//|/\\.+(/|\\s*$)')"
+                        - message: >-
+                            must be a plain ARM id, without '..', '//', '%', '?' or '\', or a '#' in a
+                            group's name
+                          rule: "!self.matches(r'(?i)[%?\\\\]|resourcegroups/[^/]*#|//|/\\.+(/|\\s*$)')"
                       maxItems: 50
                       minItems: 1
                       type: array

@@ -2,47 +2,11 @@ use std::{fmt, str::FromStr};
 
 use uuid::Uuid;
 
-use super::{ParseError, Scope};
-
-macro_rules! guid {
-    ($($(#[$doc:meta])* $name:ident,)*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(pub Uuid);
-
-        impl FromStr for $name {
-            type Err = ParseError;
-
-            fn from_str(text: &str) -> Result<Self, ParseError> {
-                hyphenated(text).map(Self)
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
-            }
-        }
-    )*};
-}
-
-guid! {
-    SubscriptionId,
-    TenantId,
-    /// What a pod signs in with.
-    ClientId,
-    /// What roles are assigned to.
-    PrincipalId,
-    /// The GUID of a role definition, which is the same at every scope.
-    RoleId,
-}
-
-fn hyphenated(text: &str) -> Result<Uuid, ParseError> {
-    let parsed = text.parse::<uuid::fmt::Hyphenated>();
-    parsed
-        .map(Uuid::from)
-        .map_err(|_| ParseError::Guid(text.into()))
-}
+use super::{
+    error::ParseError,
+    guid::{SubscriptionId, hyphenated},
+    scope::Scope,
+};
 
 /// The ARM id of a user-assigned identity.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -2,33 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::SubscriptionId;
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum ParseError {
-    #[error("it is a URL; use the Resource ID from the resource's Properties page in the portal")]
-    Url,
-    #[error("the profile has no variable $({0}); add it to the profile's spec.variables")]
-    UnknownVariable(String),
-    #[error("it holds {0:?}, which an ARM id cannot; write the id plainly, with no escapes")]
-    Character(char),
-    #[error("it has an empty segment, or one that ends in a dot; remove any '//' and '..'")]
-    Segment,
-    #[error("{0:?} is not a GUID")]
-    Guid(String),
-    #[error(
-        "it is not a whole ARM id; use /subscriptions/GUID, resourceGroups/NAME or \
-         resourceGroups/NAME/providers/NAMESPACE/TYPE/NAME"
-    )]
-    Shape,
-    #[error("it does not end in /providers/Microsoft.ManagedIdentity/userAssignedIdentities/NAME")]
-    NotAnIdentity,
-    #[error("it does not end in /providers/Microsoft.Authorization/roleAssignments/GUID")]
-    NotAnAssignment,
-    #[error("it is not a role's name, GUID or definition id")]
-    NotARole,
-}
+use super::{error::ParseError, guid::SubscriptionId};
 
 /// What a scope in a binding or a policy is relative to.
 #[derive(Clone, Copy, Debug)]
@@ -82,12 +56,19 @@ pub(super) fn segments<'a>(text: &'a str, extra: &str) -> Result<Vec<&'a str>, P
     if text.contains("://") || text.to_ascii_lowercase().contains("portal.azure.com/#") {
         return Err(ParseError::Url);
     }
-    let allowed = |c: char| c.is_alphanumeric() || "/-_.()@~=,".contains(c) || extra.contains(c);
-    let path = without_outer_slashes(text);
-    if let Some(refused) = path.chars().find(|&c| !allowed(c)) {
-        return Err(ParseError::Character(refused));
+    // A placeholder that nothing has filled in is far likelier than such a name.
+    if text.contains("${") || text.contains("$(") {
+        return Err(ParseError::Character('$'));
     }
-    let segments: Vec<_> = path.split('/').collect();
+    let segments: Vec<_> = without_outer_slashes(text).split('/').collect();
+    let first_free = first_free_form_segment(&segments);
+    for (index, segment) in segments.iter().enumerate() {
+        let is_free = first_free.is_some_and(|first| index >= first) && segment.trim() == *segment;
+        let allowed = |c: char| is_plain(c) || extra.contains(c) || is_free && is_in_any_name(c);
+        if let Some(refused) = segment.chars().find(|&c| !allowed(c)) {
+            return Err(ParseError::Character(refused));
+        }
+    }
     // Web servers drop a trailing dot, so `dns.` could be judged as one group and mean another.
     if segments
         .iter()
@@ -96,4 +77,74 @@ pub(super) fn segments<'a>(text: &'a str, extra: &str) -> Result<Vec<&'a str>, P
         return Err(ParseError::Segment);
     }
     Ok(segments)
+}
+
+/// Where the names begin that a resource provider may spell as it likes. Groups, management
+/// groups and everything in Microsoft.Network have plain names, so an odd one there is a typo.
+fn first_free_form_segment(segments: &[&str]) -> Option<usize> {
+    let is = |index: usize, word| {
+        segments
+            .get(index)
+            .is_some_and(|s| s.eq_ignore_ascii_case(word))
+    };
+    let providers = [2, 4].into_iter().find(|&index| is(index, "providers"))?;
+    (!is(providers + 1, "Microsoft.Network")).then_some(providers + 3)
+}
+
+fn is_plain(c: char) -> bool {
+    c.is_alphanumeric() || "-_.()@~=,".contains(c)
+}
+
+/// Resource Manager forbids `<>%&:\?` and control characters in every name, and leaves the rest to
+/// the provider. `*` is azbind's wildcard, and an invisible character comes from pasting.
+fn is_in_any_name(c: char) -> bool {
+    let is_invisible = c.is_whitespace() && c != ' '
+        || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}')
+        || matches!(c, '\u{2060}'..='\u{206f}' | '\u{feff}');
+    !(c.is_control() || is_invisible || "<>%&:\\?*".contains(c))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resource_has_any_name_that_resource_manager_allows() {
+        let sql = "providers/Microsoft.Sql/servers/main/databases";
+        let character = |c| Some(ParseError::Character(c));
+        for (below_subscription, refusal) in [
+            (format!("resourceGroups/g/{sql}/$web"), None),
+            (
+                format!("resourceGroups/g/{sql}/O'Brien; C# + [old] {{1}} €!"),
+                None,
+            ),
+            (format!("{sql}/$Default"), None),
+            (format!("resourceGroups/g/{sql}/a%2Fb"), character('%')),
+            (format!("resourceGroups/g/{sql}/a?b"), character('?')),
+            (format!("resourceGroups/g/{sql}/a\\b"), character('\\')),
+            (format!("resourceGroups/g/{sql}/a\nb"), character('\n')),
+            (
+                format!("resourceGroups/g/{sql}/a\u{200b}"),
+                character('\u{200b}'),
+            ),
+            (
+                format!("resourceGroups/g/{sql}/a /tables/b"),
+                character(' '),
+            ),
+            (format!("resourceGroups/g/{sql}/${{NAME}}"), character('$')),
+            (format!("resourceGroups/g/{sql}/*"), character('*')),
+            (
+                format!("resourceGroups/g/{sql}/.."),
+                Some(ParseError::Segment),
+            ),
+            (format!("resourceGroups/g$/{sql}/a"), character('$')),
+            (
+                "resourceGroups/g/providers/microsoft.network/dnszones/a;".into(),
+                character(';'),
+            ),
+        ] {
+            let path = format!("/subscriptions/s/{below_subscription}");
+            assert_eq!(segments(&path, "").err(), refusal, "{path}");
+        }
+    }
 }

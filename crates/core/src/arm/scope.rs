@@ -6,7 +6,11 @@ use std::{
     sync::Arc,
 };
 
-use super::{Context, ParseError, SubscriptionId, path};
+use super::{
+    error::ParseError,
+    guid::SubscriptionId,
+    path::{self, Context},
+};
 
 /// A management group, subscription, resource group or resource.
 ///

@@ -1,0 +1,27 @@
+//! Why a text is not an ARM id.
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ParseError {
+    #[error("it is a URL; use the Resource ID from the resource's Properties page in the portal")]
+    Url,
+    #[error("the profile has no variable $({0}); add it to the profile's spec.variables")]
+    UnknownVariable(String),
+    #[error("it holds {0:?}, which an ARM id cannot; write the id plainly, with no escapes")]
+    Character(char),
+    #[error("it has an empty segment, or one that ends in a dot; remove any '//' and '..'")]
+    Segment,
+    #[error("{0:?} is not a GUID")]
+    Guid(String),
+    #[error(
+        "it is not a whole ARM id; use /subscriptions/GUID, resourceGroups/NAME or \
+         resourceGroups/NAME/providers/NAMESPACE/TYPE/NAME"
+    )]
+    Shape,
+    #[error("it does not end in /providers/Microsoft.ManagedIdentity/userAssignedIdentities/NAME")]
+    NotAnIdentity,
+    #[error("it does not end in /providers/Microsoft.Authorization/roleAssignments/GUID")]
+    NotAnAssignment,
+    #[error("it is not a role's name, GUID or definition id")]
+    NotARole,
+}
