@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Context as _;
 use azbind_api::WorkloadIdentityBinding;
-use azbind_core::restart::{Case, Decision, Objects, PodSummary, Published, State, WorkloadRef};
+use azbind_core::restart::{
+    Decision, Objects, PodSummary, Published, State, WorkloadPods, WorkloadRef,
+};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::DynamicObject};
@@ -63,7 +65,9 @@ impl<'a> Restarts<'a> {
         let neighbours = state.bindings.values().map(|other| &**other);
         let neighbours: Vec<_> = neighbours.filter(|b| b.namespace() == namespace).collect();
         let mut changes = Vec::new();
-        for outdated in published.cases(self.pods.get(namespace).into_iter().flatten()) {
+        for outdated in
+            WorkloadPods::find(&published, self.pods.get(namespace).into_iter().flatten())
+        {
             let change = match self.read_workloads(&outdated, namespace).await {
                 Ok(objects) => decide(&outdated, &objects, &neighbours, published_after.is_some()),
                 Err(error) if is_forbidden(&error) => Some(change(
@@ -80,7 +84,7 @@ impl<'a> Restarts<'a> {
 
     async fn read_workloads(
         &self,
-        outdated: &Case<'_>,
+        outdated: &WorkloadPods<'_>,
         namespace: &str,
     ) -> anyhow::Result<Objects> {
         let mut objects = Objects::new();
@@ -122,7 +126,7 @@ impl<'a> Restarts<'a> {
 
 /// The operator's own decision, as a line of the plan.
 pub(super) fn decide(
-    outdated: &Case<'_>,
+    outdated: &WorkloadPods<'_>,
     objects: &Objects,
     neighbours: &[&WorkloadIdentityBinding],
     publishes: bool,
