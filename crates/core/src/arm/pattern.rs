@@ -1,8 +1,9 @@
 //! The scopes that a policy allows.
 
 use super::{
-    ids::SubscriptionId,
-    path::{self, Context, ParseError},
+    error::ParseError,
+    guid::SubscriptionId,
+    path::{self, Context},
     scope::Scope,
 };
 
