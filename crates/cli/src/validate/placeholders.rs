@@ -26,8 +26,8 @@ impl Placeholder {
         match self.tool {
             Tool::Substitution => format!(
                 "{text} has not been substituted, so the value was not checked; substitute it \
-                 first (flux envsubst < FILE | azbind ... -f -), or write $(NAME) for a variable \
-                 of the profile"
+                 first (kustomize build DIR | flux envsubst | azbind ... -f -), or write $(NAME) \
+                 for a variable of the profile"
             ),
             Tool::Template => format!(
                 "{text} has not been rendered, so the value was not checked; render it first: \
