@@ -1,65 +1,20 @@
-//! The vocabulary between the planner and whatever talks to Azure: a [`Call`] goes out, and a
-//! [`Reply`] or a [`Failure`] comes back.
+//! The vocabulary between the planner and whatever talks to Azure: a read or a write goes out,
+//! and a response or a [`Failure`] comes back.
 
-mod call;
 mod failure;
-
-use std::collections::BTreeMap;
+mod read;
+mod resource;
+mod write;
 
 pub use self::{
-    call::{Call, Concern, Freshness, Reply},
     failure::{Failure, FailureKind},
+    read::{Concern, Freshness},
+    resource::{Assignment, Credential, Identity, ScopedRole, Tags},
 };
-use crate::{
-    arm::{AssignmentId, ClientId, IdentityId, PrincipalId, RoleId, Scope, TenantId},
-    marks::Claims,
+#[doc(hidden)]
+pub use self::{
+    read::{Read, Response},
+    write::Write,
 };
-
-pub type Tags = BTreeMap<String, String>;
-
-/// A user-assigned managed identity.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Identity {
-    pub id: IdentityId,
-    pub client_id: ClientId,
-    pub principal_id: PrincipalId,
-    pub tenant_id: TenantId,
-    pub tags: Tags,
-}
-
-/// A federated identity credential.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Credential {
-    pub name: String,
-    pub issuer: String,
-    pub subject: String,
-    pub audiences: Vec<String>,
-}
-
-/// A role at a scope.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Grant {
-    pub role: RoleId,
-    pub scope: Scope,
-}
-
-/// A role assignment.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Assignment {
-    pub id: AssignmentId,
-    pub role: RoleId,
-    pub principal: PrincipalId,
-    /// `None` where Azure gives null or an empty string.
-    pub condition: Option<String>,
-    /// Stored as the description.
-    pub claims: Claims,
-}
-
-impl Assignment {
-    pub fn grant(&self) -> Grant {
-        Grant {
-            role: self.role,
-            scope: self.id.scope.clone(),
-        }
-    }
-}
+#[allow(deprecated)]
+pub use crate::compat::azure::{Call, Grant, Reply};

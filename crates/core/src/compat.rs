@@ -1,4 +1,15 @@
-//! Released Rust paths that newer ones replace. No product code imports from here.
+//! The Rust items of release 0.1.0 that the product no longer uses.
+//!
+//! Each is an alias of, or an adapter to, its successor. They are re-exported at their released
+//! paths, and no other code may use them.
 
-pub(crate) mod node_metadata;
-pub(crate) mod restart;
+#![allow(deprecated)]
+
+pub mod azure;
+pub mod cluster;
+pub mod node_metadata;
+pub mod plan;
+pub mod policy;
+pub mod preview;
+pub mod request;
+pub mod restart;

@@ -1,19 +1,34 @@
 //! What azbind decides, as pure functions: no I/O and no clock.
+//!
+//! Start at `reconcile`, which plans the work for one binding. `docs/architecture.md` follows a
+//! binding through these modules.
 
 pub mod arm;
 pub mod azure;
+mod blocked;
+mod bound;
 pub mod cluster;
 mod compat;
 #[doc(hidden)]
 pub mod conditions;
+#[doc(hidden)]
+pub mod discover;
+#[doc(hidden)]
+pub mod grants;
+mod inventory;
 pub mod issuer;
 pub mod marks;
 pub mod node_metadata;
-pub mod plan;
+mod observed;
 pub mod policy;
 pub mod preview;
 pub mod profile;
+#[doc(hidden)]
+pub mod reconcile;
 pub mod request;
 pub mod restart;
+mod step;
 pub mod sweep;
 pub mod usage;
+
+pub use compat::plan;

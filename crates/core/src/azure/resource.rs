@@ -1,0 +1,57 @@
+//! The Azure resources that azbind manages.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    arm::{AssignmentId, ClientId, IdentityId, PrincipalId, RoleId, Scope, TenantId},
+    marks::Claims,
+};
+
+pub type Tags = BTreeMap<String, String>;
+
+/// A user-assigned managed identity.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub id: IdentityId,
+    pub client_id: ClientId,
+    pub principal_id: PrincipalId,
+    pub tenant_id: TenantId,
+    pub tags: Tags,
+}
+
+/// A federated identity credential.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Credential {
+    pub name: String,
+    pub issuer: String,
+    pub subject: String,
+    pub audiences: Vec<String>,
+}
+
+/// A role at a scope. Azure allows a principal one assignment of each.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ScopedRole {
+    pub role: RoleId,
+    pub scope: Scope,
+}
+
+/// A role assignment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assignment {
+    pub id: AssignmentId,
+    pub role: RoleId,
+    pub principal: PrincipalId,
+    /// `None` where Azure gives null or an empty string.
+    pub condition: Option<String>,
+    /// Stored as the description.
+    pub claims: Claims,
+}
+
+impl Assignment {
+    pub fn grant(&self) -> ScopedRole {
+        ScopedRole {
+            role: self.role,
+            scope: self.id.scope.clone(),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What can be read from the cluster.
+
+use std::{fmt, sync::Arc};
+
+use azbind_api::WorkloadIdentityBinding;
+
+use super::object::{Object, ObjectKey};
+use crate::usage::Usage;
+
+/// A call that changes nothing. Each variant names the [`Reply`] that it gets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Read {
+    /// [`Reply::Object`].
+    Object(ObjectKey),
+    /// [`Reply::Outputs`]: the objects on which the binding has an [`ObjectKey::manager`].
+    Outputs,
+    /// [`Reply::Bindings`] of the binding's namespace, in the order in which they arrived.
+    NamespaceBindings,
+    /// [`Reply::Bindings`] of every namespace.
+    AllBindings,
+    /// [`Reply::Usage`].
+    Usage,
+    /// [`Reply::Uninstalling`].
+    Definition,
+}
+
+/// The API server's answer to a read or a write.
+#[derive(Clone, Debug)]
+pub enum Reply {
+    Done,
+    Object(Option<Object>),
+    Outputs(Vec<ObjectKey>),
+    Bindings(Vec<Arc<WorkloadIdentityBinding>>),
+    Usage(Usage),
+    /// Whether the bindings' CRD is being deleted.
+    Uninstalling(bool),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("it changed meanwhile")]
+    Changed,
+    #[error("{0}")]
+    Other(String),
+}
+
+/// Completes "cannot ...".
+impl fmt::Display for Read {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Object(key) => write!(f, "read {key}"),
+            Self::Outputs => f.write_str("list ServiceAccounts and ConfigMaps"),
+            Self::NamespaceBindings | Self::AllBindings => f.write_str("list bindings"),
+            Self::Usage => f.write_str("list pods"),
+            Self::Definition => f.write_str("read the CRD"),
+        }
+    }
+}

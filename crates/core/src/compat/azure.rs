@@ -1,0 +1,234 @@
+use std::fmt;
+
+use crate::{
+    arm::{AssignmentId, IdentityId, RoleId, Scope},
+    azure::{
+        Assignment, Concern, Credential, Freshness, Identity, Read, Response, ScopedRole, Tags,
+        Write,
+    },
+    grants::{GrantId, Held, Kind, Place},
+    marks::Owner,
+};
+
+pub type Grant = ScopedRole;
+
+/// A read or a write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Call {
+    GetGroup {
+        group: Scope,
+        freshness: Freshness,
+    },
+    FindRole {
+        name: String,
+        scope: Scope,
+        freshness: Freshness,
+    },
+
+    GetIdentity(IdentityId),
+    ListIdentities {
+        scope: Scope,
+        concern: Concern,
+        freshness: Freshness,
+    },
+    CreateIdentity {
+        id: IdentityId,
+        location: String,
+        tags: Tags,
+    },
+    SetTags {
+        id: IdentityId,
+        tags: Tags,
+    },
+    DeleteIdentity(IdentityId),
+
+    ListCredentials(IdentityId),
+    FindCredentials {
+        among: Vec<IdentityId>,
+        owner: Owner,
+        freshness: Freshness,
+    },
+    PutCredential {
+        identity: IdentityId,
+        credential: Credential,
+    },
+    DeleteCredential {
+        identity: IdentityId,
+        name: String,
+    },
+
+    GetAssignment(AssignmentId),
+    ListAssignments {
+        scope: Scope,
+        concern: Concern,
+        freshness: Freshness,
+    },
+    FindClaims {
+        scopes: Vec<Scope>,
+        owner: Owner,
+        freshness: Freshness,
+    },
+    PutAssignment(Assignment),
+    DeleteAssignment(AssignmentId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    Done,
+    Location(String),
+    Role(Option<RoleId>),
+    Identity(Option<Identity>),
+    Created(Identity),
+    Identities(Vec<Identity>),
+    Credentials(Vec<Credential>),
+    Found(Vec<(IdentityId, Credential)>),
+    Assignment(Option<Assignment>),
+    Assignments(Vec<Assignment>),
+}
+
+impl Call {
+    pub fn is_write(&self) -> bool {
+        self.clone().into_read().is_err()
+    }
+
+    pub fn needed_role(&self) -> &'static str {
+        (self.clone().into_read()).map_or_else(|w| w.needed_role(), |r| r.needed_role())
+    }
+
+    pub fn operation(&self) -> &'static str {
+        (self.clone().into_read()).map_or_else(|w| w.operation(), |r| r.operation())
+    }
+
+    /// The read that this is, or else the write.
+    #[doc(hidden)]
+    #[allow(clippy::result_large_err)]
+    #[rustfmt::skip]
+    pub fn into_read(self) -> Result<Read, Write> {
+        match self {
+            Self::GetGroup { group, freshness } => Ok(Read::Location { group, freshness }),
+            Self::FindRole { name, scope, freshness } => Ok(Read::Role { name, scope, freshness }),
+            Self::GetIdentity(id) => Ok(Read::Identity(id)),
+            Self::ListIdentities { scope, concern, freshness } => {
+                Ok(Read::Identities { scope, concern, freshness })
+            }
+            Self::ListCredentials(id) => Ok(Read::Credentials(id)),
+            Self::FindCredentials { among, owner, freshness } => {
+                Ok(Read::OwnedCredentials { among, owner, freshness })
+            }
+            Self::GetAssignment(id) => Ok(Read::Grant(GrantId::ArmRole(id))),
+            Self::ListAssignments { scope, concern, freshness } => {
+                Ok(Read::Grants { place: Place::ArmRole(scope), concern, freshness })
+            }
+            Self::FindClaims { scopes, owner, freshness } => {
+                let places = scopes.into_iter().map(Place::ArmRole).collect();
+                Ok(Read::ClaimedGrants { kind: Kind::ArmRole, places, owner, freshness })
+            }
+            Self::CreateIdentity { id, location, tags } => {
+                Err(Write::CreateIdentity { id, location, tags })
+            }
+            Self::SetTags { id, tags } => Err(Write::SetTags { id, tags }),
+            Self::DeleteIdentity(id) => Err(Write::DeleteIdentity(id)),
+            Self::PutCredential { identity, credential } => {
+                Err(Write::PutCredential { identity, credential })
+            }
+            Self::DeleteCredential { identity, name } => {
+                Err(Write::DeleteCredential { identity, name })
+            }
+            Self::PutAssignment(assignment) => Err(Write::PutGrant(Held::ArmRole(assignment))),
+            Self::DeleteAssignment(id) => Err(Write::DeleteGrant(GrantId::ArmRole(id))),
+        }
+    }
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.clone().into_read() {
+            Ok(read) => read.fmt(f),
+            Err(write) => write.fmt(f),
+        }
+    }
+}
+
+#[rustfmt::skip]
+impl From<Read> for Call {
+    fn from(read: Read) -> Self {
+        match read {
+            Read::Location { group, freshness } => Self::GetGroup { group, freshness },
+            Read::Role { name, scope, freshness } => Self::FindRole { name, scope, freshness },
+            Read::Identity(id) => Self::GetIdentity(id),
+            Read::Identities { scope, concern, freshness } => {
+                Self::ListIdentities { scope, concern, freshness }
+            }
+            Read::Credentials(id) => Self::ListCredentials(id),
+            Read::OwnedCredentials { among, owner, freshness } => {
+                Self::FindCredentials { among, owner, freshness }
+            }
+            Read::Grant(GrantId::ArmRole(id)) => Self::GetAssignment(id),
+            Read::Grants { place: Place::ArmRole(scope), concern, freshness } => {
+                Self::ListAssignments { scope, concern, freshness }
+            }
+            Read::ClaimedGrants { places, owner, freshness, .. } => {
+                let scopes = places.into_iter().map(|Place::ArmRole(scope)| scope).collect();
+                Self::FindClaims { scopes, owner, freshness }
+            }
+        }
+    }
+}
+
+#[rustfmt::skip]
+impl From<Write> for Call {
+    fn from(write: Write) -> Self {
+        match write {
+            Write::CreateIdentity { id, location, tags } => {
+                Self::CreateIdentity { id, location, tags }
+            }
+            Write::SetTags { id, tags } => Self::SetTags { id, tags },
+            Write::DeleteIdentity(id) => Self::DeleteIdentity(id),
+            Write::PutCredential { identity, credential } => {
+                Self::PutCredential { identity, credential }
+            }
+            Write::DeleteCredential { identity, name } => Self::DeleteCredential { identity, name },
+            Write::PutGrant(Held::ArmRole(assignment)) => Self::PutAssignment(assignment),
+            Write::DeleteGrant(GrantId::ArmRole(id)) => Self::DeleteAssignment(id),
+        }
+    }
+}
+
+impl From<Reply> for Response {
+    fn from(reply: Reply) -> Self {
+        match reply {
+            Reply::Done => Self::Done,
+            Reply::Location(location) => Self::Location(location),
+            Reply::Role(role) => Self::Role(role),
+            Reply::Identity(identity) => Self::Identity(identity),
+            Reply::Created(identity) => Self::Created(identity),
+            Reply::Identities(listed) => Self::Identities(listed),
+            Reply::Credentials(listed) => Self::Credentials(listed),
+            Reply::Found(found) => Self::OwnedCredentials(found),
+            Reply::Assignment(found) => Self::Grant(found.map(Held::ArmRole)),
+            Reply::Assignments(listed) => {
+                Self::Grants(listed.into_iter().map(Held::ArmRole).collect())
+            }
+        }
+    }
+}
+
+impl From<Response> for Reply {
+    fn from(response: Response) -> Self {
+        let assignment = |Held::ArmRole(assignment)| assignment;
+        match response {
+            Response::Done => Self::Done,
+            Response::Location(location) => Self::Location(location),
+            Response::Role(role) => Self::Role(role),
+            Response::Identity(identity) => Self::Identity(identity),
+            Response::Created(identity) => Self::Created(identity),
+            Response::Identities(listed) => Self::Identities(listed),
+            Response::Credentials(listed) => Self::Credentials(listed),
+            Response::OwnedCredentials(found) => Self::Found(found),
+            Response::Grant(found) => Self::Assignment(found.map(assignment)),
+            Response::Grants(listed) => {
+                Self::Assignments(listed.into_iter().map(assignment).collect())
+            }
+        }
+    }
+}

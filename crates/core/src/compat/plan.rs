@@ -1,0 +1,197 @@
+//! The planner as release 0.1.0 had it: the caller runs the loop.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use azbind_api::{WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use jiff::Timestamp;
+
+use super::{azure, cluster};
+use crate::{
+    arm::ClientId,
+    observed::Running,
+    reconcile::{self, Event, GracePeriods, Input, Observed, Parsed, Read, Write},
+};
+pub use crate::{
+    reconcile::{Check, ProfileState, Retry},
+    request::output_keys,
+};
+
+pub type Patience = GracePeriods;
+
+#[derive(Clone, Debug)]
+pub struct Situation {
+    pub binding: WorkloadIdentityBinding,
+    pub profiles: BTreeMap<String, ProfileState>,
+    pub policies: Vec<Arc<WorkloadIdentityPolicy>>,
+    pub namespace_labels: BTreeMap<String, String>,
+    pub own_client_ids: BTreeSet<ClientId>,
+    pub patience: Patience,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Knowledge(Observed);
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    pub wake_at: Option<Timestamp>,
+    pub retry: Option<Retry>,
+    timers: Running,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub action: Action,
+    pub notice: Option<Notice>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Azure { profile: String, call: azure::Call },
+    Cluster(cluster::Call),
+}
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Azure(Result<azure::Reply, crate::azure::Failure>),
+    Cluster(Result<crate::cluster::Reply, crate::cluster::Failure>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub reason: &'static str,
+    pub message: String,
+    pub drifted: Option<&'static str>,
+}
+
+/// The next steps of a pass.
+pub fn plan(situation: &Situation, knowledge: &Knowledge, now: Timestamp) -> Plan {
+    let input = Input::from(situation.clone());
+    let next = reconcile::plan(&input, &Parsed::new(&input), &knowledge.0, now);
+    Plan {
+        steps: next.steps.into_iter().map(Step::from).collect(),
+        wake_at: next.requeue.wake_at,
+        retry: next.requeue.retry,
+        timers: next.timers,
+    }
+}
+
+impl Knowledge {
+    pub fn begin(&mut self, check: Check, lag: Duration, now: Timestamp) {
+        self.0.begin_pass(check, lag, now);
+    }
+
+    pub fn finish(&mut self, plan: &Plan) {
+        self.0.end_pass(plan.timers.clone());
+    }
+
+    pub fn doubts_end(&self) -> Option<Timestamp> {
+        self.0.recheck_at()
+    }
+
+    pub fn learn(&mut self, step: Step, outcome: Outcome, now: Timestamp) {
+        let event = step.notice.map(|notice| Event {
+            reason: notice.reason,
+            message: notice.message,
+            drift: notice.drifted.and_then(|kind| kind.parse().ok()),
+        });
+        let step = match step.action.into_read() {
+            Ok(read) => reconcile::Step::Read(read),
+            Err(write) => reconcile::Step::Write(write, event),
+        };
+        self.0.record(step, outcome.into(), now);
+    }
+}
+
+impl Action {
+    pub fn is_write(&self) -> bool {
+        match self {
+            Self::Azure { call, .. } => call.is_write(),
+            Self::Cluster(call) => call.is_write(),
+        }
+    }
+
+    /// The read that this is, or else the write.
+    #[allow(clippy::result_large_err)]
+    pub(super) fn into_read(self) -> Result<Read, Write> {
+        match self {
+            Self::Azure { profile, call } => match call.into_read() {
+                Ok(read) => Ok(Read::Azure { profile, read }),
+                Err(write) => Err(Write::Azure { profile, write }),
+            },
+            Self::Cluster(call) => call.into_read().map(Read::Cluster).map_err(Write::Cluster),
+        }
+    }
+}
+
+impl Outcome {
+    pub fn succeeded(&self) -> bool {
+        matches!(self, Self::Azure(Ok(_)) | Self::Cluster(Ok(_)))
+    }
+}
+
+impl From<Situation> for Input {
+    fn from(situation: Situation) -> Self {
+        Self {
+            binding: situation.binding,
+            profiles: situation.profiles,
+            policies: situation.policies,
+            namespace_labels: situation.namespace_labels,
+            own_client_ids: situation.own_client_ids,
+            grace: situation.patience,
+        }
+    }
+}
+
+impl From<Outcome> for reconcile::Outcome {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Azure(result) => Self::Azure(result.map(Into::into)),
+            Outcome::Cluster(result) => Self::Cluster(result),
+        }
+    }
+}
+
+impl From<reconcile::Step> for Step {
+    fn from(step: reconcile::Step) -> Self {
+        let (action, event) = match step {
+            reconcile::Step::Read(read) => (read.into(), None),
+            reconcile::Step::Write(write, event) => (write.into(), event),
+        };
+        let notice = event.map(|event| Notice {
+            reason: event.reason,
+            message: event.message,
+            drifted: event.drift.map(Into::into),
+        });
+        Self { action, notice }
+    }
+}
+
+impl From<Read> for Action {
+    fn from(read: Read) -> Self {
+        match read {
+            Read::Azure { profile, read } => Self::Azure {
+                profile,
+                call: read.into(),
+            },
+            Read::Cluster(read) => Self::Cluster(read.into()),
+        }
+    }
+}
+
+impl From<Write> for Action {
+    fn from(write: Write) -> Self {
+        match write {
+            Write::Azure { profile, write } => Self::Azure {
+                profile,
+                call: write.into(),
+            },
+            Write::Cluster(write) => Self::Cluster(write.into()),
+        }
+    }
+}

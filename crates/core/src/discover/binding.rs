@@ -1,0 +1,83 @@
+//! Searches for one binding's marks. They use listings that all bindings share.
+
+use std::collections::BTreeSet;
+
+use strum::VariantArray;
+
+use super::walk::Walk;
+use crate::{
+    arm::{IdentityId, PrincipalId, Scope},
+    azure::Freshness,
+    blocked::{Blocked, Progress, ProgressExt, all},
+    bound::BoundIdentity,
+    grants::{Kind, Place},
+    marks::Owner,
+    observed::Observer,
+    policy::EffectivePolicy,
+    profile::Profile,
+};
+
+/// Lists the grants that the binding claims, or the principal holds, in all the places. One that
+/// azbind may not list is left out, since it cannot have written there either.
+pub(crate) fn list_grants(
+    observer: &Observer,
+    bound: &BoundIdentity,
+    principal: Option<PrincipalId>,
+    places: Vec<Place>,
+    freshness: Freshness,
+) -> Progress {
+    let mut walk = Walk::new(places);
+    let mut results = Vec::new();
+    while let Some(place) = walk.next_place() {
+        let result = observer.list_grants(bound, principal, place.clone(), freshness);
+        if !result.as_ref().is_err_and(Blocked::is_refusal) {
+            walk.mark_listed(place);
+            results.push(result);
+        }
+    }
+    all(results)
+}
+
+/// Looks for the owner's claims at each narrow place that policy names. A wider listing may be
+/// refused, or may leave out what lies below it.
+pub(crate) fn list_claimed_grants(
+    observer: &Observer,
+    profile: &Profile,
+    owner: &Owner,
+    policy: &EffectivePolicy,
+) -> Progress {
+    all(Kind::VARIANTS.iter().map(|&kind| {
+        let places = policy.rules().named_places(kind);
+        if places.is_empty() {
+            return Ok(());
+        }
+        (observer.list_claimed_grants(profile, owner.clone(), kind, places)).ignore_refusal()
+    }))
+}
+
+/// The existing identities that policy lends to the namespace.
+pub(crate) fn borrowable_identities(
+    observer: &Observer,
+    profile: &Profile,
+    policy: &EffectivePolicy,
+) -> Progress<BTreeSet<IdentityId>> {
+    let (mut ids, mut places) = (BTreeSet::new(), BTreeSet::new());
+    for pattern in policy.identity_patterns() {
+        let home = || Scope::of_subscription(profile.subscription);
+        let root = pattern.root().unwrap_or_else(home);
+        if let Ok(id) = IdentityId::try_from(root.clone()) {
+            ids.insert(id);
+        } else {
+            let subscription = || root.subscription().map(Scope::of_subscription);
+            places.extend(root.group().or_else(subscription));
+        }
+    }
+    let mut list = |scope| {
+        let listed = observer.foreign_identities(profile, scope)?.iter();
+        let lent = listed.filter(|identity| policy.covers_identity(&identity.id));
+        ids.extend(lent.map(|identity| identity.id.clone()));
+        Ok(())
+    };
+    all(places.into_iter().map(|scope| list(scope).ignore_refusal()))?;
+    Ok(ids)
+}

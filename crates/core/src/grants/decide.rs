@@ -1,0 +1,59 @@
+//! What it takes for a binding to hold a grant, given what Azure has under azbind's id for it.
+
+use super::kinds::{Grant, Held};
+use crate::{
+    arm::PrincipalId,
+    marks::{Claim, Claims},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Decision {
+    /// It is there with the binding's claim, and these others.
+    InPlace {
+        shared_with: Claims,
+    },
+    Write(Change),
+    Conflict(Conflict),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Change {
+    pub held: Held,
+    /// False when the write only adds a claim.
+    pub changes_access: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Conflict {
+    /// Another binding holds it on other terms.
+    OtherTerms(Claim),
+    TooManyClaims,
+}
+
+pub(crate) fn decide(
+    wanted: &Grant,
+    principal: PrincipalId,
+    claim: &Claim,
+    found: Option<&Held>,
+) -> Decision {
+    let others = found.map_or_else(Claims::default, |held| {
+        held.claims().without(|other| other == claim)
+    });
+    let changes_access = found.is_none_or(|held| held.grant() != *wanted);
+    if !changes_access && found.is_some_and(|held| held.claims().contains(claim)) {
+        return Decision::InPlace {
+            shared_with: others,
+        };
+    }
+    if changes_access && let Some(other) = others.iter().next() {
+        return Decision::Conflict(Conflict::OtherTerms(other.clone()));
+    }
+    let claims = others.with(claim.clone());
+    if !claims.fits_in_a_description() {
+        return Decision::Conflict(Conflict::TooManyClaims);
+    }
+    Decision::Write(Change {
+        held: wanted.held_by(principal, claims),
+        changes_access,
+    })
+}

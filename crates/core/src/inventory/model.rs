@@ -1,0 +1,66 @@
+//! All that the planner keeps in status, but for the conditions.
+
+use azbind_api::binding::{OtherCredential, RoleState};
+
+use super::{identities::Records, outputs::Outputs};
+use crate::{
+    arm::{ClientId, IdentityId, PrincipalId, TenantId},
+    azure::Identity,
+    grants::{GrantId, Label},
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Inventory {
+    pub identities: Records,
+    pub published: Published,
+    pub outputs: Outputs,
+    pub grants: Vec<GrantStatus>,
+    /// Credentials that the binding made in other clusters with the same name.
+    pub other_credentials: Vec<OtherCredential>,
+}
+
+impl Inventory {
+    /// Whether both name the same things, so that a pass after a crash would find the same.
+    pub fn has_same_hints(&self, other: &Self) -> bool {
+        self.identities == other.identities
+            && self.outputs == other.outputs
+            && self.published.previous_client_ids == other.published.previous_client_ids
+    }
+}
+
+/// The identity that pods are to use.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Published {
+    pub client_id: Option<ClientId>,
+    pub principal: Option<PrincipalId>,
+    pub tenant: Option<TenantId>,
+    pub identity: Option<IdentityId>,
+    /// Oldest first. The guard refuses pods that carry one.
+    pub previous_client_ids: Vec<ClientId>,
+}
+
+impl Published {
+    pub fn is(&self, identity: &Identity) -> bool {
+        self.client_id == Some(identity.client_id)
+    }
+}
+
+/// What users are told about one grant.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct GrantStatus {
+    pub label: Label,
+    pub state: RoleState,
+    pub id: Option<GrantId>,
+    pub message: Option<String>,
+}
+
+impl GrantStatus {
+    pub fn pending(label: Label) -> Self {
+        Self {
+            label,
+            state: RoleState::Pending,
+            id: None,
+            message: None,
+        }
+    }
+}

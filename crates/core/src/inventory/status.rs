@@ -1,0 +1,180 @@
+//! The only code that converts between the inventory and the custom resource's status.
+//!
+//! What does not parse cannot have been written by azbind, and is dropped.
+
+use std::str::FromStr;
+
+use azbind_api::{
+    WorkloadIdentityBinding,
+    binding::{self as api, BindingStatus},
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+
+use super::{
+    identities::{GrantRecord, Record},
+    model::{GrantStatus, Inventory, Published},
+    outputs::{OutputRecord, Outputs, Revision},
+};
+use crate::{
+    arm::IdentityId,
+    azure::ScopedRole,
+    cluster::{ObjectKey, OutputKind},
+    grants::{GrantId, GrantKey, arm_role},
+    marks::Account,
+    request::Ownership,
+};
+
+impl Inventory {
+    pub fn of(binding: &WorkloadIdentityBinding) -> Self {
+        (binding.status.as_ref()).map_or_else(Self::default, Self::from_status)
+    }
+
+    pub fn from_status(status: &BindingStatus) -> Self {
+        Self {
+            identities: status.inventory.iter().filter_map(parse_record).collect(),
+            published: Published {
+                client_id: parse(&status.client_id).next(),
+                principal: parse(&status.principal_id).next(),
+                tenant: parse(&status.tenant_id).next(),
+                identity: parse(&status.identity_id).next(),
+                previous_client_ids: parse(&status.previous_client_ids).collect(),
+            },
+            outputs: parse_outputs(status),
+            grants: status.role_assignments.iter().map(parse_grant).collect(),
+            other_credentials: status.other_credentials.clone(),
+        }
+    }
+
+    /// Replaces the fields of status that the inventory stands for.
+    pub fn write_to(&self, status: &mut BindingStatus) {
+        let published = &self.published;
+        status.inventory = self.identities.iter().map(write_record).collect();
+        status.client_id = write(&published.client_id).next();
+        status.principal_id = write(&published.principal).next();
+        status.tenant_id = write(&published.tenant).next();
+        status.identity_id = write(&published.identity).next();
+        status.previous_client_ids = write(&published.previous_client_ids).collect();
+        let outputs = |kind| self.outputs.of_kind(kind).map(write_output).collect();
+        status.service_accounts = outputs(OutputKind::ServiceAccount);
+        status.config_maps = outputs(OutputKind::ConfigMap);
+        status.role_assignments = self.grants.iter().map(write_grant).collect();
+        status.other_credentials.clone_from(&self.other_credentials);
+    }
+}
+
+impl Record {
+    /// Another binding's record of the identity. Only that one is parsed, since thousands of
+    /// bindings may be asked.
+    pub fn of(binding: &WorkloadIdentityBinding, id: &IdentityId) -> Option<Self> {
+        let mut records = binding.inventory().iter();
+        parse_record(records.find(|record| record.id.eq_ignore_ascii_case(id.scope().as_str()))?)
+    }
+}
+
+fn parse_record(record: &api::IdentityRecord) -> Option<Record> {
+    let grant = |record: &api::GrantRecord| {
+        Some(GrantRecord {
+            key: GrantKey::ArmRole(ScopedRole {
+                role: record.role_id.parse().ok()?,
+                scope: record.scope.parse().ok()?,
+            }),
+            confirmed: record.confirmed,
+        })
+    };
+    let accounts = record.accounts.iter();
+    Some(Record {
+        profile: record.profile.clone(),
+        id: record.id.parse().ok()?,
+        ownership: if record.existing {
+            Ownership::Borrowed
+        } else {
+            Ownership::Created
+        },
+        client_id: parse(&record.client_id).next(),
+        principal: parse(&record.principal_id).next(),
+        former_principals: parse(&record.former_principal_ids).collect(),
+        accounts: accounts.filter_map(|text| Account::parse(text)).collect(),
+        grants: record.grants.iter().filter_map(grant).collect(),
+        tag_keys: record.tag_keys.clone(),
+        complete_since: record.complete_since.as_ref().map(|time| time.0),
+        retiring_since: record.retiring_since.as_ref().map(|time| time.0),
+    })
+}
+
+fn write_record(record: &Record) -> api::IdentityRecord {
+    let grant = |record: &GrantRecord| match &record.key {
+        GrantKey::ArmRole(ScopedRole { role, scope }) => api::GrantRecord {
+            scope: scope.to_string(),
+            role_id: role.to_string(),
+            confirmed: record.confirmed,
+        },
+    };
+    api::IdentityRecord {
+        profile: record.profile.clone(),
+        id: record.id.to_string(),
+        existing: record.ownership == Ownership::Borrowed,
+        client_id: write(&record.client_id).next(),
+        principal_id: write(&record.principal).next(),
+        former_principal_ids: write(&record.former_principals).collect(),
+        accounts: write(&record.accounts).collect(),
+        grants: record.grants.iter().map(grant).collect(),
+        tag_keys: record.tag_keys.clone(),
+        complete_since: record.complete_since.map(MicroTime),
+        retiring_since: record.retiring_since.map(MicroTime),
+    }
+}
+
+fn parse_outputs(status: &BindingStatus) -> Outputs {
+    let mut outputs = Outputs::default();
+    for (kind, statuses) in [
+        (OutputKind::ServiceAccount, &status.service_accounts),
+        (OutputKind::ConfigMap, &status.config_maps),
+    ] {
+        for status in statuses {
+            let name = status.name.clone();
+            let record = outputs.upsert(&ObjectKey { kind, name });
+            let revision = status.digest.clone().zip(status.changed_at.clone());
+            record.state = status.state;
+            record.revision =
+                revision.map(|(digest, MicroTime(changed_at))| Revision { digest, changed_at });
+        }
+    }
+    outputs
+}
+
+fn write_output(record: &OutputRecord) -> api::OutputStatus {
+    let revision = record.revision.as_ref();
+    api::OutputStatus {
+        name: record.key.name.clone(),
+        state: record.state,
+        digest: revision.map(|revision| revision.digest.clone()),
+        changed_at: revision.map(|revision| MicroTime(revision.changed_at)),
+    }
+}
+
+fn parse_grant(status: &api::RoleAssignmentStatus) -> GrantStatus {
+    GrantStatus {
+        label: arm_role::label(&status.role, &status.scope),
+        state: status.state,
+        id: parse(&status.id).next().map(GrantId::ArmRole),
+        message: status.message.clone(),
+    }
+}
+
+fn write_grant(status: &GrantStatus) -> api::RoleAssignmentStatus {
+    api::RoleAssignmentStatus {
+        role: status.label.name.clone(),
+        scope: status.label.target.clone(),
+        state: status.state,
+        id: write(&status.id).next(),
+        message: status.message.clone(),
+    }
+}
+
+fn parse<'a, T: FromStr>(texts: impl IntoIterator<Item = &'a String>) -> impl Iterator<Item = T> {
+    texts.into_iter().filter_map(|text| text.parse().ok())
+}
+
+fn write(values: impl IntoIterator<Item: ToString>) -> impl Iterator<Item = String> {
+    values.into_iter().map(|value| value.to_string())
+}

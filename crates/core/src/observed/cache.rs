@@ -1,0 +1,251 @@
+//! What is known about one binding's part of Azure.
+//!
+//! It outlives a pass, so that an event in the cluster costs no call to Azure. It is only a
+//! cache: losing it costs reads, never correctness.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{
+    facts::Facts,
+    history::History,
+    timers::{Running, Timers, after},
+};
+use crate::{
+    arm::{IdentityId, PrincipalId},
+    azure::{self, Concern, Credential, Identity, Response},
+    cluster::{self, ObjectKey},
+    grants::{GrantId, Held},
+    step::{Drift, Event, Outcome, Read, Step, Write},
+};
+
+/// How long a repair counts towards "somebody keeps putting it back".
+const REPAIR_WINDOW: Duration = Duration::from_secs(600);
+
+/// How far a pass looks into Azure.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Check {
+    /// Only as far as a change requires.
+    #[default]
+    Skip,
+    /// At everything, accepting listings that other bindings have caused.
+    Due,
+    /// At everything, as it is now.
+    Forced,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    pub(super) identities: Facts<IdentityId, Identity>,
+    pub(super) credentials: Facts<(IdentityId, String), Credential>,
+    pub(super) grants: Facts<GrantId, Held>,
+    /// The listings that have been merged into the facts since the last drift check.
+    pub(super) listings: Vec<azure::Read>,
+    /// A principal created since the last drift check, for which there is nothing to list.
+    pub(super) new_principal: Option<PrincipalId>,
+    /// When azbind replaced somebody's value on an object.
+    pub(super) repairs: Vec<(ObjectKey, Timestamp)>,
+    timers: Running,
+
+    pub(super) check: Check,
+    history: History,
+    /// How long a read that contradicts azbind's own write is taken for replication lag.
+    lag: Duration,
+}
+
+impl Observed {
+    pub(crate) fn begin_pass(&mut self, check: Check, lag: Duration, now: Timestamp) {
+        (self.check, self.lag, self.history) = (check, lag, History::default());
+        self.repairs
+            .retain(|&(_, at)| now < after(at, REPAIR_WINDOW));
+        if check != Check::Skip {
+            self.identities.expire(now);
+            self.credentials.expire(now);
+            self.grants.expire(now);
+            self.listings.clear();
+            self.new_principal = None;
+        }
+    }
+
+    pub(crate) fn end_pass(&mut self, timers: Running) {
+        (self.timers, self.history) = (timers, History::default());
+    }
+
+    pub(crate) fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub(crate) fn timers(&self, now: Timestamp) -> Timers<'_> {
+        Timers::new(&self.timers, now)
+    }
+
+    /// When to check again, because a read was put down to lag and may have been right.
+    pub fn recheck_at(&self) -> Option<Timestamp> {
+        (self.identities.contradictions_end())
+            .chain(self.credentials.contradictions_end())
+            .chain(self.grants.contradictions_end())
+            .max()
+    }
+
+    pub(crate) fn record(&mut self, step: Step, outcome: Outcome, now: Timestamp) {
+        match (&step, &outcome) {
+            (Step::Read(Read::Azure { read, .. }), Outcome::Azure(result)) => {
+                match (read, result) {
+                    (_, Ok(response)) => self.record_read(read, response, now),
+                    (azure::Read::Credentials(id), Err(_)) => self.invalidate_credentials(id),
+                    (_, Err(_)) => {}
+                }
+            }
+            (Step::Write(Write::Azure { write, .. }, _), Outcome::Azure(result)) => match result {
+                Ok(response) => self.record_write(write, response, now),
+                Err(_) => self.invalidate(write),
+            },
+            (
+                Step::Write(
+                    Write::Cluster(cluster::Write::Apply { key, .. }),
+                    Some(Event {
+                        drift: Some(Drift::Value),
+                        ..
+                    }),
+                ),
+                Outcome::Cluster(Ok(_)),
+            ) => self.repairs.push((key.clone(), now)),
+            _ => {}
+        }
+        self.history.push(step, outcome);
+    }
+
+    fn record_read(&mut self, read: &azure::Read, response: &Response, now: Timestamp) {
+        use azure::Read;
+        match (read, response) {
+            (Read::Identity(id), Response::Identity(seen)) => {
+                self.record_identity(id, seen.clone(), now);
+            }
+            // There may be thousands of foreign ones, which only this pass needs.
+            (Read::Identities { concern, .. }, Response::Identities(listed))
+                if *concern != Concern::Foreign =>
+            {
+                for identity in listed {
+                    if self.identities.current(&identity.id).is_none() {
+                        self.record_identity(&identity.id, Some(identity.clone()), now);
+                    }
+                }
+                self.listings.push(read.clone());
+            }
+            (Read::Credentials(id), Response::Credentials(listed)) => {
+                self.record_credentials(id, listed, now);
+            }
+            (Read::Grant(id), Response::Grant(seen)) => {
+                self.grants.record_read(id.clone(), seen.clone(), now);
+            }
+            (Read::Grants { .. }, Response::Grants(listed)) => {
+                self.record_listed_grants(listed, now);
+                self.listings.push(read.clone());
+            }
+            (Read::ClaimedGrants { .. }, Response::Grants(listed)) => {
+                self.record_listed_grants(listed, now);
+            }
+            _ => {}
+        }
+    }
+
+    fn record_write(&mut self, write: &azure::Write, response: &Response, now: Timestamp) {
+        use azure::Write;
+        let lag_ends = after(now, self.lag);
+        match (write, response) {
+            (Write::CreateIdentity { id, .. }, Response::Created(identity)) => {
+                self.forget_credentials(id);
+                (self.identities).record_write(id.clone(), Some(identity.clone()), lag_ends);
+                self.listings.push(azure::Read::Credentials(id.clone()));
+                self.new_principal = Some(identity.principal_id);
+            }
+            (Write::CreateIdentity { id, .. }, Response::Identity(identity)) => {
+                (self.identities).record_write(id.clone(), identity.clone(), lag_ends);
+            }
+            (Write::SetTags { id, .. }, Response::Identity(identity)) => {
+                self.record_identity(id, identity.clone(), now);
+            }
+            (Write::CreateIdentity { .. } | Write::SetTags { .. }, _) => {}
+            (Write::DeleteIdentity(id), _) => {
+                self.forget_credentials(id);
+                self.identities.record_write(id.clone(), None, lag_ends);
+            }
+            (
+                Write::PutCredential {
+                    identity,
+                    credential,
+                },
+                _,
+            ) => {
+                let key = (identity.clone(), credential.name.clone());
+                (self.credentials).record_write(key, Some(credential.clone()), lag_ends);
+            }
+            (Write::DeleteCredential { identity, name }, _) => {
+                let key = (identity.clone(), name.clone());
+                self.credentials.record_write(key, None, lag_ends);
+            }
+            (Write::PutGrant(held), _) => {
+                (self.grants).record_write(held.id(), Some(held.clone()), lag_ends);
+            }
+            (Write::DeleteGrant(id), _) => self.grants.record_write(id.clone(), None, lag_ends),
+        }
+    }
+
+    /// A write that failed may have taken effect all the same.
+    fn invalidate(&mut self, write: &azure::Write) {
+        use azure::Write;
+        match write {
+            Write::CreateIdentity { id, .. }
+            | Write::SetTags { id, .. }
+            | Write::DeleteIdentity(id) => self.identities.invalidate(id),
+            Write::PutCredential { identity, .. } | Write::DeleteCredential { identity, .. } => {
+                self.invalidate_credentials(identity);
+            }
+            Write::PutGrant(held) => self.grants.invalidate(&held.id()),
+            Write::DeleteGrant(id) => self.grants.invalidate(id),
+        }
+    }
+
+    fn record_identity(&mut self, id: &IdentityId, seen: Option<Identity>, now: Timestamp) {
+        let principal = |facts: &Facts<_, Identity>| facts.last(id).map(|known| known.principal_id);
+        let before = principal(&self.identities);
+        self.identities.record_read(id.clone(), seen, now);
+        if before.is_some() && before != principal(&self.identities) {
+            self.forget_credentials(id);
+        }
+    }
+
+    fn record_credentials(&mut self, id: &IdentityId, listed: &[Credential], now: Timestamp) {
+        let known = self.credentials.keys().filter(|(on, _)| on == id);
+        let names: Vec<_> = (known.map(|(_, name)| name))
+            .chain(listed.iter().map(|credential| &credential.name))
+            .cloned()
+            .collect();
+        for name in names {
+            let seen = listed.iter().find(|found| found.name == name).cloned();
+            self.credentials.record_read((id.clone(), name), seen, now);
+        }
+        self.invalidate_credentials(id);
+        self.listings.push(azure::Read::Credentials(id.clone()));
+    }
+
+    fn record_listed_grants(&mut self, listed: &[Held], now: Timestamp) {
+        for held in listed {
+            let id = held.id();
+            if self.grants.current(&id).is_none() {
+                self.grants.record_listed(id, held.clone(), now);
+            }
+        }
+    }
+
+    fn forget_credentials(&mut self, id: &IdentityId) {
+        self.credentials.remove_where(|(on, _)| on == id);
+        self.invalidate_credentials(id);
+    }
+
+    fn invalidate_credentials(&mut self, id: &IdentityId) {
+        let listing = azure::Read::Credentials(id.clone());
+        self.listings.retain(|done| *done != listing);
+    }
+}

@@ -1,0 +1,151 @@
+//! The last known state of some Azure resources, with how far each can be trusted.
+//!
+//! A GET can give 404 just after a PUT. So for a while after azbind's own write, a read that
+//! contradicts it is taken for replication lag.
+
+use jiff::Timestamp;
+
+use crate::{
+    azure::{Credential, Identity},
+    grants::Held,
+};
+
+/// A list and not a map: there are a handful for each of thousands of bindings.
+#[derive(Clone, Debug)]
+pub(super) struct Facts<K, T>(Vec<Fact<K, T>>);
+
+#[derive(Clone, Debug)]
+struct Fact<K, T> {
+    key: K,
+    value: Option<T>,
+    /// It was read or written since the last drift check began.
+    current: bool,
+    /// Set while the value is azbind's own write, which no read has shown yet.
+    lag_ends: Option<Timestamp>,
+    /// A read has contradicted that write.
+    contradicted: bool,
+    /// Only a shared listing has shown it, and those can be minutes old.
+    only_listed: bool,
+}
+
+pub(super) trait Resource {
+    /// Tells a resource from an earlier one with the same id.
+    fn is_same_instance(&self, _other: &Self) -> bool {
+        true
+    }
+}
+
+impl Resource for Credential {}
+impl Resource for Held {}
+impl Resource for Identity {
+    fn is_same_instance(&self, other: &Self) -> bool {
+        self.principal_id == other.principal_id
+    }
+}
+
+impl<K, T> Default for Facts<K, T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<K: PartialEq + Clone, T: Resource> Facts<K, T> {
+    /// `Some(None)` when it is known to be absent.
+    pub fn current(&self, key: &K) -> Option<Option<&T>> {
+        let fact = self.find(key).filter(|fact| fact.current);
+        fact.map(|fact| fact.value.as_ref())
+    }
+
+    /// The last value, however old.
+    pub fn last(&self, key: &K) -> Option<&T> {
+        self.find(key)?.value.as_ref()
+    }
+
+    pub fn is_only_listed(&self, key: &K) -> bool {
+        self.find(key).is_some_and(|fact| fact.only_listed)
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = (&K, &T)> {
+        let facts = self.0.iter();
+        facts.filter_map(|fact| Some((&fact.key, fact.value.as_ref()?)))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &K> {
+        self.0.iter().map(|fact| &fact.key)
+    }
+
+    /// For each read that was put down to lag, when it no longer could be.
+    pub fn contradictions_end(&self) -> impl Iterator<Item = Timestamp> {
+        let contradicted = self.0.iter().filter(|fact| fact.contradicted);
+        contradicted.filter_map(|fact| fact.lag_ends)
+    }
+
+    pub fn record_read(&mut self, key: K, seen: Option<T>, now: Timestamp) {
+        if let Some(fact) = self.find_mut(&key) {
+            let agrees = match (&fact.value, &seen) {
+                (Some(written), Some(seen)) => written.is_same_instance(seen),
+                (written, seen) => written.is_none() && seen.is_none(),
+            };
+            if !agrees && fact.lag_ends.is_some_and(|end| now < end) {
+                (fact.current, fact.contradicted) = (true, true);
+                return;
+            }
+        }
+        self.set(key, seen, None);
+    }
+
+    pub fn record_listed(&mut self, key: K, seen: T, now: Timestamp) {
+        self.record_read(key.clone(), Some(seen), now);
+        if let Some(fact) = self.find_mut(&key) {
+            fact.only_listed = true;
+        }
+    }
+
+    pub fn record_write(&mut self, key: K, value: Option<T>, lag_ends: Timestamp) {
+        self.set(key, value, Some(lag_ends));
+    }
+
+    /// Has the resource read again before it is relied on.
+    pub fn invalidate(&mut self, key: &K) {
+        if let Some(fact) = self.find_mut(key) {
+            (fact.current, fact.lag_ends) = (false, None);
+        }
+    }
+
+    pub fn remove_where(&mut self, goes: impl Fn(&K) -> bool) {
+        self.0.retain(|fact| !goes(&fact.key));
+    }
+
+    /// Starts a drift check. Only writes that reads may not show yet are remembered.
+    pub fn expire(&mut self, now: Timestamp) {
+        self.0
+            .retain(|fact| fact.lag_ends.is_some_and(|end| now < end));
+        self.0.iter_mut().for_each(|fact| fact.current = false);
+    }
+
+    fn find(&self, key: &K) -> Option<&Fact<K, T>> {
+        self.0.iter().find(|fact| fact.key == *key)
+    }
+
+    fn find_mut(&mut self, key: &K) -> Option<&mut Fact<K, T>> {
+        self.0.iter_mut().find(|fact| fact.key == *key)
+    }
+
+    fn set(&mut self, key: K, value: Option<T>, lag_ends: Option<Timestamp>) {
+        let fact = Fact {
+            key,
+            value,
+            current: true,
+            lag_ends,
+            contradicted: false,
+            only_listed: false,
+        };
+        match self.find_mut(&fact.key) {
+            Some(known) => *known = fact,
+            None => {
+                self.0.reserve_exact(1);
+                self.0.push(fact);
+            }
+        }
+    }
+}

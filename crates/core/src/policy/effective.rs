@@ -1,0 +1,123 @@
+//! The sum of the policies that apply to one namespace and one profile.
+
+use std::collections::BTreeMap;
+
+use azbind_api::{WorkloadIdentityPolicy, policy::NamespaceSelection};
+use kube::core::{Selector, SelectorExt};
+
+use crate::{
+    arm::{IdentityId, ScopePattern},
+    grants::Rules,
+    marks::Account,
+    profile::Profile,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct EffectivePolicy {
+    pub(super) namespace: String,
+    pub(super) profile: String,
+    /// One for each policy that applies; `None` sets no limit.
+    quotas: Vec<Option<usize>>,
+    rules: Rules,
+    identities: Vec<ScopePattern>,
+    accounts: Vec<Account>,
+    mistakes: Vec<String>,
+}
+
+/// Whether a policy's `namespaces` include this one. A malformed selector selects nothing.
+pub fn selects(
+    selection: &NamespaceSelection,
+    namespace: &str,
+    labels: &BTreeMap<String, String>,
+) -> bool {
+    let selector = selection
+        .selector
+        .clone()
+        .and_then(|s| Selector::try_from(s).ok());
+    selection.names.iter().any(|name| name == namespace)
+        || selector.is_some_and(|selector| selector.matches(labels))
+}
+
+impl EffectivePolicy {
+    pub fn new<'a>(
+        policies: impl IntoIterator<Item = &'a WorkloadIdentityPolicy>,
+        profile: &Profile,
+        namespace: &str,
+        labels: &BTreeMap<String, String>,
+    ) -> Self {
+        let mut effective = Self {
+            namespace: namespace.into(),
+            profile: profile.name.clone(),
+            ..Self::default()
+        };
+        for policy in policies {
+            let spec = &policy.spec;
+            if spec.profiles.contains(&profile.name) && selects(&spec.namespaces, namespace, labels)
+            {
+                effective.add(policy, profile);
+            }
+        }
+        effective.mistakes.sort();
+        effective
+    }
+
+    fn add(&mut self, policy: &WorkloadIdentityPolicy, profile: &Profile) {
+        let name = policy.metadata.name.as_deref().unwrap_or_default();
+        let spec = &policy.spec;
+        let context = profile.context(&self.namespace);
+        let mut patterns = |texts: &[String]| -> Vec<ScopePattern> {
+            let parse = |text: &String| {
+                let ignored = |cause| format!("policy {name} has {text:?} ignored: {cause}");
+                ScopePattern::resolve(text, &context)
+                    .map_err(|cause| self.mistakes.push(ignored(cause)))
+                    .ok()
+            };
+            texts.iter().filter_map(parse).collect()
+        };
+        self.rules.add(spec, &mut patterns);
+        self.identities.extend(patterns(&spec.existing_identities));
+        let accounts = spec.foreign_service_accounts.iter();
+        self.accounts
+            .extend(accounts.filter_map(|account| Account::parse(account)));
+        let quota = spec.max_bindings_per_namespace;
+        self.quotas.push(quota.map(|n| n.try_into().unwrap_or(0)));
+    }
+
+    /// Whether any policy applies. With none, not even a bare identity is allowed.
+    pub fn applies(&self) -> bool {
+        !self.quotas.is_empty()
+    }
+
+    /// The most generous quota, if every policy that applies has one.
+    pub fn quota(&self) -> Option<usize> {
+        self.quotas
+            .iter()
+            .try_fold(0, |most, &quota| Some(quota?.max(most)))
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    pub fn identity_patterns(&self) -> &[ScopePattern] {
+        &self.identities
+    }
+
+    pub fn covers_identity(&self, id: &IdentityId) -> bool {
+        self.identities.iter().any(|p| p.covers(id.scope()))
+    }
+
+    /// Whether a policy spells out this very identity.
+    pub fn names_identity(&self, id: &IdentityId) -> bool {
+        self.identities.iter().any(|p| p.names(id.scope()))
+    }
+
+    pub fn allows_account(&self, account: &Account) -> bool {
+        account.namespace == self.namespace || self.accounts.contains(account)
+    }
+
+    /// Patterns that allow nothing because they do not parse, each with the cause.
+    pub fn mistakes(&self) -> &[String] {
+        &self.mistakes
+    }
+}

@@ -1,0 +1,155 @@
+//! The one evaluator, for the operator, `Revoke` and `azbind validate`.
+//!
+//! A denial is a value, and every denial is listed. Not knowing is a third answer, never a "no".
+
+use super::effective::EffectivePolicy;
+use crate::{
+    arm::IdentityId,
+    grants::{Catalog, Entry, Label},
+    marks::Account,
+    request::{Desired, Ownership},
+};
+
+/// What the evaluator cannot tell from a binding and its policies alone.
+pub trait Facts: Catalog {
+    /// How many of the namespace's bindings are older than this one.
+    fn older_bindings(&self) -> Result<usize, Self::Unknown>;
+
+    /// Who else acts as the identity that the binding wants to borrow.
+    fn identity_user(&self) -> Result<Option<IdentityUser>, Self::Unknown>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IdentityUser {
+    Operator,
+    AnotherBinding,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict<U> {
+    Allowed,
+    Denied(Denial),
+    Unknown(U),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Denial {
+    #[error("no WorkloadIdentityPolicy lets namespace {namespace} use profile {profile}")]
+    NoPolicy { namespace: String, profile: String },
+    #[error("the namespace has reached its quota, maxBindingsPerNamespace: {0}")]
+    Quota(usize),
+    #[error("identity {0} is not in existingIdentities")]
+    Identity(IdentityId),
+    #[error("identity {0} is the operator's own, which no policy can allow")]
+    OperatorsIdentity(IdentityId),
+    #[error("identity {0} was made by azbind, so existingIdentities must name it exactly")]
+    AnotherBindingsIdentity(IdentityId),
+    #[error("account {0} is not in foreignServiceAccounts")]
+    Account(Account),
+    #[error("{} {} is not allowed at {}", .0.noun, .0.name, .0.target)]
+    Grant(Label),
+}
+
+/// A verdict on each part of a binding's spec.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Evaluation<U> {
+    /// On the namespace's right to this binding: that a policy applies, and the quota.
+    pub binding: Verdict<U>,
+    pub identity: Verdict<U>,
+    /// One for each of [`Desired::accounts`].
+    pub accounts: Vec<Verdict<U>>,
+    /// One for each of [`Desired::grants`]. An entry that does not parse asks for nothing, and so
+    /// is allowed.
+    pub grants: Vec<Verdict<U>>,
+}
+
+impl EffectivePolicy {
+    pub fn evaluate<F: Facts>(&self, desired: &Desired, facts: &F) -> Evaluation<F::Unknown> {
+        let (accounts, grants) = (desired.accounts.iter(), desired.grants.iter());
+        Evaluation {
+            binding: self.evaluate_binding(facts),
+            identity: self.evaluate_identity(&desired.identity, desired.ownership, facts),
+            accounts: accounts.map(|a| self.evaluate_account(a)).collect(),
+            grants: grants
+                .map(|grant| grant.parsed.as_ref())
+                .map(|parsed| {
+                    parsed.map_or(Verdict::Allowed, |entry| self.evaluate_grant(entry, facts))
+                })
+                .collect(),
+        }
+    }
+
+    /// The oldest bindings are the ones within the quota, so a newcomer displaces nobody.
+    fn evaluate_binding<F: Facts>(&self, facts: &F) -> Verdict<F::Unknown> {
+        match self.quota() {
+            _ if !self.applies() => self.no_policy(),
+            None => Verdict::Allowed,
+            Some(quota) => {
+                let has_room = facts.older_bindings().map(|older| older < quota);
+                Verdict::of(has_room, || Denial::Quota(quota))
+            }
+        }
+    }
+
+    pub fn evaluate_identity<F: Facts>(
+        &self,
+        id: &IdentityId,
+        ownership: Ownership,
+        facts: &F,
+    ) -> Verdict<F::Unknown> {
+        if !self.applies() {
+            return self.no_policy();
+        }
+        if ownership == Ownership::Created {
+            return Verdict::Allowed;
+        }
+        if !self.covers_identity(id) {
+            return Verdict::Denied(Denial::Identity(id.clone()));
+        }
+        match facts.identity_user() {
+            Ok(Some(IdentityUser::Operator)) => {
+                Verdict::Denied(Denial::OperatorsIdentity(id.clone()))
+            }
+            Ok(Some(IdentityUser::AnotherBinding)) if !self.names_identity(id) => {
+                Verdict::Denied(Denial::AnotherBindingsIdentity(id.clone()))
+            }
+            Ok(_) => Verdict::Allowed,
+            Err(unknown) => Verdict::Unknown(unknown),
+        }
+    }
+
+    pub fn evaluate_account<U>(&self, account: &Account) -> Verdict<U> {
+        let is_allowed = self.allows_account(account);
+        Verdict::of(Ok(is_allowed), || Denial::Account(account.clone()))
+    }
+
+    pub fn evaluate_grant<C: Catalog>(&self, entry: &Entry, catalog: &C) -> Verdict<C::Unknown> {
+        let is_allowed = self.rules().allow(entry, catalog);
+        Verdict::of(is_allowed, || Denial::Grant(entry.label()))
+    }
+
+    fn no_policy<U>(&self) -> Verdict<U> {
+        Verdict::Denied(Denial::NoPolicy {
+            namespace: self.namespace.clone(),
+            profile: self.profile.clone(),
+        })
+    }
+}
+
+impl<U> Verdict<U> {
+    fn of(is_allowed: Result<bool, U>, denial: impl FnOnce() -> Denial) -> Self {
+        match is_allowed {
+            Ok(true) => Self::Allowed,
+            Ok(false) => Self::Denied(denial()),
+            Err(unknown) => Self::Unknown(unknown),
+        }
+    }
+
+    pub fn is_allowed(self) -> Result<bool, U> {
+        match self {
+            Self::Allowed => Ok(true),
+            Self::Denied(_) => Ok(false),
+            Self::Unknown(unknown) => Err(unknown),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Decides what to do about one binding.
+//!
+//! ```text
+//!             ┌──────────── Pass::record ◀────────────┐
+//!             ▼                                       │
+//! Input + Observed ──▶ Pass::next_steps ──▶ the caller performs them
+//! ```
+//!
+//! A [`Pass`] repeats this until there are no steps left. Reads are steps too, so the caller has
+//! no choices: the operator performs every step, and `azbind plan` performs the reads and pretends
+//! the writes.
+//!
+//! Each stage is a function. It may read anything in its `Context`, it changes only what it is
+//! given as `&mut`, and it returns what it found or why it is `Blocked`. `converge` and `teardown`
+//! call the stages in order.
+//!
+//! Two rules hold throughout. A write needs a read of that very object in the same pass, which
+//! `Writer` enforces. And status names whatever is about to be written, which `plan` sees to.
+
+mod authorize;
+mod cleanup;
+mod context;
+mod converge;
+mod enforce;
+mod grants;
+mod identity;
+mod input;
+mod pass;
+mod plan;
+mod publish;
+mod recover;
+mod report;
+mod retire;
+mod tags;
+mod teardown;
+mod trust;
+mod writer;
+
+pub(crate) use self::{input::Parsed, plan::plan};
+pub use self::{
+    input::{GracePeriods, Input, ProfileState},
+    pass::Pass,
+    plan::Requeue,
+    report::Retry,
+};
+pub use crate::{
+    observed::{Check, Observed},
+    step::{Drift, Event, Outcome, Read, Step, Write},
+};

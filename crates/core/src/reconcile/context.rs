@@ -1,0 +1,135 @@
+//! Everything that a stage may read.
+
+use std::{fmt::Display, time::Duration};
+
+use azbind_api::{WorkloadIdentityBinding, binding::DeletionPolicy};
+use jiff::Timestamp;
+
+use super::input::{Input, Parsed};
+use crate::{
+    arm::IdentityId,
+    blocked::{Blocked, Progress, Reason},
+    bound::BoundIdentity,
+    inventory::{Inventory, Record, Records},
+    marks::Owner,
+    observed::{Observed, Observer, Timer, Timers},
+    policy::EffectivePolicy,
+    profile::{Profile, ProfileError},
+    request::{Desired, Ownership, SpecError},
+};
+
+pub(super) struct Context<'a> {
+    pub input: &'a Input,
+    pub binding: &'a WorkloadIdentityBinding,
+    /// Status as it was when the pass began.
+    pub previous: &'a Inventory,
+    pub observer: Observer<'a>,
+    pub timers: Timers<'a>,
+    desired: Option<&'a Result<Desired, SpecError>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        input: &'a Input,
+        parsed: &'a Parsed,
+        observed: &'a Observed,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            input,
+            binding: &input.binding,
+            previous: &parsed.status,
+            observer: Observer::new(observed),
+            timers: observed.timers(now),
+            desired: parsed.desired.as_ref(),
+        }
+    }
+
+    pub fn profile(&self, name: &str) -> Progress<&'a Profile> {
+        let Some(state) = self.input.profiles.get(name) else {
+            let cause = format!("AzureProfile {name} does not exist");
+            return Err(Blocked::stalled_after_grace(Reason::ProfileNotFound, cause)
+                .remedy("create it, or correct spec.profile"));
+        };
+        state.parsed.as_ref().map_err(|error| {
+            let reason = match error {
+                ProfileError::IssuerUnknown => Reason::IssuerUnknown,
+                _ => Reason::ProfileInvalid,
+            };
+            Blocked::stalled_after_grace(reason, format!("AzureProfile {name}: {error}")).polled()
+        })
+    }
+
+    /// The identity that the spec asks for, and what it is to have.
+    pub fn target(&self) -> Progress<(BoundIdentity<'a>, &'a Desired)> {
+        let profile = self.profile(&self.binding.spec.profile)?;
+        let parsed = self.desired.ok_or_else(Blocked::unexpected_response)?;
+        let desired = parsed.as_ref().map_err(SpecError::clone)?;
+        let target = self.bind(profile, desired.identity.clone(), desired.ownership);
+        Ok((target, desired))
+    }
+
+    pub fn bind(&self, profile: &'a Profile, id: IdentityId, how: Ownership) -> BoundIdentity<'a> {
+        BoundIdentity::new(self.binding, profile, id, how)
+    }
+
+    /// The identity of each record, or why it cannot be worked on now.
+    pub fn bind_all(&self, records: &Records) -> Vec<Progress<BoundIdentity<'a>>> {
+        let bind = |record: &Record| {
+            let profile = self.profile(&record.profile)?;
+            self.require_lock(&record.id)?;
+            Ok(self.bind(profile, record.id.clone(), record.ownership))
+        };
+        records.iter().map(bind).collect()
+    }
+
+    /// The operator locks the identities that a binding names as a pass begins. A shared one that
+    /// this pass has only just found is not locked, so it is left to the next pass.
+    fn require_lock(&self, id: &IdentityId) -> Progress {
+        if !self.observer.history().has_found_credential_on(id) {
+            return Ok(());
+        }
+        self.timers.wake_in(Duration::from_secs(1));
+        let cause = format!("found a credential left on identity {}", id.name());
+        Err(Blocked::transient(Reason::Progressing, cause))
+    }
+
+    pub fn policy(&self, profile: &Profile) -> EffectivePolicy {
+        let policies = self.input.policies.iter().map(AsRef::as_ref);
+        let (namespace, labels) = (self.binding.namespace(), &self.input.namespace_labels);
+        EffectivePolicy::new(policies, profile, namespace, labels)
+    }
+
+    pub fn owner(&self, profile: &Profile) -> Owner {
+        profile.owner(self.binding.namespace(), self.binding.name())
+    }
+
+    pub fn previous_record(&self, bound: &BoundIdentity) -> Option<&'a Record> {
+        self.previous.identities.get(&bound.id)
+    }
+
+    /// Whether the condition was true for this spec when the pass began. If so, whatever is
+    /// amiss now is drift.
+    pub fn was_true(&self, condition: &str) -> bool {
+        self.binding.is_observed() && self.binding.holds(condition)
+    }
+
+    /// Whether `deletionPolicy` is `Orphan`.
+    pub fn is_orphaning(&self) -> bool {
+        self.binding.deletion_policy() == DeletionPolicy::Orphan
+    }
+
+    pub fn is_this_binding(&self, other: &WorkloadIdentityBinding) -> bool {
+        (other.namespace(), other.name()) == (self.binding.namespace(), self.binding.name())
+    }
+
+    /// Succeeds once reads have shown the same for longer than they can lag. `what` completes
+    /// "making sure that ...".
+    pub fn wait_out_lag(&self, timer: Timer, what: impl Display) -> Progress {
+        if self.timers.has_lasted(timer, self.input.grace.lag) {
+            return Ok(());
+        }
+        let cause = format!("making sure that {what}");
+        Err(Blocked::transient(Reason::Progressing, cause))
+    }
+}

@@ -1,0 +1,138 @@
+//! The order in which the stages bring a live binding about.
+
+use azbind_api::conditions::kind;
+
+use super::{
+    authorize::{self, Authorized},
+    context::Context,
+    enforce, grants, identity,
+    input::has_finalizer,
+    publish, recover,
+    report::Report,
+    retire, tags, trust,
+    writer::Writer,
+};
+use crate::{
+    azure::Identity,
+    blocked::{Progress, all},
+    inventory::{Inventory, Records},
+};
+
+pub(super) fn converge(cx: &Context, writer: &mut Writer, inventory: &mut Inventory) -> Report {
+    let mut report = Report::default();
+    if !cx.binding.spec.suspend {
+        match admit(cx, writer, inventory) {
+            Ok(authorized) => {
+                report.set(kind::AUTHORIZED, Ok("allowed by policy".into()));
+                build(cx, writer, inventory, &authorized, &mut report);
+            }
+            Err(blocked) => report.set(kind::AUTHORIZED, Err(blocked)),
+        }
+    }
+    let records = &mut inventory.identities;
+    for result in enforce::revoke_forbidden(cx, writer, records, report.is_authorized()) {
+        report.housekeeping(result);
+    }
+    report
+}
+
+/// Everything that must hold before the first write to Azure.
+fn admit<'a>(
+    cx: &Context<'a>,
+    writer: &mut Writer,
+    inventory: &mut Inventory,
+) -> Progress<Authorized<'a>> {
+    if !has_finalizer(cx.binding) {
+        writer.add_finalizer()?;
+    }
+    let profile = cx.profile(&cx.binding.spec.profile)?;
+    if (cx.input.profiles.get(&profile.name)).is_some_and(|state| !state.protected) {
+        writer.protect_profile(profile)?;
+    }
+    let (target, desired) = cx.target()?;
+    let record = inventory.identities.get(&target.id);
+    let (reviews, verdict) = authorize::review(cx, &target, record, desired);
+    if verdict.as_ref().is_err_and(|b| !b.is_unobserved()) {
+        inventory.grants = grants::status::while_denied(cx.previous, record, &reviews);
+    }
+    verdict.map(|()| Authorized {
+        target,
+        desired,
+        reviews,
+    })
+}
+
+fn build(
+    cx: &Context,
+    writer: &mut Writer,
+    inventory: &mut Inventory,
+    authorized: &Authorized,
+    report: &mut Report,
+) {
+    let Authorized {
+        target, desired, ..
+    } = authorized;
+    let identity = match ensure_identity(cx, writer, &mut inventory.identities, authorized) {
+        Ok(identity) => identity,
+        Err(blocked) => return report.set(kind::IDENTITY_READY, Err(blocked)),
+    };
+    let principal = identity.principal_id;
+
+    // Tags, credentials and grants do not depend on each other, so they go side by side.
+    let record = inventory.identities.upsert(target);
+    let tagged = tags::ensure(cx, writer, record, target, identity, &desired.tags);
+    let trusted = trust::ensure(cx, writer, record, target, &desired.accounts);
+    if let Ok(others) = trust::in_other_clusters(&cx.observer, target) {
+        inventory.other_credentials = others;
+    }
+    let assigned = grants::assign(cx, writer, record, authorized, principal).and_then(|assigned| {
+        report.housekeeping(assigned.listing);
+        (assigned.blocked.iter()).for_each(|blocked| report.retry_for(blocked));
+        inventory.grants = assigned.statuses;
+        all(assigned.blocked.into_iter().map(Err))?;
+        Ok(format!("{} role(s) assigned", inventory.grants.len()))
+    });
+
+    // The client id goes out last, so that no pod gets one that does not work yet.
+    let complete = all([trusted.clone().map(drop), assigned.clone().map(drop)]);
+    let published = publish::ensure(cx, writer, inventory, authorized, identity, complete);
+
+    // Then whatever the spec no longer asks for is removed.
+    let record = inventory.identities.upsert(target);
+    let pruned = grants::prune(cx, writer, record, authorized, principal);
+    report.housekeeping(pruned.former_principals);
+    if let Some(wanted) = authorized.wanted_keys() {
+        grants::status::add_other_clusters(cx, &mut inventory.grants, target, principal, &wanted);
+    }
+    report.housekeeping(recover::forgotten(
+        cx, writer, inventory, authorized, identity,
+    ));
+    let retired = retire::replaced(cx, writer, inventory, authorized, identity);
+    (retired.results.into_iter()).for_each(|result| report.housekeeping(result));
+    let record = inventory.identities.get(&target.id);
+    grants::status::add_unrevoked(cx.previous, &mut inventory.grants, record);
+
+    let exists = format!("identity {} exists", identity.id.name());
+    let summary = [vec![exists], retired.kept].concat().join("; ");
+    report.set(kind::IDENTITY_READY, tagged.map(|()| summary));
+    report.set(kind::FEDERATION_READY, trusted);
+    let settled = all([assigned.clone().map(drop), pruned.dropped]);
+    report.set(kind::ROLES_ASSIGNED, settled.and(assigned));
+    report.set(kind::SERVICE_ACCOUNT_READY, published);
+}
+
+/// The profile is frozen only once the identity exists, so that a typo in it can be corrected.
+fn ensure_identity<'a>(
+    cx: &Context<'a>,
+    writer: &mut Writer,
+    records: &mut Records,
+    Authorized {
+        target, desired, ..
+    }: &Authorized,
+) -> Progress<&'a Identity> {
+    let identity = identity::ensure(cx, writer, records, target, &desired.tags)?;
+    if (cx.input.profiles.get(&target.profile.name)).is_some_and(|state| !state.frozen) {
+        writer.freeze_profile(target.profile)?;
+    }
+    Ok(identity)
+}

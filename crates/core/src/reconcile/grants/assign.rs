@@ -1,0 +1,259 @@
+//! Giving the identity the grants in the spec.
+
+use azbind_api::{binding::RoleState, conditions::kind};
+
+use super::{list::list, status::also_held};
+use crate::{
+    arm::PrincipalId,
+    azure::FailureKind,
+    blocked::{Blocked, Progress, ProgressExt, Reason, Severity},
+    bound::BoundIdentity,
+    grants::{Conflict, Decision, Grant, GrantId, Held, Label, decide},
+    inventory::{GrantStatus, Record},
+    marks::Claims,
+    reconcile::{
+        authorize::{Authorized, Review, Reviewed},
+        context::Context,
+        writer::Writer,
+    },
+    step::{Drift, Event},
+};
+
+pub(in crate::reconcile) struct Assigned {
+    /// One for each distinct grant in the spec.
+    pub statuses: Vec<GrantStatus>,
+    /// Why each of those that is not in place is not.
+    pub blocked: Vec<Blocked>,
+    /// A read of each grant can stand in for a listing that fails, so that is only reported.
+    pub listing: Progress,
+}
+
+/// One grant that one principal is to have.
+struct Wanted<'a> {
+    target: &'a BoundIdentity<'a>,
+    principal: PrincipalId,
+    grant: &'a Grant,
+    label: &'a Label,
+    /// Where azbind stores it.
+    id: GrantId,
+}
+
+/// Blocked only while the listing is still to be made.
+pub(in crate::reconcile) fn assign(
+    cx: &Context,
+    writer: &mut Writer,
+    record: &mut Record,
+    authorized: &Authorized,
+    principal: PrincipalId,
+) -> Progress<Assigned> {
+    let Authorized {
+        target,
+        desired,
+        reviews,
+    } = authorized;
+    let listing = if cx.observer.is_new(principal) {
+        Ok(())
+    } else {
+        list(cx, record, target, Some(principal), desired.entries())
+    };
+    listing.clone().ignore_failure()?;
+
+    let (mut statuses, mut blocked) = (Vec::new(), Vec::new());
+    for (index, Review { label, result }) in reviews.iter().enumerate() {
+        let mut status = GrantStatus::pending((*label).clone());
+        let result = match result {
+            Reviewed::Allowed(grant) if twins(&reviews[..index], grant).next().is_some() => {
+                continue;
+            }
+            Reviewed::Allowed(grant) if twins(reviews, grant).any(|twin| twin != grant) => {
+                Err(conflict(
+                    label,
+                    "is listed twice with different conditions",
+                    "keep one",
+                ))
+            }
+            Reviewed::Allowed(grant) => {
+                let wanted = Wanted {
+                    target,
+                    principal,
+                    grant,
+                    label,
+                    id: grant.key().id(principal),
+                };
+                ensure(cx, writer, record, &wanted, &mut status)
+            }
+            Reviewed::Denied(denial) => Err(Blocked::stalled_after_grace(
+                Reason::PolicyDenied,
+                denial.to_string(),
+            )),
+            Reviewed::Unresolved(why) | Reviewed::Undecided(why) => {
+                Err(why.clone().remedy("until then no role is pruned"))
+            }
+        };
+        if let Err(why) = result {
+            status.state = state_of(&why);
+            status.message = (!why.is_planned()).then(|| why.to_string());
+            blocked.push(why);
+        }
+        statuses.push(status);
+    }
+    Ok(Assigned {
+        statuses,
+        blocked,
+        listing,
+    })
+}
+
+/// The grants among the reviews that have the same key.
+fn twins<'r>(reviews: &'r [Review], grant: &Grant) -> impl Iterator<Item = &'r Grant> + use<'r> {
+    let key = grant.key();
+    let grants = reviews.iter().filter_map(Review::grant);
+    grants.filter(move |other| other.key() == key)
+}
+
+fn state_of(blocked: &Blocked) -> RoleState {
+    match blocked.severity {
+        _ if blocked.reason == Reason::RoleConflict => RoleState::Conflict,
+        Severity::Transient => RoleState::Pending,
+        Severity::StalledAfterGrace | Severity::Stalled => RoleState::Failed,
+    }
+}
+
+fn ensure(
+    cx: &Context,
+    writer: &mut Writer,
+    record: &mut Record,
+    wanted: &Wanted,
+    status: &mut GrantStatus,
+) -> Progress {
+    if let Some(theirs) = find_external(cx, wanted)? {
+        (status.state, status.id) = (RoleState::External, Some(theirs.id()));
+        if theirs.grant() == *wanted.grant {
+            return Ok(());
+        }
+        return Err(conflict(
+            wanted.label,
+            "is already assigned by somebody else with a different condition",
+            "match that condition, or delete their assignment",
+        ));
+    }
+    let shared_with = ensure_own(cx, writer, record, wanted)?;
+    (status.state, status.id) = (RoleState::Assigned, Some(wanted.id.clone()));
+    status.message = also_held(&shared_with);
+    Ok(())
+}
+
+/// Somebody else's grant with the same key. Azure allows no second one beside it.
+fn find_external<'a>(cx: &Context<'a>, wanted: &Wanted) -> Progress<Option<&'a Held>> {
+    let (observer, profile, key) = (&cx.observer, wanted.target.profile, wanted.grant.key());
+    let is_it = |held: &&Held| {
+        held.principal() == wanted.principal && held.key() == key && held.id() != wanted.id
+    };
+    let Some(listed) = observer.known_grants().find(is_it) else {
+        // A wide listing may stop at its own scope, so one is looked for where it was last seen.
+        let external = (cx.previous.grants.iter())
+            .filter(|status| matches!(status.state, RoleState::External | RoleState::Conflict))
+            .filter_map(|status| status.id.as_ref());
+        for id in external.filter(|id| id.place() == wanted.id.place()) {
+            observer.grant(profile, id, trusts_listings(cx))?;
+        }
+        return Ok(None);
+    };
+    if observer.known_grant(&wanted.id).is_some() {
+        Ok(None)
+    } else if listed.grant() == *wanted.grant {
+        observer.grant(profile, &listed.id(), trusts_listings(cx))
+    } else {
+        // A conflict must not outlive their grant because a listing still shows it.
+        Ok(observer.fresh_grant(profile, &listed.id())?.value())
+    }
+}
+
+/// A listing may still show what was revoked, so it only confirms what was in place already.
+fn trusts_listings(cx: &Context) -> bool {
+    cx.was_true(kind::AUTHORIZED) && cx.was_true(kind::ROLES_ASSIGNED)
+}
+
+/// Makes azbind's own grant carry the binding's claim. Gives the other claims on it.
+fn ensure_own(
+    cx: &Context,
+    writer: &mut Writer,
+    record: &mut Record,
+    wanted: &Wanted,
+) -> Progress<Claims> {
+    let Wanted {
+        target,
+        principal,
+        grant,
+        label,
+        ref id,
+    } = *wanted;
+    let (observer, profile) = (&cx.observer, target.profile);
+    let created = observer.grant_of_created(principal, id);
+    let found = match &created {
+        Some(seen) => seen.value(),
+        None => observer.grant(profile, id, trusts_listings(cx))?,
+    };
+    let decision = match decide(grant, principal, &target.claim, found) {
+        Decision::InPlace { shared_with } => {
+            record.add_grant(grant.key(), true);
+            return Ok(shared_with);
+        }
+        Decision::Write(change) => Ok(change),
+        Decision::Conflict(conflict) => Err(conflict),
+    };
+
+    // Neither a write nor a conflict may rest on what is only remembered.
+    let seen = match created {
+        Some(seen) => seen,
+        None => match (
+            observer.fresh_identity(target),
+            observer.fresh_grant(profile, id),
+        ) {
+            (Err(one), Err(other)) => return Err(one.worse(other)),
+            (identity, grant) => identity.and(grant)?,
+        },
+    };
+    let change = decision.map_err(|why| explain(label, why))?;
+    record.add_grant(grant.key(), false);
+    if change.changes_access {
+        record.complete_since = None;
+    }
+    let event = event(cx, wanted, found.is_some());
+    let written = writer.put_grant(profile, &seen, change.held, label, event);
+    if (written.as_ref()).is_err_and(|b| b.azure_failure() == Some(FailureKind::Duplicate)) {
+        observer.relist_grants(target, principal, id.place())?;
+    }
+    written.map(|()| Claims::default())
+}
+
+fn event(cx: &Context, Wanted { label, id, .. }: &Wanted, exists: bool) -> Event {
+    let was_assigned = (cx.previous.grants.iter())
+        .any(|status| status.state == RoleState::Assigned && status.id.as_ref() == Some(id));
+    if was_assigned && (cx.binding.is_observed() || !exists) {
+        let how = if exists { "changed" } else { "deleted" };
+        Event::repair(Drift::Assignment, format!("{label} was {how} in Azure"))
+    } else {
+        Event::new("RoleAssigned", format!("assigned {label}"))
+    }
+}
+
+fn explain(label: &Label, why: Conflict) -> Blocked {
+    match why {
+        Conflict::OtherTerms(other) => conflict(
+            label,
+            &format!("is also held by {other} with a different condition"),
+            "make them agree",
+        ),
+        Conflict::TooManyClaims => conflict(
+            label,
+            "is shared by more bindings than Azure can record",
+            "use another identity",
+        ),
+    }
+}
+
+fn conflict(label: &Label, problem: &str, remedy: &str) -> Blocked {
+    let blocked = Blocked::stalled(Reason::RoleConflict, format!("{label} {problem}"));
+    blocked.remedy(remedy).polled()
+}

@@ -1,0 +1,136 @@
+//! What status says about grants that this pass is not assigning.
+
+use azbind_api::binding::RoleState;
+
+use crate::{
+    arm::PrincipalId,
+    bound::BoundIdentity,
+    grants::{GrantId, GrantKey, Held, Label},
+    inventory::{GrantStatus, Inventory, Record},
+    marks::Claims,
+    reconcile::{
+        authorize::{Review, Reviewed},
+        context::Context,
+    },
+};
+
+/// While the binding is denied, Azure is not consulted: each grant keeps the state that it had.
+pub(in crate::reconcile) fn while_denied(
+    previous: &Inventory,
+    record: Option<&Record>,
+    reviews: &[Review],
+) -> Vec<GrantStatus> {
+    let status = |Review { label, result }: &Review| {
+        let before = previous
+            .grants
+            .iter()
+            .find(|status| status.label.eq_ignore_case(label));
+        let id = before.and_then(|status| held_id(record, status)).cloned();
+        let (state, message) = match (result, &id) {
+            (Reviewed::Denied(denial), Some(_)) => (
+                RoleState::Denied,
+                Some(format!("{denial}, but is still assigned")),
+            ),
+            (Reviewed::Denied(denial), None) => (RoleState::Denied, Some(denial.to_string())),
+            (_, Some(_)) => (RoleState::Assigned, None),
+            (_, None) => match before.filter(|status| status.state == RoleState::External) {
+                Some(external) => return external.clone(),
+                None => (RoleState::Pending, None),
+            },
+        };
+        GrantStatus {
+            label: (*label).clone(),
+            state,
+            id,
+            message,
+        }
+    };
+    let mut statuses = reviews.iter().map(status).collect();
+    add_unrevoked(previous, &mut statuses, record);
+    statuses
+}
+
+/// Keeps a grant that has left the spec in status for as long as it is in Azure.
+pub(in crate::reconcile) fn add_unrevoked(
+    previous: &Inventory,
+    statuses: &mut Vec<GrantStatus>,
+    record: Option<&Record>,
+) {
+    for before in previous
+        .grants
+        .iter()
+        .filter(|status| held_id(record, status).is_some())
+    {
+        if !statuses
+            .iter()
+            .any(|status| status.id == before.id || status.label == before.label)
+        {
+            statuses.push(GrantStatus {
+                state: RoleState::Dropped,
+                message: Some(
+                    "has left the spec, but is not revoked yet; the conditions say why".into(),
+                ),
+                ..before.clone()
+            });
+        }
+    }
+}
+
+/// Adds the grants that the spec lacks, but the identity keeps for another cluster.
+pub(in crate::reconcile) fn add_other_clusters(
+    cx: &Context,
+    statuses: &mut Vec<GrantStatus>,
+    target: &BoundIdentity,
+    principal: PrincipalId,
+    wanted: &[GrantKey],
+) {
+    let is_another_clusters = |claims: &Claims| {
+        !claims.contains(&target.claim) && claims.iter().any(|claim| claim.owner == *target.owner())
+    };
+    let mut grants: Vec<&Held> = (cx.observer.known_grants())
+        .filter(|held| held.principal() == principal && !wanted.contains(&held.key()))
+        .filter(|held| is_another_clusters(held.claims()))
+        .collect();
+    grants.sort_by_key(|held| held.id());
+    for held in grants {
+        let id = held.id();
+        statuses.retain(|status| status.id.as_ref() != Some(&id));
+        statuses.push(GrantStatus {
+            label: previous_label(cx.previous, &held.key(), &id),
+            state: RoleState::Dropped,
+            id: Some(id),
+            message: Some(format!(
+                "is not in this spec, but another issuer still holds it ({}); if that cluster is \
+                 gone, add its issuer to the profile's retiredIssuers",
+                holders(held.claims())
+            )),
+        });
+    }
+}
+
+/// Azure knows a grant only by GUIDs, so its name comes from status where that has one.
+pub(super) fn previous_label(previous: &Inventory, key: &GrantKey, id: &GrantId) -> Label {
+    let mut label = key.label();
+    if let Some(named) = previous
+        .grants
+        .iter()
+        .find(|status| status.id.as_ref() == Some(id))
+    {
+        label.name.clone_from(&named.label.name);
+    }
+    label
+}
+
+pub(super) fn also_held(others: &Claims) -> Option<String> {
+    (!others.is_empty()).then(|| format!("also held by {}", holders(others)))
+}
+
+fn holders(claims: &Claims) -> String {
+    Vec::from_iter(claims.iter().map(ToString::to_string)).join(", ")
+}
+
+/// The status's id, if the record says that the identity still has that grant.
+fn held_id<'s>(record: Option<&Record>, status: &'s GrantStatus) -> Option<&'s GrantId> {
+    let id = status.id.as_ref()?;
+    record?.holds(id).then_some(id)
+}

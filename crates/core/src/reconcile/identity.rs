@@ -1,0 +1,164 @@
+//! The identity itself: whose it is, its creation and its deletion.
+
+use super::{context::Context, tags, writer::Writer};
+use crate::{
+    azure::{Identity, Tags},
+    blocked::{Blocked, Progress, Reason},
+    bound::BoundIdentity,
+    grants::Held,
+    inventory::Records,
+    marks::{self, Owner, Tagged},
+    observed::{FreshIdentity, Observer, Timer, after},
+    step::{Drift, Event},
+};
+
+/// Finds or creates the identity, and records its ids.
+pub(super) fn ensure<'a>(
+    cx: &Context<'a>,
+    writer: &mut Writer,
+    records: &mut Records,
+    target: &BoundIdentity,
+    tags: &Tags,
+) -> Progress<&'a Identity> {
+    let id = &target.id;
+    let Some(identity) = cx.observer.identity(target, records.principal_of(id))? else {
+        if target.is_borrowed() {
+            let cause = format!("identity {id} does not exist");
+            let blocked = Blocked::transient(Reason::IdentityNotFound, cause);
+            return Err(blocked.remedy("azbind waits for it").polled());
+        }
+        create(cx, writer, records, target, tags)?;
+        return Err(Blocked::unexpected_response());
+    };
+    if !target.is_borrowed() && !is_owned(&cx.observer, target, identity)? {
+        let cause = match Owner::from_tags(&identity.tags) {
+            Some(owner) => format!("identity {id} belongs to {owner}"),
+            None => format!("identity {id} does not carry this binding's tags"),
+        };
+        let blocked = Blocked::stalled(Reason::IdentityConflict, cause);
+        return Err(blocked.remedy("choose another spec.identity.name").polled());
+    }
+    let record = records.upsert(target);
+    record.set_ids(identity);
+    record.retiring_since = None;
+    Ok(identity)
+}
+
+fn create(
+    cx: &Context,
+    writer: &mut Writer,
+    records: &mut Records,
+    target: &BoundIdentity,
+    tags: &Tags,
+) -> Progress {
+    let absent = cx.observer.fresh_identity(target)?;
+    let location = cx.observer.location(target.profile)?;
+    let (name, record) = (target.id.name(), records.upsert(target));
+    let event = match record.principal {
+        Some(_) => Event::repair(
+            Drift::Identity,
+            format!("identity {name} was deleted in Azure"),
+        ),
+        None => Event::new("IdentityCreated", format!("created identity {name}")),
+    };
+    record.complete_since = None;
+    record.tag_keys = tags.keys().cloned().collect();
+    let tags = tags::marked_in_use(tags.clone(), target);
+    writer.create_identity(target.profile, &absent, location, tags, event)
+}
+
+/// Whether azbind created the identity for this binding. The tags decide. Where they have all
+/// been stripped, a credential's name does.
+pub(super) fn is_owned(
+    observer: &Observer,
+    bound: &BoundIdentity,
+    identity: &Identity,
+) -> Progress<bool> {
+    let owner = bound.owner();
+    Ok(match owner.judge(&identity.tags) {
+        Tagged::Ours => true,
+        Tagged::Theirs => false,
+        Tagged::Unclear if !owner.named_identity(identity.id.name()) => false,
+        Tagged::Unclear => {
+            let has_tag = |(key, _): &(&str, _)| marks::tag(&identity.tags, key).is_some();
+            owner.tags().iter().any(has_tag)
+                || (observer.credentials(bound)?.iter()).any(|c| owner.made_credential(&c.name))
+        }
+    })
+}
+
+/// Deletes the identity if it is the binding's, and no other cluster or binding uses it.
+pub(super) fn delete(
+    cx: &Context,
+    writer: &mut Writer,
+    bound: &BoundIdentity,
+    seen: &FreshIdentity,
+) -> Progress {
+    let Some(identity) = seen.value() else {
+        return delete_unseen(cx, writer, bound, seen);
+    };
+    if bound.owner().judge(&identity.tags) != Tagged::Ours
+        || is_in_use(&cx.observer, bound, identity)?
+    {
+        return Ok(());
+    }
+    let event = Event::new(
+        "IdentityDeleted",
+        format!("deleted identity {}", bound.id.name()),
+    );
+    writer.delete_identity(bound.profile, seen, Some(event))
+}
+
+fn is_in_use(observer: &Observer, bound: &BoundIdentity, identity: &Identity) -> Progress<bool> {
+    // Two clusters that leave together each look after removing their own credential, so the
+    // later one sees none.
+    let remaining = observer.remaining_credentials(bound)?;
+    if remaining
+        .iter()
+        .any(|c| marks::is_azbind_credential(&c.name))
+    {
+        return Ok(true);
+    }
+    // That listing can lag, so another cluster's claim on a grant counts as well.
+    let is_claimed =
+        |held: &Held| held.principal() == identity.principal_id && !held.claims().is_empty();
+    for listed in observer.known_grants().filter(|held| is_claimed(held)) {
+        let seen = observer.fresh_grant(bound.profile, &listed.id())?;
+        if seen.value().is_some_and(is_claimed) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// An identity that was created a moment ago may not be visible yet, so it is deleted blindly.
+fn delete_unseen(
+    cx: &Context,
+    writer: &mut Writer,
+    bound: &BoundIdentity,
+    absent: &FreshIdentity,
+) -> Progress {
+    if !may_be_unseen(cx, bound) {
+        return Ok(());
+    }
+    match writer.delete_identity(bound.profile, absent, None) {
+        Err(blocked) if blocked.is_refusal() => confirm_absent(cx, bound),
+        deleted => deleted,
+    }
+}
+
+/// Waits until an identity that reads do not show can no longer be one that they lag behind.
+pub(super) fn confirm_absent(cx: &Context, bound: &BoundIdentity) -> Progress {
+    if !may_be_unseen(cx, bound) {
+        return Ok(());
+    }
+    let timer = Timer::IdentityAbsent(bound.id.clone());
+    cx.wait_out_lag(timer, format_args!("identity {} is gone", bound.id.name()))
+}
+
+fn may_be_unseen(cx: &Context, bound: &BoundIdentity) -> bool {
+    let is_recent = |since| cx.timers.now() < after(since, cx.input.grace.lag);
+    let may_be_new =
+        (cx.previous_record(bound)).is_some_and(|r| r.complete_since.is_none_or(is_recent));
+    may_be_new && bound.owner().named_identity(bound.id.name())
+}

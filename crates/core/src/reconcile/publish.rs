@@ -1,0 +1,10 @@
+//! Publishing the client id to ServiceAccounts and the ConfigMap.
+
+mod diff;
+mod release;
+mod rollout;
+
+pub(super) use self::{
+    release::{recover_outputs, release, release_except},
+    rollout::{ensure, shown_client_id},
+};

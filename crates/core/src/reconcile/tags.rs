@@ -1,0 +1,150 @@
+//! An identity's tags: the ownership marks, and those that users ask for. Anybody else's stay.
+
+use azbind_api::conditions::kind;
+
+use super::{context::Context, writer::Writer};
+use crate::{
+    azure::{Identity, Tags},
+    blocked::Progress,
+    bound::BoundIdentity,
+    inventory::{Record, insert},
+    marks::{self, ISSUER_TAG, Owner},
+    observed::FreshIdentity,
+    step::{Drift, Event},
+};
+
+const MAX_TAGS: usize = 50;
+
+pub(super) fn ensure(
+    cx: &Context,
+    writer: &mut Writer,
+    record: &mut Record,
+    target: &BoundIdentity,
+    identity: &Identity,
+    wanted: &Tags,
+) -> Progress {
+    if target.is_borrowed() {
+        return Ok(());
+    }
+    // Another cluster may want other values. Only an edit of this spec overrules it, once.
+    let credentials = cx.observer.credentials(target)?;
+    let is_shared = credentials
+        .iter()
+        .any(|c| target.made_in_another_cluster(c));
+    let overwrite = !is_shared || !cx.binding.is_observed();
+
+    let placed = cx.previous_record(target).map_or(&[][..], |r| &r.tag_keys);
+    let tags = marked_in_use(merge(&identity.tags, wanted, placed, overwrite), target);
+    if tags == identity.tags {
+        record.tag_keys = wanted.keys().cloned().collect();
+        return Ok(());
+    }
+    for key in wanted.keys() {
+        insert(&mut record.tag_keys, key.clone());
+    }
+    let event = event(cx, identity, &tags, placed);
+    let seen = cx.observer.fresh_identity(target)?;
+    writer.set_tags(target.profile, &seen, tags, Some(event))
+}
+
+/// `found` with the wanted tags, and without those that azbind `placed` but no longer wants.
+fn merge(found: &Tags, wanted: &Tags, placed: &[String], overwrite: bool) -> Tags {
+    let mut tags = found.clone();
+    tags.retain(|key, _| !contains(placed, key) || marks::tag(wanted, key).is_some());
+    for (key, value) in wanted {
+        if marks::tag(&tags, key).is_none_or(|found| found != value && overwrite) {
+            set(&mut tags, key, value);
+        }
+    }
+    tags
+}
+
+fn event(cx: &Context, identity: &Identity, tags: &Tags, placed: &[String]) -> Event {
+    let changed = (tags.iter()).filter(|&(key, value)| identity.tags.get(key) != Some(value));
+    let drifted: Vec<_> = (changed.map(|(key, _)| key.as_str()))
+        .filter(|key| contains(placed, key) || marks::is_reserved_tag(key))
+        // The issuer tag also goes missing when another cluster leaves.
+        .filter(|key| *key != ISSUER_TAG)
+        .collect();
+    let name = identity.id.name();
+    if cx.was_true(kind::IDENTITY_READY) && !drifted.is_empty() {
+        let keys = drifted.join(", ");
+        Event::repair(
+            Drift::Tag,
+            format!("identity {name} had a missing or different tag: {keys}"),
+        )
+    } else {
+        Event::new(
+            "IdentityTagged",
+            format!("updated the tags of identity {name}"),
+        )
+    }
+}
+
+/// Puts the ownership marks back on an identity that has been stripped of them.
+pub(super) fn restore_marks(
+    writer: &mut Writer,
+    bound: &BoundIdentity,
+    seen: &FreshIdentity,
+) -> Progress {
+    let Some(identity) = seen.value() else {
+        return Ok(());
+    };
+    let tags = marked(identity.tags.clone(), bound.owner());
+    writer.set_tags(bound.profile, seen, tags, None)
+}
+
+/// Takes the issuer tag off an identity that stays, so that it is not mistaken for one that a
+/// lost status has forgotten.
+pub(super) fn mark_retained(
+    writer: &mut Writer,
+    bound: &BoundIdentity,
+    seen: &FreshIdentity,
+) -> Progress {
+    let Some(identity) = seen.value().filter(|found| bound.is_tagged_in_use(found)) else {
+        return Ok(());
+    };
+    let mut tags = identity.tags.clone();
+    remove(&mut tags, ISSUER_TAG);
+    writer.set_tags(bound.profile, seen, tags, None)
+}
+
+/// Adds the ownership marks and the issuer tag. That tag stays with the first cluster until it
+/// leaves, and gives way to users' tags at Azure's limit.
+pub(super) fn marked_in_use(tags: Tags, bound: &BoundIdentity) -> Tags {
+    let profile = bound.profile;
+    let mut tags = marked(tags, bound.owner());
+    let is_retired = |found| (profile.retired_issuers()).any(|i| marks::issuer_digest(i) == found);
+    if marks::tag(&tags, ISSUER_TAG).is_none_or(is_retired) {
+        set(
+            &mut tags,
+            ISSUER_TAG,
+            &marks::issuer_digest(&profile.issuer),
+        );
+    }
+    if tags.len() > MAX_TAGS {
+        remove(&mut tags, ISSUER_TAG);
+    }
+    tags
+}
+
+fn marked(mut tags: Tags, owner: &Owner) -> Tags {
+    for (key, value) in owner.tags() {
+        set(&mut tags, key, value);
+    }
+    tags
+}
+
+/// Keys ignore case, so one that is there already keeps its spelling.
+fn set(tags: &mut Tags, key: &str, value: &str) {
+    let spelled = tags.keys().find(|found| found.eq_ignore_ascii_case(key));
+    tags.insert(spelled.map_or(key, String::as_str).to_owned(), value.into());
+}
+
+fn remove(tags: &mut Tags, key: &str) {
+    tags.retain(|found, _| !found.eq_ignore_ascii_case(key));
+}
+
+fn contains(keys: &[String], key: &str) -> bool {
+    keys.iter().any(|other| other.eq_ignore_ascii_case(key))
+}

@@ -1,0 +1,148 @@
+//! A deleted binding: it either finishes, or says what blocks it and how to let go.
+
+use azbind_api::{WorkloadIdentityBinding, binding::OutputState, conditions::kind};
+
+use super::{
+    cleanup::clean_up, context::Context, enforce, input::has_finalizer, publish, recover,
+    report::Report, writer::Writer,
+};
+use crate::{
+    arm::ClientId,
+    blocked::{Blocked, Progress, ProgressExt, Reason, all},
+    cluster::{ObjectKey, OutputKind},
+    inventory::{Inventory, Records},
+    request::{Ownership, output_keys},
+};
+
+pub(super) fn tear_down(cx: &Context, writer: &mut Writer, inventory: &mut Inventory) -> Report {
+    let mut report = Report::default();
+    if !has_finalizer(cx.binding) {
+        return report;
+    }
+    let Err(blocked) = finalize(cx, writer, inventory).and_then(|()| writer.remove_finalizer())
+    else {
+        return report;
+    };
+    // These two waits are up to the tenant, who must not be able to dodge `Revoke` with them.
+    if matches!(blocked.reason, Reason::Suspended | Reason::HandingOver) {
+        for result in enforce::revoke_forbidden(cx, writer, &mut inventory.identities, false) {
+            report.housekeeping(result);
+        }
+    }
+    report.set(kind::READY, Err(explain(blocked)));
+    report
+}
+
+fn explain(blocked: Blocked) -> Blocked {
+    if blocked.reason.as_str() == Reason::Progressing.as_str() {
+        return Blocked {
+            reason: Reason::Deleting,
+            ..blocked
+        };
+    }
+    Blocked {
+        cause: format!("deletion is waiting: {blocked}"),
+        remedy: Some("To let go and leave Azure as it is, set spec.deletionPolicy: Orphan".into()),
+        ..blocked
+    }
+}
+
+fn finalize(cx: &Context, writer: &mut Writer, inventory: &mut Inventory) -> Progress {
+    // Deleting the CRD deletes every binding. That is an uninstall, which must cost no access.
+    if cx.is_orphaning() || cx.observer.is_uninstalling()? {
+        return Ok(());
+    }
+    if cx.binding.spec.suspend {
+        let blocked = Blocked::stalled(Reason::Suspended, "the binding is suspended");
+        return Err(blocked.remedy("clear spec.suspend"));
+    }
+    wait_for_successors(cx, inventory)?;
+
+    let in_azure = clean_up_azure(cx, writer, &mut inventory.identities);
+    in_azure.clone().ignore_failure()?;
+    let outputs = &mut inventory.outputs;
+    let recovered = publish::recover_outputs(cx, outputs);
+    let in_spec = all(output_keys(cx.binding)
+        .iter()
+        .map(|key| publish::release(cx, writer, key)));
+    let in_status = publish::release_except(cx, writer, outputs, &[]);
+    all([in_azure, recovered, in_spec, in_status])
+}
+
+/// Status may be lost, so the spec and the marks in Azure are followed as well.
+fn clean_up_azure(cx: &Context, writer: &mut Writer, records: &mut Records) -> Progress {
+    if let Ok(profile) = cx.profile(&cx.binding.spec.profile) {
+        recover::identities(cx, records, profile)?;
+    }
+    let mut identities = cx.bind_all(records);
+    let target = cx.target().ok().map(|(target, _)| target);
+    if let Some(target) = &target {
+        match identities
+            .iter_mut()
+            .flatten()
+            .find(|bound| bound.id == target.id)
+        {
+            // The spec has the last word on whether the identity is somebody else's.
+            Some(bound) if target.is_borrowed() => bound.ownership = Ownership::Borrowed,
+            Some(_) => {}
+            None => identities.push(Ok(target.clone())),
+        }
+    }
+    all((identities.into_iter()).map(|bound| clean_up(cx, writer, records, &bound?)))?;
+    target.map_or(Ok(()), |target| {
+        recover::revoke_unrecorded(cx, writer, records, &target)
+    })
+}
+
+/// In a rename, this binding keeps working until its successor has the account and the pods.
+fn wait_for_successors(cx: &Context, inventory: &Inventory) -> Progress {
+    let Some(client_id) = inventory.published.client_id else {
+        return Ok(());
+    };
+    let neighbours = cx.observer.namespace_bindings()?;
+    let accounts = inventory.outputs.of_kind(OutputKind::ServiceAccount);
+    for key in accounts
+        .filter(|r| r.state == OutputState::Published)
+        .map(|r| &r.key)
+    {
+        let account = &key.name;
+        let mut successors =
+            (neighbours.iter()).filter(|b| !cx.is_this_binding(b) && b.annotates(account));
+        let Some(first) = successors.clone().next() else {
+            continue;
+        };
+        let waiting = match successors.find_map(|other| working_client_id(other, key)) {
+            None => "is not ready yet",
+            Some(theirs) if theirs != client_id && has_pods_to_move(cx, client_id, account)? => {
+                "its pods have not moved yet"
+            }
+            Some(_) => continue,
+        };
+        let deleted_at = cx.binding.metadata.deletion_timestamp.as_ref();
+        cx.timers
+            .poll_pods(deleted_at.map_or(cx.timers.now(), |time| time.0));
+        let cause = format!(
+            "binding {} takes over account {account}, and {waiting}",
+            first.name()
+        );
+        return Err(Blocked::transient(Reason::HandingOver, cause));
+    }
+    Ok(())
+}
+
+/// Only pods on this account count. Those on one that nobody takes over have nowhere to move.
+fn has_pods_to_move(cx: &Context, client_id: ClientId, account: &str) -> Progress<bool> {
+    let usage = cx.observer.usage()?;
+    Ok(usage.starting
+        || usage
+            .carried
+            .get(&client_id)
+            .is_some_and(|on| on.contains(account)))
+}
+
+/// The client id that the binding has put on the account, once it also has its grants.
+fn working_client_id(binding: &WorkloadIdentityBinding, account: &ObjectKey) -> Option<ClientId> {
+    let theirs = Inventory::of(binding);
+    let works = theirs.outputs.is_published(account) && binding.holds(kind::ROLES_ASSIGNED);
+    theirs.published.client_id.filter(|_| works)
+}

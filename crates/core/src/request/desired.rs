@@ -1,0 +1,107 @@
+//! What a binding wants in Azure.
+
+use azbind_api::{WorkloadIdentityBinding, binding::AccountMode};
+
+use super::error::SpecError;
+use crate::{
+    arm::{IdentityId, Scope},
+    azure::Tags,
+    grants::{Entry, SpecEntry},
+    marks::{self, Account},
+    profile::Profile,
+};
+
+#[derive(Clone, Debug)]
+pub struct Desired {
+    pub identity: IdentityId,
+    pub ownership: Ownership,
+    /// The binding's and the profile's, without the ownership marks.
+    pub tags: Tags,
+    pub accounts: Vec<Account>,
+    pub grants: Vec<SpecEntry<Entry>>,
+}
+
+/// How a binding came by an identity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ownership {
+    /// azbind made it, and may tag and delete it.
+    Created,
+    /// It is named in `identity.existing`. azbind only adds credentials and grants to it.
+    Borrowed,
+}
+
+impl Desired {
+    pub fn new(binding: &WorkloadIdentityBinding, profile: &Profile) -> Result<Self, SpecError> {
+        let context = profile.context(binding.namespace());
+        let spec = binding.spec.identity.clone().unwrap_or_default();
+        let (identity, ownership) = if let Some(existing) = &spec.existing {
+            let id = Scope::resolve(&existing.id, &context).and_then(IdentityId::try_from);
+            let unparsed = SpecError::unparsed("spec.identity.existing.id", &existing.id);
+            (id.map_err(unparsed)?, Ownership::Borrowed)
+        } else {
+            let owner = profile.owner(binding.namespace(), binding.name());
+            let name = owner.identity_name(spec.name.as_deref());
+            let id = IdentityId::new(&profile.group, &name);
+            let unparsed = SpecError::unparsed("spec.identity.name", &name);
+            (id.map_err(unparsed)?, Ownership::Created)
+        };
+        Ok(Self {
+            identity,
+            ownership,
+            tags: tags(spec.tags, &profile.spec.tags)?,
+            accounts: accounts(binding)?,
+            grants: Entry::parse_all(&binding.spec, &context),
+        })
+    }
+
+    /// The grants that parse.
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.grants.iter().flat_map(|grant| &grant.parsed)
+    }
+
+    pub fn role_scopes(&self) -> impl Iterator<Item = &Scope> {
+        let roles = self.entries().filter_map(Entry::as_role);
+        roles.map(|role| &role.scope)
+    }
+}
+
+fn tags(own: Tags, from_profile: &Tags) -> Result<Tags, SpecError> {
+    let mut tags = Tags::new();
+    for (key, value) in own.into_iter().chain(from_profile.clone()) {
+        if marks::is_reserved_tag(&key) {
+            let problem = format!(
+                "has {key:?}, but the prefix {} is reserved",
+                marks::TAG_PREFIX
+            );
+            return Err(SpecError::new("spec.identity.tags", problem));
+        }
+        tags.retain(|earlier, _| !earlier.eq_ignore_ascii_case(&key));
+        tags.insert(key, value);
+    }
+    Ok(tags)
+}
+
+fn accounts(binding: &WorkloadIdentityBinding) -> Result<Vec<Account>, SpecError> {
+    let mut accounts = Vec::new();
+    for (index, spec) in binding.accounts().iter().enumerate() {
+        let refuse = |problem| {
+            Err(SpecError::new(
+                format!("spec.serviceAccounts[{index}]"),
+                problem,
+            ))
+        };
+        let namespace = spec.namespace.as_deref().unwrap_or(binding.namespace());
+        let account = Account {
+            namespace: namespace.into(),
+            name: spec.name.clone(),
+        };
+        if namespace != binding.namespace() && spec.mode != AccountMode::FederateOnly {
+            return refuse("is in another namespace, which needs mode: FederateOnly");
+        }
+        if accounts.contains(&account) {
+            return refuse("is listed twice; remove one");
+        }
+        accounts.push(account);
+    }
+    Ok(accounts)
+}
