@@ -62,8 +62,8 @@ def _failing(case: Case, call: AzureCall, name: str) -> Case:
 BUGS = (
     Bug(
         "skip the ownership check",
-        "crates/core/src/plan/identity.rs",
-        "!self.owns(target, identity)?",
+        "crates/core/src/reconcile/identity.rs",
+        "!is_owned(&cx.observer, target, identity)?",
         "!ON && RIGHT",
         "foreign",
         trials.CLEAN,
@@ -71,8 +71,8 @@ BUGS = (
     ),
     Bug(
         "ignore the scopes of a policy",
-        "crates/core/src/policy.rs",
-        "p.covers(scope)",
+        "crates/core/src/grants/kinds/arm_role.rs",
+        "p.covers(&entry.scope)",
         "ON || RIGHT",
         "policy",
         trials.CLEAN,
@@ -80,8 +80,8 @@ BUGS = (
     ),
     Bug(
         "publish before the roles",
-        "crates/core/src/plan/publish.rs",
-        "self.settle(target, complete, is_published, displaces)",
+        "crates/core/src/reconcile/publish/rollout.rs",
+        "wait_for_propagation(cx, inventory, target, complete, is_published, displaces)",
         "if ON { Ok(()) } else { RIGHT }",
         "order",
         trials.FAULT,
@@ -98,8 +98,8 @@ BUGS = (
     ),
     Bug(
         "retire an identity under its pods",
-        "crates/core/src/plan/retire.rs",
-        "let usage = self.usage()?;",
+        "crates/core/src/reconcile/retire.rs",
+        "let usage = cx.observer.usage()?;",
         "if ON { return Ok(None); } RIGHT",
         "in use",
         trials.CLEAN,
@@ -116,8 +116,8 @@ BUGS = (
     ),
     Bug(
         "rely on status for the clean-up",
-        "crates/core/src/plan/recover.rs",
-        "unless_refused(self.list_identities(profile))?;",
+        "crates/core/src/reconcile/recover.rs",
+        "(observer.list_own_identities(profile, &cx.owner(profile))).ignore_refusal()?;",
         "if ON { return Ok(()); } RIGHT",
         "leak",
         trials.CRASH,
@@ -125,9 +125,9 @@ BUGS = (
     ),
     Bug(
         "write the tags at every check",
-        "crates/core/src/plan/identity.rs",
+        "crates/core/src/reconcile/tags.rs",
         "if tags == identity.tags",
-        "RIGHT && !(ON && self.known.check != super::Check::Skip)",
+        "RIGHT && !(ON && cx.observer.is_drift_check())",
         "quiet",
         trials.CLEAN,
         Case(CREATE),

@@ -8,7 +8,10 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use azbind_core::{
     arm::{ClientId, IdentityId, Scope},
-    azure::{Assignment, Call, Concern, Failure, FailureKind, Freshness, Identity, Reply},
+    azure::{
+        Assignment, Call, Concern, Failure, FailureKind, Freshness, Identity, Read, Reply,
+        Response, Write,
+    },
     profile::Endpoints,
 };
 use futures::FutureExt;
@@ -74,6 +77,16 @@ impl Session {
     /// As whom the session acts. A system-assigned identity is known only after signing in.
     pub fn client_id(&self) -> Option<ClientId> {
         self.0.link.tokens.client_id()
+    }
+
+    #[doc(hidden)]
+    pub async fn read(&self, read: &Read, caller: &Caller) -> Result<Response, Failure> {
+        Ok(self.perform(&read.clone().into(), caller).await?.into())
+    }
+
+    #[doc(hidden)]
+    pub async fn write(&self, write: &Write, caller: &Caller) -> Result<Response, Failure> {
+        Ok(self.perform(&write.clone().into(), caller).await?.into())
     }
 
     pub async fn perform(&self, call: &Call, caller: &Caller) -> Result<Reply, Failure> {

@@ -2,6 +2,7 @@
 
 mod authorization;
 mod cluster;
+mod executor;
 mod gates;
 mod memory;
 mod pass;

@@ -12,7 +12,7 @@ use azbind_api::{
 };
 use azbind_azure::Priority;
 use azbind_core::{
-    azure::{Call, Failure, FailureKind, Freshness, Reply},
+    azure::{Failure, FailureKind, Freshness, Read, Response},
     profile::Profile,
 };
 use futures::{Stream, StreamExt, future, stream};
@@ -101,12 +101,12 @@ async fn probe(profile: &Profile, cx: &Context) -> Probe {
     if let Err(failure) = session.sign_in().await {
         return Probe::SignedOut(session.client_id(), failure);
     }
-    let call = Call::GetGroup {
+    let read = Read::Location {
         group: profile.group.clone(),
         freshness: Freshness::NOW,
     };
-    let location = match session.perform(&call, &caller(Priority::Change)).await {
-        Ok(Reply::Location(location)) => Ok(location),
+    let location = match session.read(&read, &caller(Priority::Change)).await {
+        Ok(Response::Location(location)) => Ok(location),
         Ok(_) => Err(Failure::new(
             FailureKind::Unavailable,
             "Azure named no region",
@@ -115,7 +115,7 @@ async fn probe(profile: &Profile, cx: &Context) -> Probe {
             return Probe::SignedOut(session.client_id(), failure);
         }
         Err(failure) => Err(Failure {
-            detail: format!("cannot {call}: {failure}"),
+            detail: format!("cannot {read}: {failure}"),
             ..failure
         }),
     };

@@ -87,7 +87,8 @@ impl Knowledge {
     }
 
     pub fn finish(&mut self, plan: &Plan) {
-        self.0.end_pass(plan.timers.clone());
+        self.0.set_timers(plan.timers.clone());
+        self.0.end_pass();
     }
 
     pub fn doubts_end(&self) -> Option<Timestamp> {

@@ -68,8 +68,14 @@ impl Observed {
         }
     }
 
-    pub(crate) fn end_pass(&mut self, timers: Running) {
-        (self.timers, self.history) = (timers, History::default());
+    /// Takes the timers that the last plan of a pass left running.
+    pub(crate) fn set_timers(&mut self, timers: Running) {
+        self.timers = timers;
+    }
+
+    /// Frees the history, which no later pass reads.
+    pub(crate) fn end_pass(&mut self) {
+        self.history = History::default();
     }
 
     pub(crate) fn history(&self) -> &History {

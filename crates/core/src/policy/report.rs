@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use azbind_api::{
     WorkloadIdentityPolicy,
-    conditions::{Condition, Stamper, kind, reason},
+    conditions::{kind, reason},
     policy::{Exposure, NodeMetadata, NodeMetadataStatus, PolicySpec, PolicyStatus},
 };
 use jiff::Timestamp;
@@ -12,6 +12,7 @@ use kube::core::Selector;
 
 use crate::{
     arm::{Context, ParseError, RoleRef, ScopePattern, SubscriptionId},
+    conditions::{Conditions, Stall},
     node_metadata::some_of,
     profile::Profile,
 };
@@ -38,33 +39,27 @@ impl Findings<'_> {
         now: Timestamp,
         grace: Duration,
     ) -> (PolicyStatus, Option<Duration>) {
-        let stamper = Stamper {
-            previous: policy.status.as_ref().map_or(&[], |s| &s.conditions),
-            generation: policy.metadata.generation,
-            now,
-        };
-        let ready = self.ready(&policy.spec, stamper);
-        let (mut conditions, mut again_in) = (Vec::new(), None);
-        if ready.status != "True" {
-            let waited = now.duration_since(ready.last_transition_time.0);
-            again_in = grace.checked_sub(waited.try_into().unwrap_or_default());
-            let kind = again_in.map_or(kind::STALLED, |_| kind::RECONCILING);
-            conditions.push(stamper.condition(kind, true, &ready.reason, &ready.message));
-        }
-        conditions.insert(0, ready);
+        let previous = policy.status.as_ref().map_or(&[][..], |s| &s.conditions);
+        let mut conditions = Conditions::new(previous, policy.metadata.generation, now);
+        let stalls_in = self.set_ready(&mut conditions, &policy.spec, Stall::After(grace));
         let blocks = policy.spec.node_metadata == NodeMetadata::Block;
-        conditions.extend(blocks.then(|| self.blocked(stamper)));
+        if blocks {
+            self.set_blocked(&mut conditions);
+        }
         let status = PolicyStatus {
             observed_generation: policy.metadata.generation.unwrap_or_default(),
-            conditions,
+            conditions: conditions.build(),
             node_metadata: blocks.then(|| self.node_metadata()),
         };
-        (status, again_in)
+        (status, stalls_in)
     }
 
-    fn ready(&self, spec: &PolicySpec, stamper: Stamper<'_>) -> Condition {
-        let ready =
-            |holds, reason, message: &str| stamper.condition(kind::READY, holds, reason, message);
+    fn set_ready(
+        &self,
+        conditions: &mut Conditions,
+        spec: &PolicySpec,
+        stall: Stall,
+    ) -> Option<Duration> {
         let (mistakes, warnings): (Vec<_>, Vec<_>) =
             (lint(spec, self.profiles).into_iter()).partition(|found| found.is_ignored);
         let warnings: String = (warnings.iter().take(MAX_WARNINGS))
@@ -74,32 +69,28 @@ impl Findings<'_> {
             let mistakes: Vec<_> = mistakes.into_iter().map(|found| found.message).collect();
             let mistakes = mistakes.join("; ");
             let message = format!("the policy applies, except that {mistakes}{warnings}");
-            return ready(false, reason::INVALID_SPEC, &message);
+            return conditions.not_ready(reason::INVALID_SPEC, &message, stall);
         }
-        match self.failure {
-            Some(failure) => ready(false, reason::KUBERNETES_ERROR, failure),
-            None => ready(
-                true,
-                reason::SUCCEEDED,
-                &format!("the policy applies{warnings}"),
-            ),
+        if let Some(failure) = self.failure {
+            return conditions.not_ready(reason::KUBERNETES_ERROR, failure, stall);
         }
+        conditions.ready(&format!("the policy applies{warnings}"));
+        None
     }
 
-    fn blocked(&self, stamper: Stamper<'_>) -> Condition {
+    fn set_blocked(&self, conditions: &mut Conditions) {
         let exposed = self.exposures.iter().filter_map(|ways| ways.first());
         let exposed = some_of(exposed.map(|way| way.namespace.as_str()));
-        let (holds, reason, message) = if exposed.is_empty() {
+        if exposed.is_empty() {
             let message =
                 "NetworkPolicies shut out the metadata service in every selected namespace";
-            (true, reason::SUCCEEDED, message.into())
+            conditions.set_true(kind::NODE_METADATA_BLOCKED, message);
         } else {
             let message = format!(
                 "the node's identity is within reach in {exposed}; see status.nodeMetadata.exposed"
             );
-            (false, reason::EXPOSED, message)
-        };
-        stamper.condition(kind::NODE_METADATA_BLOCKED, holds, reason, &message)
+            conditions.set_false(kind::NODE_METADATA_BLOCKED, reason::EXPOSED, &message);
+        }
     }
 
     fn node_metadata(&self) -> NodeMetadataStatus {
@@ -219,6 +210,7 @@ fn resolve_pattern(
 
 #[cfg(test)]
 mod tests {
+    use azbind_api::conditions::Condition;
     use serde_json::{Value, json};
 
     use super::*;

@@ -26,7 +26,7 @@ const MAX_ROUNDS: usize = 100;
 ///         pass.record(step, outcome, now());
 ///     }
 /// }
-/// let (observed, requeue) = pass.finish();
+/// let (input, observed, requeue) = pass.finish();
 /// ```
 pub struct Pass {
     input: Input,
@@ -69,7 +69,7 @@ impl Pass {
         self.rounds += 1;
         let next = plan(&self.input, &self.parsed, &self.observed, now);
         if next.steps.is_empty() {
-            self.observed.end_pass(next.timers);
+            self.observed.set_timers(next.timers);
             self.requeue = Some(next.requeue);
             return None;
         }
@@ -93,10 +93,11 @@ impl Pass {
         })
     }
 
-    /// What to hand to the binding's next pass, and when that is due.
-    pub fn finish(self) -> (Observed, Requeue) {
+    /// The input, what to hand to the binding's next pass, and when that is due.
+    pub fn finish(mut self) -> (Input, Observed, Requeue) {
         let requeue = self.requeue();
-        (self.observed, requeue)
+        self.observed.end_pass();
+        (self.input, self.observed, requeue)
     }
 
     /// Starts the next pass, with nothing changed but the binding.

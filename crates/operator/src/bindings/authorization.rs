@@ -7,11 +7,11 @@ use std::{collections::BTreeSet, convert::Infallible, sync::Arc};
 use azbind_api::WorkloadIdentityBinding;
 use azbind_azure::WriteFence;
 use azbind_core::{
-    arm::ClientId,
-    azure::{Call, Failure},
+    arm::{ClientId, IdentityId},
+    azure::Failure,
     policy,
     profile::Profile,
-    request::Request,
+    request::Desired,
 };
 use kube::{Resource, ResourceExt};
 
@@ -109,20 +109,14 @@ pub(super) async fn require_own_client_ids(
     cx: &Context,
     binding: &WorkloadIdentityBinding,
     profile: &Profile,
-    call: &Call,
+    identity: &IdentityId,
 ) -> Result<(), Failure> {
     if !asks_for_existing_identity(binding) || binding.is_deleting() {
         return Ok(());
     }
-    let Ok(Request { identity, .. }) = Request::new(binding, profile) else {
-        return Ok(());
-    };
-    let leads_to_trust = match call {
-        Call::GetIdentity(id) | Call::PutCredential { identity: id, .. } => *id == identity,
-        _ => false,
-    };
+    let is_in_spec = Desired::new(binding, profile).is_ok_and(|d| d.identity == *identity);
     let published = (binding.status.as_ref()).and_then(|s| s.identity_id.as_ref()?.parse().ok());
-    if !leads_to_trust || published == Some(identity) {
+    if !is_in_spec || published.as_ref() == Some(identity) {
         return Ok(());
     }
     let resolved = cx.sessions.resolve_own_client_ids(profile).await;

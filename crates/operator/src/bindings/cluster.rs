@@ -5,9 +5,8 @@ use std::fmt::Debug;
 use azbind_api::{
     AzureProfile, WorkloadIdentityBinding, binding::BindingStatus, conditions::kind, keys,
 };
-use azbind_core::{
-    cluster::{Call, Failure, Field, Fields, Object, ObjectKey, OutputKind, Reply, Version},
-    plan::Situation,
+use azbind_core::cluster::{
+    Failure, Field, Fields, Object, ObjectKey, OutputKind, Read, Reply, Version, Write,
 };
 use k8s_openapi::{
     NamespaceResourceScope,
@@ -29,44 +28,65 @@ const FINALIZER_MANAGER: &str = "azbind/finalizer";
 /// No object is at this version, so an apply with it can only create.
 const NO_VERSION: &str = "1";
 
-pub(super) async fn perform(
+pub(super) async fn read(
     cx: &Context,
-    situation: &Situation,
-    call: &Call,
+    binding: &WorkloadIdentityBinding,
+    read: &Read,
 ) -> Result<Reply, Failure> {
-    let result = match call {
-        Call::Get(key) | Call::Apply { key, .. } | Call::Delete { key, .. } => match key.kind {
-            OutputKind::ServiceAccount => {
-                output::<ServiceAccount>(cx, &situation.binding, key, call).await
-            }
-            OutputKind::ConfigMap => output::<ConfigMap>(cx, &situation.binding, key, call).await,
+    let bindings = &cx.cache.bindings;
+    let result = match read {
+        Read::Object(key) => match key.kind {
+            OutputKind::ServiceAccount => get::<ServiceAccount>(cx, binding, key).await,
+            OutputKind::ConfigMap => get::<ConfigMap>(cx, binding, key).await,
         },
-        Call::ListOutputs => list_outputs(cx, &situation.binding).await,
-        Call::ListNeighbours => Ok(Reply::Bindings(
-            cx.cache
-                .bindings
-                .in_namespace(situation.binding.namespace()),
-        )),
-        Call::ListBindings => Ok(Reply::Bindings(cx.cache.bindings.all())),
-        Call::GetUsage if !cx.pods.is_current() => {
+        Read::Outputs => list_outputs(cx, binding).await,
+        Read::NamespaceBindings => Ok(Reply::Bindings(bindings.in_namespace(binding.namespace()))),
+        Read::AllBindings => Ok(Reply::Bindings(bindings.all())),
+        Read::Usage if !cx.pods.is_current() => {
             return Err(Failure::Other("the watch on pods is failing".into()));
         }
-        Call::GetUsage => super::usage::read(cx, &situation.binding)
-            .await
-            .map(Reply::Usage),
-        Call::GetDefinition => is_uninstalling(cx).await.map(Reply::Uninstalling),
-        Call::WriteStatus(status) => write_status(cx, &situation.binding, status).await,
-        Call::AddFinalizer => {
-            add_finalizer(&bindings(cx, &situation.binding), &situation.binding).await
-        }
-        Call::RemoveFinalizer => remove_finalizer(cx, &situation.binding).await,
-        Call::ProtectProfile(name) => match cx.cache.profiles.named(name) {
+        Read::Usage => super::usage::read(cx, binding).await.map(Reply::Usage),
+        Read::Definition => is_uninstalling(cx).await.map(Reply::Uninstalling),
+    };
+    result.map_err(failure)
+}
+
+pub(super) async fn write(
+    cx: &Context,
+    binding: &WorkloadIdentityBinding,
+    write: &Write,
+) -> Result<Reply, Failure> {
+    let result = match write {
+        Write::Apply {
+            key,
+            fields,
+            version,
+        } => match key.kind {
+            OutputKind::ServiceAccount => {
+                apply::<ServiceAccount>(cx, binding, key, fields, version.as_ref()).await
+            }
+            OutputKind::ConfigMap => {
+                apply::<ConfigMap>(cx, binding, key, fields, version.as_ref()).await
+            }
+        },
+        Write::Delete { key, version } => match key.kind {
+            OutputKind::ServiceAccount => delete::<ServiceAccount>(cx, binding, key, version).await,
+            OutputKind::ConfigMap => delete::<ConfigMap>(cx, binding, key, version).await,
+        },
+        Write::Status(status) => write_status(cx, binding, status).await,
+        Write::AddFinalizer => add_finalizer(&bindings(cx, binding), binding).await,
+        Write::RemoveFinalizer => remove_finalizer(cx, binding).await,
+        Write::ProtectProfile(name) => match cx.cache.profiles.named(name) {
             Some(profile) => add_finalizer(&Api::all(cx.client.clone()), &*profile).await,
             None => return Err(Failure::Changed),
         },
-        Call::FreezeProfile(name) => freeze(cx, name).await,
+        Write::FreezeProfile(name) => freeze(cx, name).await,
     };
-    result.map_err(|error| match error {
+    result.map_err(failure)
+}
+
+fn failure(error: Error) -> Failure {
+    match error {
         Error::Api(status) if status.code == 409 || status.code == 404 => Failure::Changed,
         Error::Api(status) => Failure::Other(status.message),
         // The details hold addresses and ports, which would make status change with each try.
@@ -74,7 +94,7 @@ pub(super) async fn perform(
             tracing::warn!(%error, "the API server did not answer");
             Failure::Other("the API server did not answer".into())
         }
-    })
+    }
 }
 
 trait Output:
@@ -101,40 +121,46 @@ impl Output for ConfigMap {
     }
 }
 
-async fn output<K: Output>(
+fn api<K: Output>(cx: &Context, binding: &WorkloadIdentityBinding) -> Api<K> {
+    Api::namespaced(cx.client.clone(), binding.namespace())
+}
+
+async fn get<K: Output>(
     cx: &Context,
     binding: &WorkloadIdentityBinding,
     key: &ObjectKey,
-    call: &Call,
 ) -> kube::Result<Reply> {
-    let api = Api::<K>::namespaced(cx.client.clone(), binding.namespace());
-    let object = match call {
-        Call::Apply {
-            fields, version, ..
-        } => {
-            let params = PatchParams::apply(&key.manager(binding.name())).force();
-            let manifest = manifest::<K>(&key.name, fields, version.as_ref());
-            Some(
-                api.patch(&key.name, &params, &Patch::Apply(manifest))
-                    .await?,
-            )
-        }
-        Call::Delete { version, .. } => {
-            let Version {
-                uid,
-                resource_version,
-            } = version.clone();
-            let unchanged = Preconditions {
-                uid: Some(uid),
-                resource_version: Some(resource_version),
-            };
-            api.delete(&key.name, &DeleteParams::default().preconditions(unchanged))
-                .await?;
-            return Ok(Reply::Done);
-        }
-        _ => api.get_opt(&key.name).await?,
-    };
+    let object = api::<K>(cx, binding).get_opt(&key.name).await?;
     Ok(Reply::Object(object.map(K::reduce)))
+}
+
+async fn apply<K: Output>(
+    cx: &Context,
+    binding: &WorkloadIdentityBinding,
+    key: &ObjectKey,
+    fields: &Fields,
+    version: Option<&Version>,
+) -> kube::Result<Reply> {
+    let params = PatchParams::apply(&key.manager(binding.name())).force();
+    let patch = Patch::Apply(manifest::<K>(&key.name, fields, version));
+    let object = api::<K>(cx, binding)
+        .patch(&key.name, &params, &patch)
+        .await?;
+    Ok(Reply::Object(Some(object.reduce())))
+}
+
+async fn delete<K: Output>(
+    cx: &Context,
+    binding: &WorkloadIdentityBinding,
+    key: &ObjectKey,
+    version: &Version,
+) -> kube::Result<Reply> {
+    let params = DeleteParams::default().preconditions(Preconditions {
+        uid: Some(version.uid.clone()),
+        resource_version: Some(version.resource_version.clone()),
+    });
+    api::<K>(cx, binding).delete(&key.name, &params).await?;
+    Ok(Reply::Done)
 }
 
 async fn list_outputs(cx: &Context, binding: &WorkloadIdentityBinding) -> kube::Result<Reply> {
@@ -150,7 +176,7 @@ async fn outputs<K: Output>(
     binding: &WorkloadIdentityBinding,
     selector: &str,
 ) -> kube::Result<Vec<ObjectKey>> {
-    let api = Api::<K>::namespaced(cx.client.clone(), binding.namespace());
+    let api = api::<K>(cx, binding);
     let mut params = ListParams::default().labels(selector).limit(PAGE_SIZE);
     let mut keys = Vec::new();
     loop {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use azbind_api::WorkloadIdentityBinding;
-use azbind_core::plan::{Knowledge, Retry};
+use azbind_core::reconcile::{Observed, Retry};
 use futures::channel::mpsc::UnboundedSender;
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, task::AbortHandle};
@@ -18,8 +18,8 @@ use crate::{backoff, cache::BindingRef};
 #[derive(Default)]
 pub(super) struct Memory {
     uid: Option<String>,
-    pub knowledge: Knowledge,
-    /// What `knowledge` was gathered under. When that changes, a check is due.
+    pub observed: Observed,
+    /// What `observed` was gathered under. When that changes, a check is due.
     pub basis: Option<u64>,
     /// Passes in a row that asked for a retry.
     pub failures: usize,

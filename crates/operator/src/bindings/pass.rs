@@ -1,4 +1,4 @@
-//! One pass: plan, perform, learn, and again until the plan is empty.
+//! One pass of one binding: gathers its input, runs the steps, and says when the next is due.
 
 use std::{
     collections::BTreeSet,
@@ -12,37 +12,22 @@ use azbind_api::{
     binding::BindingStatus,
     conditions::{self, kind, reason},
 };
-use azbind_azure::{Caller, Priority};
 use azbind_core::{
-    arm::IdentityId,
-    azure::{self, Failure, FailureKind},
-    cluster,
-    plan::{
-        self, Action, Check, Knowledge, Outcome, Patience, Plan, ProfileState, Retry, Situation,
-        Step,
-    },
-    policy,
+    cluster, policy,
     profile::Profile,
-    request::Request,
+    reconcile::{Check, GracePeriods, Input, Pass, ProfileState, Retry, Step, Write},
 };
 use futures::future::join_all;
 use jiff::Timestamp;
-use kube::{Api, Resource, ResourceExt, runtime::events::EventType};
-use tracing::{debug, error, info, warn};
+use kube::{Api, ResourceExt, runtime::events::EventType};
+use tracing::{error, info, warn};
 
 use super::{
-    authorization::{Authorization, require_own_client_ids},
+    authorization::Authorization,
+    executor::{emit, perform},
     reconciler::{Reconciler, is_settled},
 };
 use crate::backoff::jitter;
-
-/// Far more than any pass needs. It turns a fault in the planner into a retry, not a spin.
-const MAX_STAGES: usize = 100;
-
-const RETRY: Retry = Retry {
-    slowly: false,
-    not_before: Duration::ZERO,
-};
 
 /// For a binding whose profile is missing.
 const DEFAULT_RESYNC: Duration = Duration::from_secs(600);
@@ -58,19 +43,19 @@ impl Reconciler {
                 warn!(%error, "cannot read the binding");
                 return self.memories.with(cached, |memory| {
                     (memory.check_permit, memory.basis) = (None, None);
-                    memory.back_off(Some(RETRY))
+                    memory.back_off(Some(Retry::SOON))
                 });
             }
         };
         let authorization = Authorization::snapshot(&self.cx, &binding);
-        let Some(situation) = self.situation(binding) else {
+        let Some(input) = self.input(binding) else {
             return self
                 .memories
-                .with(cached, |memory| memory.back_off(Some(RETRY)));
+                .with(cached, |memory| memory.back_off(Some(Retry::SOON)));
         };
-        let binding = &situation.binding;
+        let binding = &input.binding;
         let basis = Some(self.basis(binding));
-        let (mut knowledge, _permit, check) = self.memories.with(binding, |memory| {
+        let (observed, _permit, check) = self.memories.with(binding, |memory| {
             let permit = memory.check_permit.take();
             let check = if binding.requested_reconcile().is_some() {
                 Check::Forced
@@ -85,42 +70,40 @@ impl Reconciler {
             if !is_settled(binding) {
                 memory.unready_since.get_or_insert_with(Instant::now);
             }
-            (mem::take(&mut memory.knowledge), permit, check)
+            (mem::take(&mut memory.observed), permit, check)
         });
+        let profile = input.profile(&binding.spec.profile);
+        let resync = profile.map_or(DEFAULT_RESYNC, Profile::resync_interval);
 
-        let _locks = self.cx.sessions.lock(identities(&situation)).await;
-        knowledge.begin(check, situation.patience.lag, Timestamp::now());
-        let steps = self.carry_out(&situation, &mut knowledge, &authorization);
-        let Some(last) = authorization.enforce(steps).await else {
+        let mut pass = Pass::begin(input, observed, check, Timestamp::now());
+        let _locks = self.cx.sessions.lock(pass.identities()).await;
+        let is_complete = (authorization.enforce(self.run(&mut pass, &authorization))).await;
+        let (input, observed, requeue) = pass.finish();
+        let binding = &input.binding;
+        if !is_complete {
             info!("a policy or profile changed during the pass, or its watch failed; replanning");
             self.memories.with(binding, |memory| {
-                (memory.knowledge, memory.basis) = (knowledge, None);
+                (memory.observed, memory.basis) = (observed, None);
             });
             return Some(Duration::ZERO);
-        };
-        knowledge.finish(&last);
+        }
 
-        let until = |time: Timestamp| {
-            Timestamp::now()
-                .duration_until(time)
-                .try_into()
-                .unwrap_or_default()
-        };
-        if check != Check::Skip || knowledge.doubts_end().is_some() {
-            let interval = profile(&situation, &binding.spec.profile)
-                .map_or(DEFAULT_RESYNC, Profile::resync_interval);
-            let doubts_end = knowledge.doubts_end().map_or(Duration::MAX, until);
-            self.schedule_check(binding, jitter(interval).min(doubts_end));
+        let recheck_in = observed.recheck_at().map(until);
+        if check != Check::Skip || recheck_in.is_some() {
+            self.schedule_check(
+                binding,
+                jitter(resync).min(recheck_in.unwrap_or(Duration::MAX)),
+            );
         }
         let retry = self.memories.with(binding, |memory| {
-            memory.knowledge = knowledge;
-            memory.back_off(last.retry)
+            memory.observed = observed;
+            memory.back_off(requeue.retry)
         });
-        retry.into_iter().chain(last.wake_at.map(until)).min()
+        retry.into_iter().chain(requeue.wake_at.map(until)).min()
     }
 
     /// `None` until the namespace is in the cache: without its labels, policy would deny wrongly.
-    fn situation(&self, mut binding: WorkloadIdentityBinding) -> Option<Situation> {
+    fn input(&self, mut binding: WorkloadIdentityBinding) -> Option<Input> {
         let cx = &self.cx;
         binding.metadata.managed_fields = None;
         let namespace = cx.cache.namespaces.named(binding.namespace());
@@ -144,12 +127,12 @@ impl Reconciler {
                 ProfileState::new(&object, cx.sessions.profile(&object)),
             ))
         };
-        Some(Situation {
+        Some(Input {
             profiles: names.into_iter().filter_map(state).collect(),
             policies,
             namespace_labels,
             own_client_ids: cx.sessions.own_client_ids(),
-            patience: Patience {
+            grace: GracePeriods {
                 stall: cx.tuning.stall_grace,
                 revoke: cx.tuning.revoke_grace,
                 lag: cx.tuning.lag_grace,
@@ -182,95 +165,31 @@ impl Reconciler {
         hasher.finish()
     }
 
-    /// Returns the last plan, or `None` if the authorization ceased to hold.
-    async fn carry_out(
-        &self,
-        situation: &Situation,
-        knowledge: &mut Knowledge,
-        authorization: &Authorization,
-    ) -> Option<Plan> {
-        let binding = &situation.binding;
-        let mut reported = binding.status.clone().unwrap_or_default();
-        for _ in 0..MAX_STAGES {
-            if !authorization.holds() {
-                return None;
-            }
-            let mut next = plan::plan(situation, knowledge, Timestamp::now());
-            if next.steps.is_empty() {
-                return Some(next);
-            }
-            let steps = mem::take(&mut next.steps);
-            let outcomes = join_all(steps.iter().map(|step| self.perform(situation, step))).await;
+    /// Returns false if the pass was broken off because the authorization ceased to hold.
+    async fn run(&self, pass: &mut Pass, authorization: &Authorization) -> bool {
+        let mut reported = pass.input().binding.status.clone().unwrap_or_default();
+        while authorization.holds() {
+            let Some(steps) = pass.next_steps(Timestamp::now()) else {
+                if pass.is_endless() {
+                    error!("the plan did not come to an end; please report this");
+                }
+                return true;
+            };
+            let calls = steps
+                .iter()
+                .map(|step| perform(&self.cx, pass.input(), step));
+            let outcomes = join_all(calls).await;
             for (step, outcome) in steps.into_iter().zip(outcomes) {
-                if let Action::Cluster(cluster::Call::WriteStatus(status)) = &step.action
+                if let Step::Write(Write::Cluster(cluster::Write::Status(status)), _) = &step
                     && outcome.succeeded()
                 {
-                    self.announce(binding, &reported, status);
+                    self.announce(&pass.input().binding, &reported, status);
                     reported.clone_from(status);
                 }
-                knowledge.learn(step, outcome, Timestamp::now());
+                pass.record(step, outcome, Timestamp::now());
             }
         }
-        error!("the plan did not come to an end; please report this");
-        let mut unfinished = Plan::default();
-        unfinished.retry = Some(RETRY);
-        Some(unfinished)
-    }
-
-    async fn perform(&self, situation: &Situation, step: &Step) -> Outcome {
-        let binding = &situation.binding;
-        let outcome = match &step.action {
-            Action::Azure { profile, call } => {
-                let result = Box::pin(self.call_azure(situation, profile, call)).await;
-                log(call, call.is_write(), &result);
-                Outcome::Azure(result)
-            }
-            Action::Cluster(call) => {
-                let result = Box::pin(super::cluster::perform(&self.cx, situation, call)).await;
-                log(call, call.is_write() && step.notice.is_some(), &result);
-                Outcome::Cluster(result)
-            }
-        };
-        if let Some(notice) = step.notice.as_ref().filter(|_| outcome.succeeded()) {
-            notice
-                .drifted
-                .into_iter()
-                .for_each(|kind| self.cx.metrics.drift_repaired(kind));
-            self.emit(
-                binding,
-                notice.drifted.is_some(),
-                notice.reason,
-                &notice.message,
-            );
-        }
-        outcome
-    }
-
-    async fn call_azure(
-        &self,
-        situation: &Situation,
-        name: &str,
-        call: &azure::Call,
-    ) -> Result<azure::Reply, Failure> {
-        let unusable = || {
-            Failure::new(
-                FailureKind::SignIn,
-                format!("AzureProfile {name} is not usable"),
-            )
-        };
-        let profile = profile(situation, name).ok_or_else(unusable)?;
-        require_own_client_ids(&self.cx, &situation.binding, profile, call).await?;
-        let session = self.cx.sessions.session(profile).await?;
-        let is_routine = is_settled(&situation.binding) && !call.is_write();
-        let caller = Caller {
-            tenant: situation.binding.namespace().into(),
-            priority: if is_routine {
-                Priority::Background
-            } else {
-                Priority::Change
-            },
-        };
-        session.perform(call, &caller).await
+        false
     }
 
     /// Reports a change of `Ready`, but for the steps on the way there.
@@ -296,51 +215,17 @@ impl Reconciler {
             .is_none_or(|old| old.reason != ready.reason);
         if is_news && !is_routine {
             info!(ready = is_ready, reason = ready.reason, "{}", ready.message);
-            let reason = if is_ready { kind::READY } else { &ready.reason };
-            self.emit(binding, !is_ready, reason, &ready.message);
+            let (kind, reason) = if is_ready {
+                (EventType::Normal, kind::READY)
+            } else {
+                (EventType::Warning, &*ready.reason)
+            };
+            emit(&self.cx, binding, kind, reason, &ready.message);
         }
     }
-
-    fn emit(&self, binding: &WorkloadIdentityBinding, warning: bool, reason: &str, note: &str) {
-        let kind = if warning {
-            EventType::Warning
-        } else {
-            EventType::Normal
-        };
-        let (events, mut about) = (self.cx.events.clone(), binding.object_ref(&()));
-        about.resource_version = None;
-        let (reason, note) = (reason.to_owned(), note.to_owned());
-        tokio::spawn(async move { events.publish(&about, kind, &reason, &note).await });
-    }
 }
 
-fn log<T>(
-    call: &impl std::fmt::Display,
-    notable: bool,
-    result: &Result<T, impl std::error::Error>,
-) {
-    match result {
-        Err(error) => warn!(%error, "cannot {call}"),
-        Ok(_) if notable => info!("done: {call}"),
-        Ok(_) => debug!("done: {call}"),
-    }
-}
-
-fn profile<'a>(situation: &'a Situation, name: &str) -> Option<&'a Profile> {
-    situation.profiles.get(name)?.parsed.as_ref().ok()
-}
-
-/// The identities that the pass may write to. Claims have no ETag, so bindings that share an
-/// identity take turns.
-fn identities(situation: &Situation) -> Vec<IdentityId> {
-    let binding = &situation.binding;
-    let request =
-        profile(situation, &binding.spec.profile).and_then(|p| Request::new(binding, p).ok());
-    let recorded = binding
-        .inventory()
-        .iter()
-        .filter_map(|record| record.id.parse().ok());
-    recorded
-        .chain(request.map(|request| request.identity))
-        .collect()
+fn until(time: Timestamp) -> Duration {
+    let left = Timestamp::now().duration_until(time);
+    left.try_into().unwrap_or_default()
 }

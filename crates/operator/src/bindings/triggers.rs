@@ -9,8 +9,8 @@ use azbind_api::{
 };
 use azbind_core::{
     cluster::{ObjectKey, OutputKind},
-    plan::output_keys,
     policy,
+    request::output_keys,
 };
 use futures::{
     Stream, StreamExt,
