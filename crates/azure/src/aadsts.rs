@@ -15,7 +15,17 @@ const fn row(code: u32, cause: &'static str, remedy: &'static str) -> Explanatio
     }
 }
 
+/// Entra has three codes for this.
+const fn issuer_unreachable(code: u32) -> Explanation {
+    row(
+        code,
+        "Entra cannot fetch the issuer's discovery document or keys",
+        "publish them at the issuer's URL over public HTTPS (azbind issuer export)",
+    )
+}
+
 pub const ALL: &[Explanation] = &[
+    issuer_unreachable(50166),
     row(
         70011,
         "the token was requested for an audience that this cloud does not have",
@@ -36,16 +46,13 @@ pub const ALL: &[Explanation] = &[
         "the tenant does not exist in this cloud",
         "correct the tenant id or the cloud",
     ),
-    row(
-        90061,
-        "Entra cannot fetch the issuer's discovery document or keys",
-        "publish them at the issuer's URL over public HTTPS (azbind issuer export)",
-    ),
+    issuer_unreachable(90061),
     row(
         500011,
         "the tenant does not know the resource that the token was requested for",
         "correct the profile's cloud or endpoints.resourceManagerAudience",
     ),
+    issuer_unreachable(501661),
     row(
         700016,
         "the tenant has no identity with this client id",
@@ -87,6 +94,11 @@ pub const ALL: &[Explanation] = &[
         "create a new secret and store it",
     ),
     row(
+        7000272,
+        "the key that signed the token is not among the issuer's published keys",
+        "publish the cluster's current keys (azbind issuer export), then wait for caches to expire",
+    ),
+    row(
         7002138,
         "a federated credential's subject differs from the token's only in case",
         "write the subject in lower case",
@@ -104,4 +116,25 @@ pub fn code_in(text: &str) -> Option<u32> {
         .next()?
         .parse()
         .ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_is_read_whole_and_explained() {
+        for (text, cause) in [
+            ("AADSTS50166: Request failed.", Some("cannot fetch")),
+            ("error: AADSTS501661: Request failed.", Some("cannot fetch")),
+            ("AADSTS7000272: The certificate", Some("not among")),
+            ("AADSTS700027: Client assertion", Some("signature")),
+            ("AADSTS5016: unheard of", None),
+            ("no code", None),
+        ] {
+            let found = code_in(text).and_then(explain);
+            let fits = found.map(|known| cause.is_some_and(|cause| known.cause.contains(cause)));
+            assert_eq!(fits, cause.map(|_| true), "{text}");
+        }
+    }
 }

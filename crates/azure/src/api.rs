@@ -10,15 +10,18 @@ use azure_mgmt_msi::{federated_identity_credentials, models as msi, user_assigne
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
 use reqwest::Method;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::json;
+use url::Url;
 
 use crate::{
     Caller,
     bridge::client,
     http::senseless,
-    models,
+    models::{self, Registration, ResourceGroup},
     pace::Class,
     refusal::Outcome,
+    role_definition::RoleDefinition,
     transport::{Exchange, Link},
 };
 
@@ -29,30 +32,45 @@ pub(crate) struct Api<'a> {
     pub operation: &'static str,
 }
 
-/// Resource groups, for which neither management crate has a client.
+/// Resource groups and providers, for which neither management crate has a client.
 impl Api<'_> {
-    pub async fn group_location(self, group: &Scope) -> Outcome<String> {
-        self.group(Class::Read, Method::GET, group, Bytes::new())
-            .await
+    pub async fn group(self, id: &Scope) -> Outcome<ResourceGroup> {
+        self.get(id, id.as_str()).await
     }
 
-    pub async fn put_group(self, group: &Scope, location: &str) -> Outcome<String> {
-        let body = serde_json::json!({ "location": location }).to_string();
-        self.group(Class::Write, Method::PUT, group, body.into())
-            .await
+    pub async fn group_location(self, id: &Scope) -> Outcome<String> {
+        Ok(self.group(id).await?.location)
     }
 
-    async fn group(self, class: Class, method: Method, id: &Scope, body: Bytes) -> Outcome<String> {
+    pub async fn put_group(self, id: &Scope, location: &str, tags: &Tags) -> Outcome<()> {
+        let body = json!({"location": location, "tags": tags}).to_string();
+        let (exchange, url) = (self.at(id, Class::Write), self.url(id.as_str()));
+        let answer = exchange.send(Method::PUT, &url, body.into()).await?;
+        expected(serde_json::from_slice::<ResourceGroup>(&answer.body).ok()).map(drop)
+    }
+
+    pub async fn registration(self, subscription: &Scope, provider: &str) -> Outcome<Registration> {
         #[derive(Deserialize)]
-        struct Group {
-            location: String,
+        #[serde(rename_all = "camelCase")]
+        struct Provider {
+            registration_state: Registration,
         }
+        let path = format!("{subscription}/providers/{provider}");
+        let provider: Provider = self.get(subscription, &path).await?;
+        Ok(provider.registration_state)
+    }
+
+    async fn get<T: DeserializeOwned>(self, scope: &Scope, path: &str) -> Outcome<T> {
+        let (exchange, url) = (self.at(scope, Class::Read), self.url(path));
+        let answer = exchange.send(Method::GET, &url, Bytes::new()).await?;
+        expected(serde_json::from_slice(&answer.body).ok())
+    }
+
+    fn url(self, path: &str) -> Url {
         let mut url = self.link.endpoint.clone();
-        url.set_path(id.as_str());
+        url.set_path(path);
         url.set_query(Some("api-version=2021-04-01"));
-        let answer = self.at(id, class).send(method, &url, body).await?;
-        let group = serde_json::from_slice::<Group>(&answer.body).ok();
-        Ok(expected(group)?.location)
+        url
     }
 }
 
@@ -164,16 +182,16 @@ impl Api<'_> {
         // A filter that Azure ignored or misread must not yield some other role.
         let mut named = roles
             .into_iter()
-            .filter(|(_, found)| found.to_lowercase() == name.to_lowercase());
-        Ok(named.next().map(|(id, _)| id))
+            .filter(|role| role.name.to_lowercase() == name.to_lowercase());
+        Ok(named.next().map(|role| role.id))
     }
 
-    pub async fn role_name(self, role: RoleId, scope: &Scope) -> Outcome<String> {
+    pub async fn role(self, role: RoleId, scope: &Scope) -> Outcome<RoleDefinition> {
         let client = client!(azure_mgmt_authorization, self.at(scope, Class::Read));
         let found = client
             .role_definitions_client()
             .get(relative(scope), role.to_string());
-        Ok(expected(models::role(found.await?))?.1)
+        expected(models::role(found.await?))
     }
 
     pub async fn assignment(self, id: &AssignmentId) -> Outcome<Assignment> {

@@ -16,6 +16,7 @@ mod models;
 mod options;
 mod pace;
 mod refusal;
+mod role_definition;
 mod scrub;
 mod session;
 mod shared;
@@ -33,4 +34,9 @@ pub use self::{
     pace::{Caller, Priority},
     session::Session,
     sign_in::{Secret, SignIn},
+};
+#[doc(hidden)]
+pub use self::{
+    models::{Registration, ResourceGroup},
+    role_definition::RoleDefinition,
 };

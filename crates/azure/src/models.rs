@@ -6,11 +6,33 @@ use azbind_core::{
     marks::Claims,
 };
 use azure_mgmt_authorization::models::{
-    RoleAssignment, RoleAssignmentCreateParameters, RoleAssignmentProperties, RoleDefinition,
-    role_assignment_properties::PrincipalType,
+    self as authorization, RoleAssignment, RoleAssignmentCreateParameters,
+    RoleAssignmentProperties, role_assignment_properties::PrincipalType,
 };
 use azure_mgmt_msi::models as msi;
+use serde::Deserialize;
 use serde_json::Value;
+
+use crate::role_definition::{Permission, RoleDefinition};
+
+#[doc(hidden)]
+#[derive(Clone, Debug, Deserialize)]
+pub struct ResourceGroup {
+    pub location: String,
+    pub tags: Option<Tags>,
+}
+
+/// Whether a subscription may use a resource provider.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum Registration {
+    Registered,
+    Registering,
+    #[serde(alias = "Unregistered", alias = "Unregistering")]
+    NotRegistered,
+    #[serde(other)]
+    Unknown,
+}
 
 pub(crate) fn identity(model: msi::Identity) -> Option<Identity> {
     let (resource, properties) = (model.tracked_resource, model.properties?);
@@ -92,6 +114,15 @@ pub(crate) fn assignment_body(
     })
 }
 
-pub(crate) fn role(model: RoleDefinition) -> Option<(RoleId, String)> {
-    Some((model.name?.parse().ok()?, model.properties?.role_name?))
+pub(crate) fn role(model: authorization::RoleDefinition) -> Option<RoleDefinition> {
+    let properties = model.properties?;
+    let permissions = properties.permissions.into_iter().map(|block| Permission {
+        actions: block.actions,
+        not_actions: block.not_actions,
+    });
+    Some(RoleDefinition {
+        id: model.name?.parse().ok()?,
+        name: properties.role_name?,
+        permissions: permissions.collect(),
+    })
 }

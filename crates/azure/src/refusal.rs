@@ -50,6 +50,7 @@ impl Complaint {
                 | "PrincipalNotFound",
             ) => NotYet,
             (429, _) => Throttled,
+            (_, "RequestDisallowedByAzure") => DisallowedByAzure,
             (401, _) => SignIn,
             (..=399 | 408 | 500.., _) => Unavailable,
             (_, "ScopeLocked") => Locked,
@@ -64,6 +65,9 @@ impl Complaint {
             // These two have the code BadRequest, so only the words tell them apart.
             _ if self.mentions("Directory_QuotaExceeded") => Quota,
             _ if self.mentions("subject combination already exists") => Duplicate,
+            (_, "DenyAssignmentAuthorizationFailed") => DenyAssignment,
+            // A check of a linked scope reports a deny assignment under its own code.
+            (403, _) if self.mentions("because of the deny assignment") => DenyAssignment,
             (403, _) => Forbidden,
             (404, _) => NotYet,
             _ => Rejected,
@@ -137,5 +141,42 @@ pub(crate) fn if_present<T>(outcome: Outcome<T>) -> Result<Option<T>, Failure> {
         Ok(found) => Ok(Some(found)),
         Err(refusal) if refusal.absent => Ok(None),
         Err(refusal) => Err(refusal.failure),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use azbind_core::azure::FailureKind::*;
+
+    use super::*;
+
+    #[test]
+    fn only_a_missing_role_is_put_down_to_a_missing_role() {
+        let denied = "however, the access is denied because of the deny assignment with name 'x'";
+        for (status, code, message, expected) in [
+            (403, "AuthorizationFailed", "no authorization", Forbidden),
+            (403, "LinkedAuthorizationFailed", "no permission", Forbidden),
+            (403, "DenyAssignmentAuthorizationFailed", "", DenyAssignment),
+            (403, "LinkedAuthorizationFailed", denied, DenyAssignment),
+            (403, "RequestDisallowedByAzure", "region", DisallowedByAzure),
+            (401, "RequestDisallowedByAzure", "MFA", DisallowedByAzure),
+            (403, "RequestDisallowedByPolicy", "tags", Rejected),
+            (409, "ScopeLocked", "", Locked),
+        ] {
+            let complaint = Complaint {
+                code: code.into(),
+                message: Some(message.into()),
+            };
+            assert_eq!(complaint.kind(status), expected, "{status} {code}");
+        }
+    }
+
+    #[test]
+    fn refusals_that_no_role_lifts_share_a_reason_and_have_their_own_remedy() {
+        for kind in [DenyAssignment, DisallowedByAzure] {
+            assert_eq!(kind.reason(), "AzureForbidden");
+            assert_ne!(kind.remedy(), Forbidden.remedy());
+            assert!(kind.is_forbidden() && !kind.is_transient());
+        }
     }
 }

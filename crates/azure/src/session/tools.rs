@@ -1,12 +1,15 @@
 //! What the command line needs beyond the planner's calls.
 
 use azbind_core::{
-    arm::{ClientId, PrincipalId, RoleId, Scope, TenantId},
-    azure::{Assignment, Failure, FailureKind},
+    arm::{ClientId, PrincipalId, RoleId, Scope, SubscriptionId, TenantId},
+    azure::{Assignment, Failure, FailureKind, Tags},
 };
 
 use super::{Session, or_empty};
-use crate::{Caller, Priority, Secret, SignIn, api::Api, refusal::if_present};
+use crate::{
+    Azure, Caller, Priority, Registration, ResourceGroup, RoleDefinition, Secret, SignIn, api::Api,
+    refusal::if_present,
+};
 
 static PERSON: Caller = Caller {
     tenant: String::new(),
@@ -16,10 +19,53 @@ static PERSON: Caller = Caller {
 impl Session {
     /// Creates a resource group. Look first: on an existing one, this drops the tags.
     pub async fn create_group(&self, group: &Scope, location: &str) -> Result<(), Failure> {
-        let outcome = self.api("create_group").put_group(group, location).await;
-        outcome
-            .map(drop)
-            .map_err(|refusal| refusal.missing(FailureKind::GroupMissing).failure)
+        self.create_tagged_group(group, location, &Tags::new())
+            .await
+    }
+
+    #[doc(hidden)]
+    pub async fn create_tagged_group(
+        &self,
+        group: &Scope,
+        location: &str,
+        tags: &Tags,
+    ) -> Result<(), Failure> {
+        let outcome = self
+            .api("create_group")
+            .put_group(group, location, tags)
+            .await;
+        outcome.map_err(|refusal| refusal.missing(FailureKind::GroupMissing).failure)
+    }
+
+    #[doc(hidden)]
+    pub async fn group(&self, group: &Scope) -> Result<Option<ResourceGroup>, Failure> {
+        if_present(self.api("get_group").group(group).await)
+    }
+
+    /// `provider` is a namespace, such as `Microsoft.ManagedIdentity`.
+    #[doc(hidden)]
+    pub async fn registration(
+        &self,
+        subscription: SubscriptionId,
+        provider: &str,
+    ) -> Result<Registration, Failure> {
+        let subscription = Scope::of_subscription(subscription);
+        Ok(self
+            .api("get_provider")
+            .registration(&subscription, provider)
+            .await?)
+    }
+
+    /// The tenant to which the session is signed in.
+    #[doc(hidden)]
+    pub async fn tenant(&self) -> Result<TenantId, Failure> {
+        Ok(self.0.link.tokens.get().await?.tenant)
+    }
+
+    #[doc(hidden)]
+    pub async fn tenant_of(&self, subscription: SubscriptionId) -> Result<TenantId, Failure> {
+        let azure = Azure(self.0.link.azure.clone());
+        azure.tenant_of(subscription, &self.0.endpoints).await
     }
 
     /// Writes an assignment with a description in place of its claims.
@@ -29,7 +75,19 @@ impl Session {
     }
 
     pub async fn role_name(&self, role: RoleId, scope: &Scope) -> Result<Option<String>, Failure> {
-        if_present(self.api("get_role").role_name(role, scope).await)
+        Ok(self
+            .role_definition(role, scope)
+            .await?
+            .map(|found| found.name))
+    }
+
+    #[doc(hidden)]
+    pub async fn role_definition(
+        &self,
+        role: RoleId,
+        scope: &Scope,
+    ) -> Result<Option<RoleDefinition>, Failure> {
+        if_present(self.api("get_role").role(role, scope).await)
     }
 
     /// The principal's assignments at, above and below the scope.

@@ -33,6 +33,7 @@ pub enum FailureKind {
     NotYet,
     /// The credential is missing, or Entra or ARM refuses it.
     SignIn,
+    /// The caller lacks a role.
     Forbidden,
     Locked,
     /// The group or subscription of an identity does not exist.
@@ -45,6 +46,10 @@ pub enum FailureKind {
     Quota,
     /// Any other refusal.
     Rejected,
+    /// A deny assignment overrides the caller's roles.
+    DenyAssignment,
+    /// A restriction of Microsoft's own, such as a region that is closed to the subscription.
+    DisallowedByAzure,
 }
 
 impl FailureKind {
@@ -60,6 +65,15 @@ impl FailureKind {
         )
     }
 
+    /// Whether Azure keeps the caller out, for want of a role or in spite of one.
+    #[doc(hidden)]
+    pub fn is_forbidden(self) -> bool {
+        matches!(
+            self,
+            Self::Forbidden | Self::DenyAssignment | Self::DisallowedByAzure
+        )
+    }
+
     /// The reason of a condition that this failure makes false.
     pub fn reason(self) -> &'static str {
         match self {
@@ -67,7 +81,9 @@ impl FailureKind {
             Self::Unavailable => reason::AZURE_UNAVAILABLE,
             Self::NotYet | Self::Duplicate => reason::PROGRESSING,
             Self::SignIn => reason::SIGN_IN_FAILED,
-            Self::Forbidden => reason::AZURE_FORBIDDEN,
+            Self::Forbidden | Self::DenyAssignment | Self::DisallowedByAzure => {
+                reason::AZURE_FORBIDDEN
+            }
             Self::Locked => reason::AZURE_LOCKED,
             Self::GroupMissing => reason::RESOURCE_GROUP_NOT_FOUND,
             Self::ScopeMissing => reason::SCOPE_NOT_FOUND,
@@ -84,6 +100,14 @@ impl FailureKind {
             }
             Self::SignIn => "check the credential of the profile or the operator",
             Self::Forbidden => "give azbind's identity the missing right there",
+            Self::DenyAssignment => {
+                "a deny assignment overrides every role, so have the deployment stack or managed \
+                 application that owns it exclude this principal, or use a scope outside it"
+            }
+            Self::DisallowedByAzure => {
+                "Azure itself restricts this and no role lifts that, so meet the condition that it \
+                 names, most often by choosing a location that is open to the subscription"
+            }
             Self::Locked => "remove the lock",
             Self::GroupMissing => "create the resource group, or correct the profile",
             Self::ScopeMissing => "azbind waits for the scope; check its spelling",
