@@ -127,6 +127,18 @@ def test_with_every_option_the_pod_is_restricted_and_the_operator_knows_its_sett
     eventually(lambda: tenant.kube.apply(pod, dry_run=True))
 
 
+def test_for_openshift_the_pod_names_no_user_or_group_and_stays_restricted(bed, tenant_on):
+    assert pod_of(render(bed))["spec"]["securityContext"]["runAsUser"] == 65532
+
+    template = pod_of(render(bed, openshift={"enabled": True}, podSecurityContext={"fsGroup": 1}))
+
+    assert not re.search("runAsUser|runAsGroup|fsGroup", json.dumps(template))
+    tenant = tenant_on(bed, labels={"pod-security.kubernetes.io/enforce": "restricted"})
+    tenant.apply(manifests.service_account("azbind"))
+    pod = manifests.manifest("v1", "Pod", "azbind", **template)
+    eventually(lambda: tenant.kube.apply(pod, dry_run=True))
+
+
 def test_monitoring_objects_render(bed):
     on = {"enabled": True, "labels": {"release": "monitoring"}}
     rendered = render(bed, monitoring={"serviceMonitor": on, "alerts": on, "dashboard": on})

@@ -46,6 +46,18 @@ def test_it_shows_which_link_is_broken_as_json_and_yaml(tenant):
     assert yaml.safe_load(tenant.azbind("status", "-o", "yaml").stdout) == data
 
 
+def test_kubectl_get_fits_a_terminal_and_keeps_the_message_for_wide_output(tenant):
+    tenant.allow()
+    binding = tenant.declare("external-dns", role("Owner", tenant.group))
+    binding.wait("Stalled")
+
+    narrow = tenant.kubectl("get", "wib").stdout
+
+    assert "PolicyDenied" in narrow
+    assert max(map(len, narrow.splitlines())) <= 80
+    assert binding.condition("Ready")["message"] in tenant.kubectl("get", "wib", "-owide").stdout
+
+
 def test_watch_follows_a_binding_to_ready(tenant, tmp_path):
     binding = tenant.declare()
     binding.wait("Ready", False, reason="PolicyDenied")

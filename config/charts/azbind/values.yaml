@@ -88,6 +88,11 @@ resources:
 podDisruptionBudget:
   enabled: true
 
+# OpenShift gives each namespace its own user and group ids, and refuses a pod that names others.
+# This leaves runAsUser, runAsGroup and fsGroup out of podSecurityContext.
+openshift:
+  enabled: false
+
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

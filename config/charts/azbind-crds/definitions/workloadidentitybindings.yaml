@@ -19,11 +19,15 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
     - jsonPath: .status.clientId
       name: Client ID
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
+      priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age

@@ -1,6 +1,11 @@
 {{- $credential := .Values.credential }}
 {{- $usesSecret := eq $credential.type "client-secret" }}
 {{- $profile := .Values.profile | default dict }}
+{{- $securityContext := .Values.podSecurityContext }}
+{{- /* `helm upgrade --reuse-values` from an older chart has no openshift key. */}}
+{{- if and $securityContext (.Values.openshift).enabled }}
+{{- $securityContext = omit $securityContext "runAsUser" "runAsGroup" "fsGroup" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -29,7 +34,7 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- toYaml $securityContext | nindent 8 }}
       containers:
         - name: operator
           image: {{ include "azbind.image" . | quote }}
