@@ -1,5 +1,7 @@
 """`azbind bootstrap` gives the operator the least rights with which it can do its job."""
 
+import uuid
+
 import pytest
 import yaml
 
@@ -93,6 +95,7 @@ def test_another_list_of_roles_changes_the_condition_in_place(tenant):
     ("flags", "cause"),
     [
         (["--role", "Owner"], "could give itself any role"),
+        (["--role", "User Access Administrator"], "could give itself any role"),
         (["--role", "Raeder"], 'no role named "Raeder"'),
         (["--scope", "https://portal.azure.com/#resource"], "--scope is wrong"),
         (["--issuer", "https://kubernetes.default.svc"], "cannot fetch its keys"),
@@ -107,4 +110,77 @@ def test_a_mistake_is_refused_before_the_first_write(tenant, flags, cause):
 
     assert done.returncode == 2
     assert cause in done.stderr
+    assert not writes(activity, tenant)
+
+
+@pytest.mark.parametrize(
+    ("permissions", "cause"),
+    [
+        ({"actions": ["Microsoft.Authorization/roleAssignments/*"]}, "roleAssignments/write"),
+        ({"actions": ["*"], "notActions": ["*/roleAssignments/*"]}, "roleDefinitions/write"),
+        ({"actions": ["*"], "notActions": ["Microsoft.Authorization/*/Write"]}, None),
+    ],
+)
+def test_a_role_is_judged_by_its_actions(tenant, permissions, cause):
+    guid = str(uuid.uuid4())
+    properties = {
+        "roleName": tenant.name,
+        "permissions": [permissions],
+        "assignableScopes": [tenant.arm.id(tenant.group)],
+    }
+    path = f"{tenant.group}/providers/Microsoft.Authorization/roleDefinitions/{guid}"
+    tenant.arm.put(path, {"properties": properties})
+
+    for name in (tenant.name, guid):
+        done = bootstrap(tenant, "--dry-run", roles=[name], check=False)
+
+        assert done.returncode == (2 if cause else 0), done.stderr
+        assert (cause or f"only for {tenant.name}") in done.stderr
+
+
+def test_tags_reach_the_groups_the_identity_and_the_profile(tenant):
+    assert tenant.group
+    tags = {"cost centre": "a=b, c", "team": "007", "billed": "no", "since": "2026-01-01"}
+
+    done = bootstrap(tenant, *(f"--tag={key}={value}" for key, value in tags.items()))
+
+    (identity,) = tenant.arm.identities(f"{tenant.name}-operator")
+    groups = [tenant.arm.get(f"resourceGroups/{tenant.name}-{end}") for end in ("ids", "operator")]
+    assert [found["tags"] for found in (identity, *groups)] == [tags] * 3
+    assert yaml.safe_load(done.stdout)["profile"]["tags"] == tags
+
+
+def test_an_aks_api_server_is_warned_of_and_its_credential_can_be_retired(tenant):
+    assert tenant.group
+    old = "https://prod.hcp.westeurope.azmk8s.io"
+    assert "OIDC issuer is off" in bootstrap(tenant, "--issuer", old).stderr
+
+    done = bootstrap(tenant, "--retired-issuer", old)
+
+    (identity,) = tenant.arm.identities(f"{tenant.name}-operator")
+    (credential,) = tenant.arm.credentials(identity["id"])
+    assert credential["properties"]["issuer"] == tenant.bed.issuer
+    assert "deleted credential" in done.stderr
+
+
+def test_a_subscription_that_cannot_be_used_is_explained_before_the_first_write(tenant):
+    assert tenant.group
+    control = tenant.azure.control
+    other_tenant = control("POST", "tenants", {})["tenantId"]
+    foreign = control("POST", "subscriptions", {"tenantId": other_tenant})["subscriptionId"]
+    fresh = control("POST", "subscriptions", {})["subscriptionId"]
+    provider = f"subscriptions/{fresh}/providers/Microsoft.ManagedIdentity"
+    control("PUT", provider, {"registrationState": "NotRegistered"})
+    activity = tenant.activity()
+
+    for flags, cause in (
+        (["--subscription", foreign], f"belongs to tenant {other_tenant}"),
+        (["--scope", f"/subscriptions/{foreign}"], f"belongs to tenant {other_tenant}"),
+        (["--subscription", fresh], "az provider register --namespace Microsoft.ManagedIdentity"),
+        (["--subscription", str(uuid.uuid4())], "Azure has no subscription"),
+    ):
+        done = bootstrap(tenant, *flags, check=False)
+
+        assert done.returncode == 3
+        assert cause in done.stderr
     assert not writes(activity, tenant)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bed.config import OPERATOR_NAMESPACE
 from bed.webhooks import AZWI_CONFIGURATION
 from harness import CLIENT_ID, eventually, grant, manifests, role
 from harness.cli import SIGNED_OUT, report
@@ -140,10 +141,35 @@ def pod_from_before_the_binding(tenant):
 
 
 def pinned_id(tenant):
+    with_variable(tenant, "AZURE_CLIENT_ID", OTHER_ID)
+
+
+def with_variable(tenant, name, value):
     tenant.bind()
-    pinned = {"env": [{"name": "AZURE_CLIENT_ID", "value": OTHER_ID}]}
-    tenant.apply(manifests.deployment(container=pinned))
+    tenant.apply(manifests.deployment(container={"env": [{"name": name, "value": value}]}))
     tenant.wait_for_pods()
+
+
+def pod_for_another_tenant(tenant):
+    with_variable(tenant, "AZURE_TENANT_ID", OTHER_ID)
+
+
+def pod_for_another_cloud(tenant):
+    with_variable(tenant, "AZURE_AUTHORITY_HOST", "https://login.other-cloud.test/")
+
+
+def pod_with_an_identity_binding(tenant):
+    tenant.bind()
+    annotations = {"azure.workload.identity/use-identity-binding": "true"}
+    tenant.apply(manifests.deployment(annotations=annotations))
+    tenant.wait_for_pods()
+
+
+def old_pod_that_no_rollout_would_replace(tenant):
+    on_delete = manifests.stateful_set(spec={"updateStrategy": {"type": "OnDelete"}})
+    tenant.apply(manifests.service_account("app"), on_delete)
+    tenant.wait_for_pods()
+    tenant.bind(restart={"policy": "Never"})
 
 
 def entra_refuses(tenant):
@@ -175,6 +201,10 @@ BREAKAGES = {
     unlabelled_pod: ("pod label", "lacks the label", "pod template"),
     pod_from_before_the_binding: ("containers", "main has no AZURE_CLIENT_ID", "restart"),
     pinned_id: ("containers", OTHER_ID, "remove AZURE_CLIENT_ID"),
+    pod_for_another_tenant: ("containers", OTHER_ID, "remove AZURE_TENANT_ID from the spec"),
+    pod_for_another_cloud: ("containers", "other-cloud.test", "remove AZURE_AUTHORITY_HOST"),
+    pod_with_an_identity_binding: ("containers", "AKSIdentityBinding", "remove the annotation"),
+    old_pod_that_no_rollout_would_replace: ("containers", "no AZURE_CLIENT_ID", "delete the pods"),
     entra_refuses: ("token", "AADSTS700213: no federated credential", "add one for"),
 }
 
@@ -215,7 +245,61 @@ def test_a_healthy_set_up_passes_ends_with_a_real_exchange_and_is_not_written_to
     assert [t["status"] for t in tokens if t["clientId"] == binding.client_id] == [200]
     assert not activity.arm_writes(tenant.azure.owner_login["clientId"])
     assert binding.get()["metadata"]["resourceVersion"] == version
-    assert "Nothing is broken." in tenant.azbind("doctor").stdout
+
+
+def test_a_pod_with_the_proxy_sidecar_or_with_only_a_csi_volume_is_not_broken(tenant):
+    tenant.bind()
+    proxied = {"azure.workload.identity/inject-proxy-sidecar": "true"}
+    csi = {"driver": "secrets-store.csi.k8s.io", "volumeAttributes": {"secretProviderClass": "kv"}}
+    volumes = [{"name": "secrets", "csi": csi}]
+    tenant.apply(
+        manifests.pod("proxied", account="app", annotations=proxied),
+        manifests.pod("csi", account="app", azwi=False, volumes=volumes),
+    )
+
+    passed = {finding["check"]: finding["message"] for finding in findings(tenant, "ok", 0)}
+
+    assert "through a Secrets Store CSI volume" in passed["pod label"]
+    assert "every container of 1 pod" in passed["containers"]
+
+
+def test_the_client_id_of_a_persistent_volume_is_checked(tenant):
+    tenant.bind()
+    size, access = {"storage": "1Gi"}, {"accessModes": ["ReadWriteMany"]}
+    csi = {"driver": "blob.csi.azure.com", "volumeHandle": tenant.name}
+    csi["volumeAttributes"] = {"clientID": OTHER_ID}
+    volume = access | {"capacity": size, "csi": csi}
+    claim = access | {"volumeName": tenant.name, "resources": {"requests": size}}
+    volumes = [{"name": "blobs", "persistentVolumeClaim": {"claimName": "blobs"}}]
+    tenant.apply(
+        manifests.manifest("v1", "PersistentVolume", tenant.name, spec=volume),
+        manifests.manifest("v1", "PersistentVolumeClaim", "blobs", spec=claim),
+        manifests.pod(azwi=False, volumes=volumes),
+    )
+
+    (broken,) = findings(tenant, "broken", exit_code=1)
+
+    assert broken["message"] == f"volume blobs has client id {OTHER_ID}"
+
+
+@pytest.mark.parametrize(
+    ("code", "remedy"),
+    [
+        ("DenyAssignmentAuthorizationFailed", "a deny assignment overrides every role"),
+        ("RequestDisallowedByAzure", "Azure itself restricts this"),
+    ],
+)
+def test_a_refusal_that_no_role_lifts_is_not_blamed_on_a_role(tenant, code, remedy):
+    tenant.fault("error", method="PUT", status=403, code=code)
+    tenant.allow()
+    binding = tenant.declare()
+    binding.wait("Stalled", reason="AzureForbidden")
+
+    first = findings(tenant, "broken", exit_code=1)[0]
+
+    assert first["message"] == binding.condition("IdentityReady")["message"]
+    assert remedy in first["message"]
+    assert "missing right" not in first["message"] + first["fix"]
 
 
 def test_a_tenant_with_no_access_to_azure_is_told_what_could_not_be_checked(tenant, tmp_path):
@@ -249,3 +333,19 @@ def test_it_notices_a_missing_operator_webhook_and_guard(bed, tenant):
     assert "has not looked at the present spec" in found["operator", "broken"]
     assert "webhook is not installed" in found["azwi", "warning"]
     assert "azbind-guard-bound is not in force" in found["guard", "warning"]
+
+
+@pytest.mark.exclusive
+def test_it_tells_by_the_lease_whether_an_operator_without_a_deployment_runs(bed, tenant):
+    csi = {"driver": "secrets-store.csi.k8s.io", "volumeAttributes": {"secretProviderClass": "kv"}}
+    bed.operator.start(AZBIND_LEADER_ELECTION="true")
+    tenant.bind()
+    tenant.apply(manifests.pod(azwi=False, volumes=[{"name": "secrets", "csi": csi}]))
+    assert "Nothing is broken." in tenant.azbind("doctor").stdout
+
+    bed.operator.stop()
+    (broken,) = findings(tenant, "broken", exit_code=1)
+    assert "no replica has renewed the lease" in broken["message"]
+
+    bed.kube.within(OPERATOR_NAMESPACE).delete("Lease", "azbind")
+    assert "cannot tell whether the operator runs" in tenant.azbind("doctor").stdout

@@ -60,7 +60,7 @@ impl Cloud {
     pub async fn identity(&self, id: &IdentityId) -> anyhow::Result<Option<Identity>> {
         match self.call(Call::GetIdentity(id.clone())).await? {
             Reply::Identity(found) => Ok(found),
-            other => Err(unfitting(&other)),
+            other => Err(unexpected(&other)),
         }
     }
 
@@ -72,21 +72,21 @@ impl Cloud {
         };
         match self.call(call).await? {
             Reply::Identities(found) => Ok(found),
-            other => Err(unfitting(&other)),
+            other => Err(unexpected(&other)),
         }
     }
 
     pub async fn credentials(&self, of: &IdentityId) -> anyhow::Result<Vec<Credential>> {
         match self.call(Call::ListCredentials(of.clone())).await? {
             Reply::Credentials(found) => Ok(found),
-            other => Err(unfitting(&other)),
+            other => Err(unexpected(&other)),
         }
     }
 
     pub async fn assignment(&self, id: &AssignmentId) -> anyhow::Result<Option<Assignment>> {
         match self.call(Call::GetAssignment(id.clone())).await? {
             Reply::Assignment(found) => Ok(found),
-            other => Err(unfitting(&other)),
+            other => Err(unexpected(&other)),
         }
     }
 
@@ -98,7 +98,7 @@ impl Cloud {
         };
         match self.call(call).await? {
             Reply::Assignments(found) => Ok(found),
-            other => Err(unfitting(&other)),
+            other => Err(unexpected(&other)),
         }
     }
 
@@ -112,7 +112,7 @@ impl Cloud {
     }
 }
 
-pub(crate) fn unfitting(reply: &Reply) -> anyhow::Error {
+fn unexpected(reply: &Reply) -> anyhow::Error {
     anyhow!("Azure's reply does not fit the call: {reply:?}")
 }
 

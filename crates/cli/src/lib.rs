@@ -7,8 +7,12 @@ mod args;
 mod bootstrap;
 mod cloud;
 mod cluster;
+mod commands;
 mod doctor;
 mod exit;
+mod findings;
+#[cfg(test)]
+mod fixtures;
 mod import;
 mod input;
 mod issuer;
@@ -26,10 +30,7 @@ use std::{env, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::{
-    args::{Cli, Command},
-    exit::{Exit, Outcome},
-};
+use crate::{commands::Cli, exit::Exit};
 
 /// Runs the process.
 pub fn main() -> ExitCode {
@@ -50,28 +51,7 @@ pub fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
-    let outcome = (runtime.map_err(Into::into)).and_then(|runtime| runtime.block_on(run(cli)));
+    let outcome =
+        (runtime.map_err(Into::into)).and_then(|runtime| runtime.block_on(commands::run(cli)));
     outcome.unwrap_or_else(|error| Exit::report(&error)).into()
-}
-
-async fn run(Cli { global, command }: Cli) -> Outcome {
-    match command {
-        Command::Bootstrap(args) => bootstrap::run(&global, args).await,
-        Command::Validate(args) => validate::run(&global, &args),
-        Command::Plan(args) => plan::run(&global, args).await,
-        Command::Status(args) => status::run(&global, args).await,
-        Command::Doctor(args) => doctor::run(&global, args).await,
-        Command::Reconcile(args) => reconcile::run(&global, args).await,
-        Command::Import(args) => import::run(&global, args).await,
-        Command::Release(args) => release::run(&global, args).await,
-        Command::Orphans(args) => orphans::run(&global, args).await,
-        Command::Issuer(command) => issuer::run(&global, command).await,
-        Command::PodSpec(args) => pod_spec::run(&global, args).await,
-        Command::Completion { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "azbind", &mut script);
-            ui::verbatim(&String::from_utf8_lossy(&script))?;
-            Ok(Exit::Success)
-        }
-    }
 }

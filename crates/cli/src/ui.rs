@@ -73,6 +73,13 @@ pub(crate) fn print(lines: &[Line]) -> io::Result<()> {
     lines.iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 
+/// What [`print`] would send down a pipe.
+#[cfg(test)]
+pub(crate) fn unstyled(lines: &[Line]) -> String {
+    let plain = |line: &Line| format!("{}\n", anstream::adapter::strip_str(&line.0));
+    lines.iter().map(plain).collect()
+}
+
 /// Replaces what a terminal shows.
 pub(crate) fn redraw(lines: &[Line]) -> io::Result<()> {
     write!(io::stdout(), "\x1b[H\x1b[2J")?;
@@ -168,6 +175,14 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
         (1, _) => format!("1 {noun}"),
         (_, Some(stem)) if !stem.ends_with('e') => format!("{number} {stem}ies"),
         _ => format!("{number} {noun}s"),
+    }
+}
+
+/// " (and 2 more)", or nothing.
+pub(crate) fn and_more(number: usize) -> String {
+    match number {
+        0 => String::new(),
+        _ => format!(" (and {number} more)"),
     }
 }
 

@@ -2,12 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use azbind_core::{
-    arm::{RoleId, RoleRef, Scope},
-    azure::{Call, Freshness, Reply},
-};
-
-use crate::{cloud::Cloud, exit::BadInput, roles};
+use azbind_core::arm::RoleId;
 
 const ASSIGNMENTS: &str = "Microsoft.Authorization/roleAssignments";
 
@@ -30,41 +25,4 @@ pub(super) fn limited_to(roles: &BTreeSet<RoleId>) -> String {
 pub(super) fn roles_in(condition: &str) -> BTreeSet<RoleId> {
     let words = condition.split(|c: char| !c.is_ascii_hexdigit() && c != '-');
     words.filter_map(|word| word.parse().ok()).collect()
-}
-
-pub(super) async fn role_ids(
-    cloud: &Cloud,
-    wanted: &[RoleRef],
-    scopes: &[Scope],
-) -> anyhow::Result<BTreeSet<RoleId>> {
-    let mut ids = BTreeSet::new();
-    for role in wanted {
-        let mut found = roles::id_of(role);
-        for scope in scopes {
-            if found.is_none() {
-                let (name, scope) = (role.to_string(), scope.clone());
-                let call = Call::FindRole {
-                    name,
-                    scope,
-                    freshness: Freshness::NOW,
-                };
-                if let Reply::Role(id) = cloud.call(call).await? {
-                    found = id;
-                }
-            }
-        }
-        let id = found.ok_or_else(|| {
-            BadInput(format!(
-                "Azure has no role named \"{role}\"; check its spelling"
-            ))
-        })?;
-        if roles::assigns_roles(id) {
-            let message = format!(
-                "with --role \"{role}\" the operator could give itself any role; leave it out"
-            );
-            return Err(BadInput(message).into());
-        }
-        ids.insert(id);
-    }
-    Ok(ids)
 }

@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    DISCOVERY, KEY_SET, Source,
     keys::{ALGORITHM, KeySet},
+    source::{DISCOVERY, KEY_SET, Source, unreachable},
 };
 use crate::{
     args::Global,
@@ -45,7 +45,7 @@ struct Written {
 
 pub(super) async fn run(global: &Global, Args { dir, source }: Args) -> Outcome {
     let issuer = source.read(global).await?;
-    if let Some(why) = super::unreachable(&issuer.url)? {
+    if let Some(why) = unreachable(&issuer.url)? {
         let message = format!(
             "Entra cannot reach the issuer {}, which {why}; give the API server a public https \
              --service-account-issuer, and pass it as --issuer until then",

@@ -7,12 +7,15 @@ use azbind_core::profile::Profile;
 use reqwest::{Client, redirect};
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{DISCOVERY, Issuer, MAX_KEYS, Source, keys::KeySet};
+use super::{
+    keys::KeySet,
+    source::{DISCOVERY, Issuer, MAX_KEYS, Source, cluster_keys, unreachable},
+};
 use crate::{
     args::Global,
     cluster::Cluster,
-    doctor::{self, Checked, Finding, Section},
     exit::{Outcome, describe},
+    findings::{Finding, Report, Section},
 };
 
 const DEADLINE: Duration = Duration::from_secs(20);
@@ -28,7 +31,7 @@ struct Discovery {
 
 pub(super) async fn run(global: &Global, source: Source) -> Outcome {
     let issuer = source.read(global).await?;
-    let findings = match super::unreachable(&issuer.url)? {
+    let findings = match unreachable(&issuer.url)? {
         Some(why) => {
             let fix = "give the API server a public https --service-account-issuer";
             vec![Finding::broken(
@@ -36,31 +39,31 @@ pub(super) async fn run(global: &Global, source: Source) -> Outcome {
                 fix,
             )]
         }
-        None => (published(&issuer).await).map_or_else(unfit, |set| compare(&issuer, &set)),
+        None => (published(&issuer).await).map_or_else(not_published, |set| compare(&issuer, &set)),
     };
     let mut section = Section::about(format!("issuer {}", issuer.url));
     section.add("keys", Ok(findings));
-    doctor::conclude(global, vec![section])
+    Report::new(vec![section]).print(global.output)
 }
 
 /// For `azbind doctor`, which reports an issuer that is wrong in itself under another check.
-pub(crate) async fn check(cluster: &Cluster, profile: &Profile) -> Checked {
+pub(crate) async fn check(cluster: &Cluster, profile: &Profile) -> anyhow::Result<Vec<Finding>> {
     let url = cluster.issuer().await?;
     let reachable = azbind_core::issuer::check(&url, &profile.endpoints.authority_host).is_ok();
     if url != profile.issuer || !reachable {
         return Ok(Vec::new());
     }
-    let keys = super::cluster_keys(cluster).await?;
+    let keys = cluster_keys(cluster).await?;
     let issuer = Issuer { url, keys };
     match published(&issuer).await {
         Ok(set) => Ok(compare(&issuer, &set)),
         // This machine may be the one that is cut off.
         Err(error) if error.is::<reqwest::Error>() => Err(error),
-        Err(error) => Ok(unfit(error)),
+        Err(error) => Ok(not_published(error)),
     }
 }
 
-fn unfit(error: anyhow::Error) -> Vec<Finding> {
+fn not_published(error: anyhow::Error) -> Vec<Finding> {
     vec![Finding::broken(describe(&error), PUBLISH)]
 }
 

@@ -83,7 +83,11 @@ fn summary(binding: &WorkloadIdentityBinding) -> (Health, &str, &str) {
         );
     };
     if ready.status != "True" {
-        return (part(binding, kind::READY), &ready.reason, &ready.message);
+        return (
+            health_of(binding, kind::READY),
+            &ready.reason,
+            &ready.message,
+        );
     }
     let apart = [kind::SYNCED, kind::WORKLOADS_CURRENT].map(|kind| binding.condition(kind));
     match apart.into_iter().flatten().find(|c| c.status != "True") {
@@ -92,8 +96,8 @@ fn summary(binding: &WorkloadIdentityBinding) -> (Health, &str, &str) {
     }
 }
 
-fn part(binding: &WorkloadIdentityBinding, kind: &str) -> Health {
-    const PASSING: [&str; 5] = [
+fn health_of(binding: &WorkloadIdentityBinding, kind: &str) -> Health {
+    const TRANSIENT: [&str; 5] = [
         reason::PROGRESSING,
         reason::PROPAGATING,
         reason::DELETING,
@@ -102,7 +106,7 @@ fn part(binding: &WorkloadIdentityBinding, kind: &str) -> Health {
     ];
     match binding.condition(kind) {
         _ if binding.holds(kind) => Health::Ok,
-        Some(failed) if !PASSING.contains(&&*failed.reason) => Health::Broken,
+        Some(failed) if !TRANSIENT.contains(&&*failed.reason) => Health::Broken,
         _ => Health::Pending,
     }
 }
@@ -117,11 +121,11 @@ fn identities(binding: &WorkloadIdentityBinding, status: &BindingStatus) -> Vec<
         let (health, note) = match (record.retiring_since.is_some(), is_published) {
             (true, _) => (Health::Pending, Some("retiring")),
             (false, true) => (
-                part(binding, kind::IDENTITY_READY),
+                health_of(binding, kind::IDENTITY_READY),
                 record.existing.then_some("existing"),
             ),
             (false, false) => (
-                part(binding, kind::IDENTITY_READY).max(Health::Pending),
+                health_of(binding, kind::IDENTITY_READY).max(Health::Pending),
                 Some("not published yet"),
             ),
         };
@@ -136,7 +140,7 @@ fn identities(binding: &WorkloadIdentityBinding, status: &BindingStatus) -> Vec<
 }
 
 fn credentials(binding: &WorkloadIdentityBinding, status: &BindingStatus) -> Vec<Link> {
-    let health = part(binding, kind::FEDERATION_READY);
+    let health = health_of(binding, kind::FEDERATION_READY);
     let accounts = binding.accounts();
     let own = accounts.iter().map(|account| {
         let namespace = account.namespace.as_deref().unwrap_or(binding.namespace());

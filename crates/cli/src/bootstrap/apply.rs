@@ -1,0 +1,87 @@
+//! Carries out a plan's writes.
+
+use anyhow::{Context as _, anyhow};
+use azbind_core::{
+    azure::{Assignment, Call, FailureKind, Identity, Reply},
+    marks::{Claims, assignment_id},
+};
+use backon::{ConstantBuilder, Retryable};
+
+use super::plan::{Step, Write};
+use crate::{
+    cloud::{Cloud, failed_with},
+    ui::{self, Progress},
+};
+
+const DESCRIPTION: &str = "For the azbind operator; made by azbind bootstrap";
+
+/// A new identity takes a while to replicate. The session waits several seconds within each try.
+const RETRIES: ConstantBuilder = ConstantBuilder::new().with_max_times(11);
+
+/// Reports each step as it is done, and returns the operator's identity.
+pub(super) async fn apply(
+    cloud: &Cloud,
+    steps: &[Step],
+    mut identity: Option<Identity>,
+) -> anyhow::Result<Option<Identity>> {
+    for step in steps {
+        if let Some((verb, write)) = &step.change {
+            let _progress = Progress::start(format_args!("Writing {}", step.object));
+            let reply = (|| perform(cloud, write, identity.as_ref()))
+                .retry(RETRIES)
+                .when(|error| failed_with(error, FailureKind::NotYet))
+                .await
+                .with_context(|| format!("cannot {verb} {}", step.object))?;
+            if let Reply::Created(written) | Reply::Identity(Some(written)) = reply {
+                identity = Some(written);
+            }
+        }
+        ui::note(&step.done());
+    }
+    Ok(identity)
+}
+
+async fn perform(
+    cloud: &Cloud,
+    write: &Write,
+    identity: Option<&Identity>,
+) -> anyhow::Result<Reply> {
+    let session = &cloud.session;
+    let outcome = match write {
+        Write::Call(call) => cloud.perform(call).await,
+        Write::Group { id, location, tags } => {
+            let created = session.create_tagged_group(id, location, tags).await;
+            created.map(|()| Reply::Done)
+        }
+        Write::Assignment {
+            role,
+            scope,
+            condition,
+            replaces,
+        } => {
+            let principal = identity
+                .context("the identity does not exist")?
+                .principal_id;
+            let assignment = Assignment {
+                id: (replaces.clone()).unwrap_or_else(|| assignment_id(scope, *role, principal)),
+                role: *role,
+                principal,
+                condition: condition.clone(),
+                claims: Claims::default(),
+            };
+            let assigned = session.assign(&assignment, DESCRIPTION).await;
+            assigned.map(|()| Reply::Done)
+        }
+    };
+    outcome.map_err(|failure| match (failure.kind, write) {
+        (FailureKind::DenyAssignment | FailureKind::DisallowedByAzure, _) => {
+            anyhow!("{failure}; {}", failure.kind.remedy())
+        }
+        (FailureKind::Rejected, Write::Group { .. } | Write::Call(Call::CreateIdentity { .. })) => {
+            anyhow!(
+                "{failure}; if an Azure Policy demands tags or a region, pass --tag or --location"
+            )
+        }
+        _ => failure.into(),
+    })
+}

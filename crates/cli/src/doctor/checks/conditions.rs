@@ -1,0 +1,153 @@
+//! Findings that rest on the operator's conditions. The message is shown whole, and the reason
+//! chooses the advice.
+
+use azbind_api::conditions::{Condition, is_under_way, kind, reason};
+
+use crate::{doctor::observed::Binding, findings::Finding};
+
+/// What `Ready` sums up, in the order in which they come about.
+const PARTS: [&str; 5] = [
+    kind::AUTHORIZED,
+    kind::IDENTITY_READY,
+    kind::FEDERATION_READY,
+    kind::ROLES_ASSIGNED,
+    kind::SERVICE_ACCOUNT_READY,
+];
+
+/// For a reason from a newer operator.
+const FALLBACK: &str = "correct what the message names; the operator tries again by itself";
+
+/// Whether the operator is looking after the binding. `None` if it is.
+pub(super) fn reconciled(binding: &Binding) -> Option<Finding> {
+    if !binding.is_observed() {
+        Some(Finding::broken(
+            "the operator has not looked at the present spec",
+            "check that the operator runs, and read its log",
+        ))
+    } else if binding.is_deleting() {
+        let deleting = Finding::warning(
+            "the binding is being deleted",
+            "apply it again once it is gone",
+        );
+        Some(unmet(binding, kind::READY).map_or(deleting, broken))
+    } else if binding.spec.suspend {
+        Some(Finding::warning(
+            "the binding is suspended, so nothing is repaired",
+            "clear spec.suspend",
+        ))
+    } else {
+        let unsynced =
+            unmet(binding, kind::SYNCED).filter(|_| unmet(binding, kind::READY).is_none())?;
+        Some(Finding::warning(
+            format!("its last check against Azure failed: {}", unsynced.message),
+            advice(&unsynced.reason),
+        ))
+    }
+}
+
+/// One of the conditions that `Ready` sums up. Silent while it waits for an earlier one.
+pub(super) fn part(binding: &Binding, kind: &str) -> Vec<Finding> {
+    let Some(condition) = binding.condition(kind) else {
+        return Vec::new();
+    };
+    let mut earlier = PARTS.into_iter().take_while(|part| *part != kind);
+    if condition.status == "True" {
+        vec![Finding::ok(&condition.message)]
+    } else if condition.reason == reason::PROGRESSING
+        && earlier.any(|part| unmet(binding, part).is_some())
+    {
+        Vec::new()
+    } else if is_under_way(condition) && has_fault(binding) {
+        // Parts come about side by side, and waiting for this one would not mend the other.
+        vec![Finding::skipped(format!(
+            "not ready yet: {}",
+            condition.message
+        ))]
+    } else {
+        vec![broken(condition)]
+    }
+}
+
+pub(super) fn broken(condition: &Condition) -> Finding {
+    let prefix = if is_under_way(condition) {
+        "not ready yet: "
+    } else {
+        ""
+    };
+    Finding::broken(
+        format!("{prefix}{}", condition.message),
+        advice(&condition.reason),
+    )
+}
+
+fn unmet<'a>(binding: &'a Binding, kind: &str) -> Option<&'a Condition> {
+    binding.condition(kind).filter(|c| c.status != "True")
+}
+
+/// `Ready` has the reason of its worst part, unless the binding is suspended.
+fn has_fault(binding: &Binding) -> bool {
+    unmet(binding, kind::READY)
+        .is_some_and(|ready| !is_under_way(ready) && ready.reason != reason::SUSPENDED)
+}
+
+fn advice(reason: &str) -> &'static str {
+    use reason::*;
+    match reason {
+        PROGRESSING | PROPAGATING | DELETING | HANDING_OVER | RESTARTING => {
+            "wait; `azbind status --watch` follows it"
+        }
+        SUSPENDED => "clear spec.suspend",
+        PROFILE_NOT_FOUND => "create the AzureProfile, or correct the binding's spec.profile",
+        PROFILE_INVALID => "correct the AzureProfile",
+        IN_USE => "delete the bindings that use the profile, or move them to another",
+        INVALID_SPEC => "correct that field; `azbind validate -f` checks a manifest offline",
+        POLICY_DENIED => {
+            "ask for less, or ask a cluster administrator for a WorkloadIdentityPolicy that allows it"
+        }
+        IDENTITY_NOT_FOUND => "create the identity, or correct identity.existing",
+        IDENTITY_CONFLICT => "choose another identity.name, or restore the identity's tags",
+        CREDENTIAL_LIMIT => {
+            "delete a credential, list dead clusters in retiredIssuers, or use another identity"
+        }
+        CREDENTIAL_CONFLICT => "correct or delete the other credential",
+        ROLE_NOT_FOUND => "check its spelling, and a custom role's assignableScopes",
+        ROLE_CONFLICT => "use the same condition, or delete the other assignment",
+        SCOPE_NOT_FOUND => "create the resource, or correct the scope",
+        RESOURCE_GROUP_NOT_FOUND => "create the resource group, or correct the profile",
+        SERVICE_ACCOUNT_NOT_FOUND => "create the account, or set its mode to Manage",
+        SERVICE_ACCOUNT_CONFLICT => "remove the other value at its source, or set takeOver",
+        CONFIG_MAP_CONFLICT => "choose another configMap.name, or delete that ConfigMap",
+        KUBERNETES_ERROR => {
+            "if it lasts, look at the admission policy or quota that the message names"
+        }
+        SIGN_IN_FAILED => "correct the credential of the profile or the operator",
+        // A missing role is only one of the causes, and the message tells which it is.
+        AZURE_FORBIDDEN | AZURE_REJECTED => "do what the message says, then run `azbind reconcile`",
+        AZURE_LOCKED => "remove the lock, then run `azbind reconcile`",
+        AZURE_QUOTA_EXCEEDED => {
+            "raise the quota, or free some; `azbind orphans` lists what is unused"
+        }
+        AZURE_THROTTLED => "wait; if it lasts, look for other busy clients of the subscription",
+        AZURE_UNAVAILABLE => {
+            "wait; if it lasts, check the operator's endpoints, proxy and CA bundle"
+        }
+        ISSUER_UNKNOWN => "set the profile's spec.issuer",
+        ISSUER_UNREACHABLE => {
+            "give the cluster a public issuer, and publish `azbind issuer export` there"
+        }
+        _ => FALLBACK,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_reason_of_a_failed_link_has_its_own_advice() {
+        let elsewhere = [reason::SUCCEEDED, reason::OUT_OF_DATE, reason::EXPOSED];
+        for reason in reason::ALL.iter().filter(|r| !elsewhere.contains(r)) {
+            assert_ne!(advice(reason), FALLBACK, "{reason}");
+        }
+    }
+}

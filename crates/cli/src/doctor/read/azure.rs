@@ -1,0 +1,32 @@
+//! Reads the published identity from Azure, as the user.
+
+use std::collections::BTreeSet;
+
+use azbind_core::arm::IdentityId;
+
+use crate::{
+    cloud::Cloud,
+    doctor::observed::{Azure, Binding, Read},
+    findings::Unreadable,
+};
+
+pub(super) async fn read(cloud: &Cloud, binding: &Binding) -> Read<Azure> {
+    let id = (binding.status.as_ref()).and_then(|s| s.identity_id.as_ref()?.parse().ok());
+    let id: IdentityId = id.ok_or(Unreadable("no identity is published yet".into()))?;
+    Ok(Azure {
+        identity: cloud.identity(&id).await.map_err(Into::into),
+        credentials: cloud.credentials(&id).await.map_err(Into::into),
+        assignments: assignments(cloud, binding).await.map_err(Into::into),
+    })
+}
+
+async fn assignments(cloud: &Cloud, binding: &Binding) -> anyhow::Result<BTreeSet<String>> {
+    let entries = binding.status.iter().flat_map(|s| &s.role_assignments);
+    let mut present = BTreeSet::new();
+    for id in entries.filter_map(|entry| entry.id.as_ref()) {
+        if cloud.assignment(&id.parse()?).await?.is_some() {
+            present.insert(id.clone());
+        }
+    }
+    Ok(present)
+}
