@@ -305,7 +305,9 @@ def test_a_refusal_that_no_role_lifts_is_not_blamed_on_a_role(tenant, code, reme
 def test_a_tenant_with_no_access_to_azure_is_told_what_could_not_be_checked(tenant, tmp_path):
     working(tenant)
     tenant.kubectl("create", "serviceaccount", "dev")
-    tenant.kubectl("create", "role", "dev", "--verb=get,list", "--resource=wib,pods,sa")
+    # Here kubectl expands a short name only if its discovery cache is warm.
+    resources = "--resource=workloadidentitybindings,pods,serviceaccounts"
+    tenant.kubectl("create", "role", "dev", "--verb=get,list", resources)
     tenant.kubectl(
         "create", "rolebinding", "dev", "--role=dev", f"--serviceaccount={tenant.name}:dev"
     )

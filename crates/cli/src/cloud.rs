@@ -5,7 +5,7 @@ use std::{env, fmt::Display, str::FromStr};
 use anyhow::{Context as _, anyhow};
 use azbind_azure::{Azure, Caller, Options, Priority, Secret, Session, SignIn};
 use azbind_core::{
-    arm::{AssignmentId, IdentityId, RoleId, Scope, SubscriptionId},
+    arm::{AssignmentId, IdentityId, RoleId, Scope, SubscriptionId, TenantId},
     azure::{
         Assignment, Call, Concern, Credential, Failure, FailureKind, Freshness, Identity, Reply,
     },
@@ -17,14 +17,21 @@ use crate::{exit::BadInput, roles};
 #[derive(Clone)]
 pub(crate) struct Cloud {
     pub session: Session,
+    azure: Azure,
+    endpoints: Endpoints,
 }
 
 impl Cloud {
     /// Contacts nobody: the first call signs in.
     fn connect(sign_in: SignIn, endpoints: &Endpoints) -> anyhow::Result<Self> {
         let azure = Azure::new(Options::default())?;
-        let session = azure.session(sign_in, &overridden(endpoints)?)?;
-        Ok(Self { session })
+        let endpoints = overridden(endpoints)?;
+        let session = azure.session(sign_in, &endpoints)?;
+        Ok(Self {
+            session,
+            azure,
+            endpoints,
+        })
     }
 
     /// For signing in as somebody else, which needs nothing of the user.
@@ -55,6 +62,10 @@ impl Cloud {
     /// Performs a call whose failure ends the command.
     pub async fn call(&self, call: Call) -> anyhow::Result<Reply> {
         (self.perform(&call).await).with_context(|| format!("cannot {call}"))
+    }
+
+    pub async fn tenant_of(&self, subscription: SubscriptionId) -> Result<TenantId, Failure> {
+        self.azure.tenant_of(subscription, &self.endpoints).await
     }
 
     pub async fn identity(&self, id: &IdentityId) -> anyhow::Result<Option<Identity>> {

@@ -7,7 +7,7 @@ use azbind_core::{
 
 use super::{Session, or_empty};
 use crate::{
-    Azure, Caller, Priority, Registration, ResourceGroup, RoleDefinition, Secret, SignIn, api::Api,
+    Caller, Priority, Registration, ResourceGroup, RoleDefinition, Secret, SignIn, api::Api,
     refusal::if_present,
 };
 
@@ -60,12 +60,6 @@ impl Session {
     #[doc(hidden)]
     pub async fn tenant(&self) -> Result<TenantId, Failure> {
         Ok(self.0.link.tokens.get().await?.tenant)
-    }
-
-    #[doc(hidden)]
-    pub async fn tenant_of(&self, subscription: SubscriptionId) -> Result<TenantId, Failure> {
-        let azure = Azure(self.0.link.azure.clone());
-        azure.tenant_of(subscription, &self.0.endpoints).await
     }
 
     /// Writes an assignment with a description in place of its claims.

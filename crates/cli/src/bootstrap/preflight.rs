@@ -61,10 +61,9 @@ pub(super) async fn check_providers(cloud: &Cloud, desired: &Desired) -> anyhow:
 }
 
 async fn check_tenant(cloud: &Cloud, subscription: SubscriptionId) -> anyhow::Result<()> {
-    let session = &cloud.session;
     match (
-        session.tenant().await,
-        session.tenant_of(subscription).await,
+        cloud.session.tenant().await,
+        cloud.tenant_of(subscription).await,
     ) {
         (Ok(ours), Ok(theirs)) if ours != theirs => bail!(
             "subscription {subscription} belongs to tenant {theirs}, but you are signed in to \

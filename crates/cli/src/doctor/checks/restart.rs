@@ -34,6 +34,9 @@ pub(super) fn advice(
                 "clear what the operator names, since a restart of {workload} by hand may meet the same trouble"
             )
         }
+        Some("Job") if workload.kind != WorkloadKind::Job => {
+            format!("let the pods of {workload} finish, since they run only once")
+        }
         Some("OtherBinding") => "run `azbind doctor` on the binding that the operator names".into(),
         Some(reason::SUSPENDED) | None if would_restart && binding.spec.suspend => {
             format!("clear spec.suspend so that azbind restarts it, or {by_hand}")
@@ -117,6 +120,7 @@ mod tests {
             ("Evict", DaemonSet, Manual, None, "wait: while the operator runs"),
             ("Evict", Pod, Rolling, Some("NoOwner"), "delete Pod app and create it again"),
             ("Evict", spark(), Rolling, None, "have the controller"),
+            ("Evict", spark(), Rolling, Some("Job"), "let the pods of SparkApplication"),
             ("Never", StatefulSet, Rolling, None, "run `kubectl -n shop rollout restart statefulset/app`"),
             ("Never", StatefulSet, Manual, Some("PolicyNever"), "delete the pods"),
             ("Never", Rollout, Rolling, Some("PolicyNever"), "run `kubectl argo rollouts restart app -n shop`"),
