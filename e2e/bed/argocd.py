@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+from pathlib import Path
 
 from bed import tools
 from bed.control_plane import write_kubeconfig
@@ -26,6 +27,14 @@ def ensure_running(bed: Bed) -> None:
         # As docs/gitops.md has it. A bed that is kept between runs gets the latest checks.
         patch = ("patch", "configmap", "argocd-cm", "--patch-file", HEALTH_CHECKS)
         bed.run("kubectl", "-n", NAMESPACE, *patch)
+
+
+def unlock_files(state: Path) -> None:
+    """The repo server keeps its clones unreadable, so that only root could delete a stopped bed."""
+    for parent, folders, _ in os.walk(state / "argocd"):
+        for folder in folders:
+            if not (path := Path(parent, folder)).is_symlink():
+                path.chmod(0o700)
 
 
 def _install(bed: Bed) -> None:

@@ -3,14 +3,11 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from bed.cluster import Cluster
 from bed.config import OPERATOR_USER
 from bed.https import HttpError
 from bed.util import BedError, wait_for, write_atomically
-
-if TYPE_CHECKING:
-    from bed.handle import Bed
 
 CONTROLLERS = (
     "clusterrole-aggregation",
@@ -43,7 +40,7 @@ _AUDIT_POLICY = {
 _GO_ENV = {"GOGC": "300"}
 
 
-def write_kubeconfig(bed: "Bed", path: Path, token: str, namespace: str = "default") -> Path:
+def write_kubeconfig(bed: Cluster, path: Path, token: str, namespace: str = "default") -> Path:
     cluster = {"server": bed.api_url, "certificate-authority": str(bed.pki.ca_file)}
     context = {"cluster": "bed", "user": "bed", "namespace": namespace}
     config = {
@@ -59,7 +56,7 @@ def write_kubeconfig(bed: "Bed", path: Path, token: str, namespace: str = "defau
     return path
 
 
-def start_etcd(bed: "Bed") -> None:
+def start_etcd(bed: Cluster) -> None:
     client = f"http://127.0.0.1:{bed.config.etcd_port}"
     peer = f"http://127.0.0.1:{bed.config.etcd_peer_port}"
     flags = [
@@ -74,7 +71,7 @@ def start_etcd(bed: "Bed") -> None:
     bed.supervisor.start("etcd", [bed.bin / "etcd", *flags], {"ETCD_UNSUPPORTED_ARCH": "arm64"})
 
 
-def start_api_server(bed: "Bed", extra_flags: Sequence[str] = ()) -> None:
+def start_api_server(bed: Cluster, extra_flags: Sequence[str] = ()) -> None:
     # Paths are relative to the state folder, since some flags split theirs at commas.
     (bed.state / "tokens.csv").write_text(f"{bed.config.admin_token},admin,admin,system:masters\n")
     (bed.state / "audit-policy.json").write_text(json.dumps(_AUDIT_POLICY))
@@ -112,7 +109,7 @@ def start_api_server(bed: "Bed", extra_flags: Sequence[str] = ()) -> None:
     bed.supervisor.start("kube-apiserver", [bed.bin / "kube-apiserver", *flags], _GO_ENV)
 
 
-def await_api_server(bed: "Bed") -> None:
+def await_api_server(bed: Cluster) -> None:
     def ready() -> bool:
         log = bed.supervisor.log_file("kube-apiserver").read_text(errors="replace")
         if log.count("\nError: ") > 2:
@@ -125,7 +122,7 @@ def await_api_server(bed: "Bed") -> None:
     wait_for("the API server", ready)
 
 
-def start_controllers(bed: "Bed") -> None:
+def start_controllers(bed: Cluster) -> None:
     common = [
         "--kubeconfig=kubeconfig",
         "--leader-elect=false",
@@ -138,7 +135,7 @@ def start_controllers(bed: "Bed") -> None:
         bed.supervisor.start(name, [bed.bin / name, *common, *flags], _GO_ENV)
 
 
-def publish_issuer(bed: "Bed") -> None:
+def publish_issuer(bed: Cluster) -> None:
     """Let the simulator read the discovery document and keys, as Entra would: anonymously."""
     rbac = "rbac.authorization.k8s.io"
     role = "system:service-account-issuer-discovery"

@@ -5,50 +5,23 @@ import shlex
 import subprocess
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 from pathlib import Path
 
 from bed import control_plane, network
-from bed.azure import Azure
-from bed.config import Config
-from bed.https import Https
-from bed.kube import Kube
+from bed.cluster import Cluster
 from bed.operator_process import Operator
-from bed.pki import Pki
-from bed.supervisor import Supervisor
 from bed.util import BedError
 
 # What could point a command at the user's own cluster or subscription.
 _FOREIGN_PREFIXES = ("AZURE_", "HELM_", "KUBERNETES_", "IDENTITY_", "MSI_", "ARM_")
 
 
-class Bed:
+class Bed(Cluster):
+    """The cluster with its operator, and ways to run commands against both."""
+
     def __init__(self, state: Path) -> None:
-        self.state = state.resolve()
-        self.config = Config.load(self.state)
-        self.bin = self.state / "bin"
-        self.kubeconfig = self.state / "kubeconfig"
-        self.pki = Pki(self.state / "pki")
-        self.supervisor = Supervisor(self.state)
+        super().__init__(state)
         self.operator = Operator(self, "operator")
-        self.api_url = f"https://{self.config.host}:{self.config.api_port}"
-        self.issuer = self.config.options.issuer or self.api_url
-        self.has_real_node = self.config.options.node == "real"
-
-    @cached_property
-    def kube(self) -> Kube:
-        """As cluster administrator."""
-        return Kube(Https(self.api_url, self.pki.ca_file), self.config.admin_token)
-
-    @cached_property
-    def kubernetes_version(self) -> tuple[int, int]:
-        version = self.kube.request("GET", "/version")
-        return int(version["major"]), int(version["minor"])
-
-    @cached_property
-    def azure(self) -> Azure:
-        home = Path(self.config.options.azure_of or self.state)
-        return Azure(home / "azure", self.pki.ca_file)
 
     def another_operator(self, name: str = "standby") -> Operator:
         """A further replica, not started yet."""

@@ -7,7 +7,17 @@ import shutil
 from contextlib import nullcontext
 from pathlib import Path
 
-from bed import cgroups, control_plane, install, network, real_node, stand_in_node, tools, webhooks
+from bed import (
+    argocd,
+    cgroups,
+    control_plane,
+    install,
+    network,
+    real_node,
+    stand_in_node,
+    tools,
+    webhooks,
+)
 from bed.config import NODE_ADDRESS, Config, Options
 from bed.handle import Bed
 from bed.pki import Pki
@@ -55,6 +65,7 @@ def up(state: Path, options: Options) -> Bed:
 def down(state: Path) -> None:
     """Stop the bed in `state`, if one runs. Its logs stay."""
     Supervisor(state).shut_down()
+    argocd.unlock_files(state)
     if (state / real_node.CGROUP_RECORD).exists():
         cgroups.remove(state / real_node.CGROUP_RECORD)
 

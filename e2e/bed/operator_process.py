@@ -7,20 +7,17 @@ import signal
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from bed.cluster import Cluster
 from bed.config import OPERATOR_ACCOUNT, OPERATOR_NAMESPACE
 from bed.control_plane import write_kubeconfig
 from bed.util import BedError, Json, free_port, read_lines, wait_for, write_atomically
-
-if TYPE_CHECKING:
-    from bed.handle import Bed
 
 _TOKEN_SECONDS = 365 * 24 * 3600
 
 
 class Operator:
-    def __init__(self, bed: "Bed", name: str) -> None:
+    def __init__(self, bed: Cluster, name: str) -> None:
         self._bed = bed
         self.name = name
         self.binary = bed.bin / "azbind-operator"

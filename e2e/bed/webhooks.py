@@ -10,13 +10,11 @@ import json
 import socket
 import ssl
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bed.azwi import USE, Azwi, Refusal
+from bed.cluster import Cluster
 from bed.util import Json
-
-if TYPE_CHECKING:
-    from bed.handle import Bed
 
 AZWI_CONFIGURATION = "azure-wi-webhook-mutating-webhook-configuration"
 #: On a namespace: "v1.6" (the default), "v1.5", "down" (calls fail) or "absent" (nothing happens).
@@ -27,7 +25,7 @@ AZWI_CACHE = "bed.azbind.dev/azwi-cache"
 SIDECAR = "bed.azbind.dev/sidecar"
 
 
-def register(bed: "Bed") -> None:
+def register(bed: Cluster) -> None:
     # The API server calls configurations in the order of their names.
     sidecar = ("sidecar.bed.azbind.dev", "/sidecar", "Never")
     azwi = ("mutation.azure-workload-identity.io", "/mutate-v1-pod", "IfNeeded")
@@ -66,7 +64,7 @@ class _Down(Exception):
 class WebhookServer(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, bed: "Bed") -> None:
+    def __init__(self, bed: Cluster) -> None:
         super().__init__(("127.0.0.1", bed.config.webhook_port), _Handler)
         self._kube = bed.kube
         self._azwi = Azwi(
