@@ -5,16 +5,18 @@ mod assignments;
 mod call;
 mod credentials;
 mod definitions;
-mod dns;
+mod dns_zones;
+pub mod error;
 mod identities;
 mod latency;
-mod limits;
+pub mod limits;
 mod locks;
-mod refusal;
+mod record_sets;
 mod resources;
 mod route;
 mod subscriptions;
 mod validation;
+mod zone_kind;
 
 use std::time::Duration;
 
@@ -22,13 +24,13 @@ use http::Method;
 
 use self::{
     call::Call,
+    error::Outcome,
     route::{Kind, Route, Verb},
 };
-pub use self::{limits::Limits, refusal::Refusal};
 use crate::{
     clock::{Seconds, unix_now},
-    entra::Claims,
-    faults::Service,
+    entra::signer::Claims,
+    faults::{Fault, Service},
     journal::ArmEntry,
     settings::Switch,
     simulator::Simulator,
@@ -36,21 +38,19 @@ use crate::{
     world::{World, new_guid},
 };
 
-type Outcome = Result<Reply, Refusal>;
-
 pub async fn handle(simulator: &Simulator, request: &Request, segments: &[&str]) -> Reply {
     let started_at = unix_now();
     let caller = access::bearer(simulator, request);
     let client_id = caller.as_ref().map_or("", |caller| &caller.appid);
-    let fault = simulator.faults.draw(Service::Arm, request, client_id);
-    let mut passage = Passage::default();
-    let call = pass(
+    let fault = Fault::select(&simulator.faults, Service::Arm, request, client_id);
+    let mut in_flight = InFlight::default();
+    let call = process(
         simulator,
         request,
         segments,
         caller.as_ref(),
         fault.staleness(),
-        &mut passage,
+        &mut in_flight,
     );
     let mut stored = None;
     let watched = async {
@@ -60,7 +60,7 @@ pub async fn handle(simulator: &Simulator, request: &Request, segments: &[&str])
         }
         real
     };
-    let (reply, real_status) = fault.strike(watched).await;
+    let (reply, real_status) = fault.apply(watched).await;
     simulator.arm_log.record(ArmEntry {
         method: request.method.to_string(),
         path: request.uri.path().into(),
@@ -72,14 +72,14 @@ pub async fn handle(simulator: &Simulator, request: &Request, segments: &[&str])
         stored,
         fault: fault.rule_id(),
         started_at,
-        ended_at: unix_now() + passage.way_back.as_secs_f64(),
+        ended_at: unix_now() + in_flight.way_back.as_secs_f64(),
     });
-    latency::wait(passage.way_back).await;
-    if let Some(identity) = &passage.writing_under {
+    latency::wait(in_flight.way_back).await;
+    if let Some(identity) = &in_flight.writing_under {
         simulator.limits.lock().end_credential_write(identity);
     }
     fault.stall(real_status).await;
-    let reply = passage
+    let reply = in_flight
         .budget_headers
         .into_iter()
         .fold(reply, |reply, (name, left)| reply.header(name, left));
@@ -90,20 +90,20 @@ pub async fn handle(simulator: &Simulator, request: &Request, segments: &[&str])
 
 /// What a call picks up on its way in that matters on its way out, whatever the outcome.
 #[derive(Default)]
-struct Passage {
+struct InFlight {
     budget_headers: Vec<(String, u64)>,
     /// The identity whose credentials nobody else may write meanwhile.
     writing_under: Option<String>,
     way_back: Duration,
 }
 
-async fn pass(
+async fn process(
     simulator: &Simulator,
     request: &Request,
     segments: &[&str],
     caller: Option<&Claims>,
     staleness: Option<Seconds>,
-    passage: &mut Passage,
+    in_flight: &mut InFlight,
 ) -> Outcome {
     let settings = simulator.settings();
     let tenant = access::tenant(&simulator.world.lock(), segments)?;
@@ -123,7 +123,7 @@ async fn pass(
             .limits
             .lock()
             .charge_gateway(&call, &simulator.clock)?;
-        passage.budget_headers =
+        in_flight.budget_headers =
             settings.either(Switch::RateLimitHeadersOmitted, headers, Vec::new());
     }
     {
@@ -143,12 +143,12 @@ async fn pass(
             .limits
             .lock()
             .begin_credential_write(&route.scope)?;
-        passage.writing_under = Some(route.scope.key.clone());
+        in_flight.writing_under = Some(route.scope.key.clone());
     }
 
     // The call takes effect halfway, so a caller that gives up cannot tell whether it did.
-    passage.way_back = latency::of(&call, &simulator.clock) / 2;
-    latency::wait(passage.way_back).await;
+    in_flight.way_back = latency::of(&call, &simulator.clock) / 2;
+    latency::wait(in_flight.way_back).await;
     let mut world = simulator.world.lock();
     call.moment = simulator.moment();
     execute(&mut world, &call)
@@ -178,6 +178,6 @@ fn execute(world: &mut World, call: &Call) -> Outcome {
         (Kind::Assignment, _) => assignments::handle(world, call),
         (Kind::Definition, _) => definitions::handle(world, call),
         (Kind::Lock, _) => locks::handle(world, call),
-        (Kind::RecordSet(zone), _) => dns::handle(world, call, zone),
+        (Kind::RecordSet(zone), _) => record_sets::handle(world, call, zone),
     }
 }

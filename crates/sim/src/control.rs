@@ -5,7 +5,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    arm::Refusal,
+    arm::error::ArmError,
     faults::Rule,
     simulator::Simulator,
     wire::{Reply, Request},
@@ -17,7 +17,7 @@ use crate::{
 
 pub fn handle(simulator: &Simulator, request: &Request, path: &[&str]) -> Reply {
     route(simulator, request, path)
-        .unwrap_or_else(|error| Refusal::invalid("BadControlRequest", format!("{error:#}")).into())
+        .unwrap_or_else(|error| ArmError::invalid("BadControlRequest", format!("{error:#}")).into())
 }
 
 fn route(simulator: &Simulator, request: &Request, path: &[&str]) -> anyhow::Result<Reply> {
@@ -52,7 +52,7 @@ fn route(simulator: &Simulator, request: &Request, path: &[&str]) -> anyhow::Res
                 "there is no {method} /_sim/{}; docs/simulator.md lists the control API",
                 path.join("/")
             );
-            Refusal::new(404, "UnknownControlRequest", message).into()
+            ArmError::new(404, "UnknownControlRequest", message).into()
         }
     })
 }

@@ -1,21 +1,17 @@
 //! Entra ID: the token endpoint, and the documents that lead clients to it.
 
 mod assertion;
-mod denial;
-mod issuers;
-mod signer;
+pub mod error;
+pub mod issuers;
+pub mod signer;
 
 use http::Method;
 use serde_json::json;
 
-pub use self::{
-    denial::Denial,
-    issuers::Issuers,
-    signer::{Claims, Signer},
-};
+use self::error::EntraError;
 use crate::{
     clock::unix_now,
-    faults::Service,
+    faults::{Fault, Service},
     journal::TokenEntry,
     settings::{Cloud, Settings, Switch},
     simulator::Simulator,
@@ -59,8 +55,8 @@ pub async fn handle(simulator: &Simulator, request: &Request, endpoint: Endpoint
         .form("client_id")
         .or_else(|| request.query("client_id"))
         .unwrap_or_default();
-    let fault = simulator.faults.draw(Service::Entra, request, &client_id);
-    let (reply, real_status) = fault.strike(answer(simulator, request, endpoint)).await;
+    let fault = Fault::select(&simulator.faults, Service::Entra, request, &client_id);
+    let (reply, real_status) = fault.apply(answer(simulator, request, endpoint)).await;
     record(simulator, request, endpoint, &reply);
     fault.stall(real_status).await;
     reply
@@ -115,9 +111,13 @@ fn record(simulator: &Simulator, request: &Request, endpoint: Endpoint<'_>, repl
     });
 }
 
-async fn token(simulator: &Simulator, request: &Request, tenant: &str) -> Result<Reply, Denial> {
+async fn token(
+    simulator: &Simulator,
+    request: &Request,
+    tenant: &str,
+) -> Result<Reply, EntraError> {
     if request.method != Method::POST {
-        return Err(Denial::request(
+        return Err(EntraError::request(
             900_561,
             "The endpoint only accepts POST requests.",
         ));
@@ -125,7 +125,7 @@ async fn token(simulator: &Simulator, request: &Request, tenant: &str) -> Result
     require_tenant(simulator, tenant)?;
     let settings = simulator.settings();
     if required(request, "grant_type")? != "client_credentials" {
-        return Err(Denial::new(
+        return Err(EntraError::new(
             400,
             "unsupported_grant_type",
             70_003,
@@ -138,7 +138,7 @@ async fn token(simulator: &Simulator, request: &Request, tenant: &str) -> Result
     let application = application.filter(|application| application.tenant_id == tenant).ok_or_else(|| {
         let status = settings.either(Switch::OtherErrorStatuses, 400, 401);
         let message = format!("Application with identifier '{client_id}' was not found in the directory '{tenant}'.");
-        Denial::new(status, "unauthorized_client", 700_016, message)
+        EntraError::new(status, "unauthorized_client", 700_016, message)
     })?;
 
     match (
@@ -147,7 +147,7 @@ async fn token(simulator: &Simulator, request: &Request, tenant: &str) -> Result
     ) {
         (Some(assertion), _) => {
             if required(request, "client_assertion_type")? != assertion::TYPE {
-                return Err(Denial::request(
+                return Err(EntraError::request(
                     90_023,
                     "The client_assertion_type is not supported.",
                 ));
@@ -156,14 +156,14 @@ async fn token(simulator: &Simulator, request: &Request, tenant: &str) -> Result
         }
         (None, Some(secret)) if application.secrets.contains(&secret) => {}
         (None, Some(_)) => {
-            return Err(Denial::client(
+            return Err(EntraError::client(
                 7_000_215,
                 format!("Invalid client secret provided for app '{client_id}'."),
             ));
         }
         (None, None) => {
             let message = "The request body must contain the following parameter: 'client_assertion' or 'client_secret'.";
-            return Err(Denial::client(7_000_218, message));
+            return Err(EntraError::client(7_000_218, message));
         }
     }
 
@@ -179,23 +179,23 @@ async fn token(simulator: &Simulator, request: &Request, tenant: &str) -> Result
     Ok(Reply::json(200, &body))
 }
 
-fn required(request: &Request, name: &str) -> Result<String, Denial> {
+fn required(request: &Request, name: &str) -> Result<String, EntraError> {
     request
         .form(name)
         .filter(|value| !value.is_empty())
         .ok_or_else(|| {
-            Denial::request(
+            EntraError::request(
                 900_144,
                 format!("The request body must contain the following parameter: '{name}'."),
             )
         })
 }
 
-fn require_tenant(simulator: &Simulator, tenant: &str) -> Result<(), Denial> {
+fn require_tenant(simulator: &Simulator, tenant: &str) -> Result<(), EntraError> {
     if simulator.world.lock().tenants.contains_key(tenant) {
         Ok(())
     } else {
-        Err(Denial::request(
+        Err(EntraError::request(
             90_002,
             format!("Tenant '{tenant}' not found."),
         ))
@@ -203,7 +203,7 @@ fn require_tenant(simulator: &Simulator, tenant: &str) -> Result<(), Denial> {
 }
 
 /// The one resource that a scope names. MSAL adds the OpenID scopes, which mean nothing here.
-fn resource_of(scope: &str) -> Result<&str, Denial> {
+fn resource_of(scope: &str) -> Result<&str, EntraError> {
     let mut scopes = scope
         .split_whitespace()
         .filter(|scope| !["openid", "offline_access", "profile"].contains(scope));
@@ -218,13 +218,13 @@ fn resource_of(scope: &str) -> Result<&str, Denial> {
             let message = format!(
                 "The provided value for the input parameter 'scope' is not valid: '{scope}'."
             );
-            Err(Denial::new(400, "invalid_scope", 70_011, message))
+            Err(EntraError::new(400, "invalid_scope", 70_011, message))
         }
     }
 }
 
 /// One cloud's Entra does not know another cloud's ARM.
-fn require_resource(settings: &Settings, resource: &str) -> Result<(), Denial> {
+fn require_resource(settings: &Settings, resource: &str) -> Result<(), EntraError> {
     let mut others = Cloud::ALL
         .into_iter()
         .filter(|cloud| *cloud != settings.cloud);
@@ -235,7 +235,7 @@ fn require_resource(settings: &Settings, resource: &str) -> Result<(), Denial> {
     }) {
         let message =
             format!("The resource principal named {resource} was not found in the tenant.");
-        return Err(Denial::new(400, "invalid_resource", 500_011, message));
+        return Err(EntraError::new(400, "invalid_resource", 500_011, message));
     }
     Ok(())
 }
@@ -294,7 +294,7 @@ fn managed_identity_token(simulator: &Simulator, request: &Request) -> Reply {
             });
             Reply::json(200, &body)
         }
-        Err(denial) => denial.into(),
+        Err(error) => error.into(),
     }
 }
 
@@ -302,7 +302,7 @@ fn openid_configuration(
     simulator: &Simulator,
     request: &Request,
     tenant: &str,
-) -> Result<Reply, Denial> {
+) -> Result<Reply, EntraError> {
     require_tenant(simulator, tenant)?;
     let base = format!("{}/{tenant}", request.origin());
     let body = json!({
@@ -315,14 +315,14 @@ fn openid_configuration(
 }
 
 /// The simulator vouches only for itself, under the name by which the client knows it.
-fn discover_instance(request: &Request) -> Result<Reply, Denial> {
+fn discover_instance(request: &Request) -> Result<Reply, EntraError> {
     let origin = request.origin();
     let endpoint = request.query("authorization_endpoint").unwrap_or_default();
     let (tenant, _) = endpoint
         .strip_prefix(&format!("{origin}/"))
         .and_then(|path| path.split_once('/'))
         .ok_or_else(|| {
-            Denial::new(
+            EntraError::new(
                 400,
                 "invalid_instance",
                 50_049,

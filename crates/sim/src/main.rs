@@ -29,7 +29,7 @@ use tokio::{
 };
 use tracing_subscriber::EnvFilter;
 
-use crate::{settings::Settings, simulator::Simulator, world::new_guid};
+use crate::{entra::issuers::Issuers, settings::Settings, simulator::Simulator, world::new_guid};
 
 /// Simulates Entra ID and Azure Resource Manager for tests.
 #[derive(Parser)]
@@ -88,7 +88,7 @@ async fn main() -> anyhow::Result<()> {
         }
     };
 
-    let simulator = Simulator::new(settings, entra::Issuers::new(&args.issuer_ca)?)?;
+    let simulator = Simulator::new(settings, Issuers::new(&args.issuer_ca)?)?;
     let url = tls::url(address);
     let subscription_id = new_guid();
     let owner = {

@@ -6,9 +6,9 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::{
-    arm::Limits,
+    arm::limits::Limits,
     clock::Clock,
-    entra::{Issuers, Signer},
+    entra::{issuers::Issuers, signer::Signer},
     faults::Faults,
     journal::{ArmEntry, Journal, TokenEntry},
     settings::Settings,

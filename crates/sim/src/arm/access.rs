@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{Call, Kind, Refusal, assignments};
+use super::{assignments, call::Call, error::ArmError, route::Kind};
 use crate::{
     clock::{azure_time, unix_now},
-    entra::Claims,
+    entra::signer::Claims,
     settings::{Replica, Settings, Switch},
     simulator::Simulator,
     wire::Request,
@@ -22,12 +22,12 @@ pub fn bearer(simulator: &Simulator, request: &Request) -> Option<Claims> {
 }
 
 /// The tenant of the subscription that a path names. ARM looks it up before it reads the token.
-pub fn tenant(world: &World, segments: &[&str]) -> Result<Option<String>, Refusal> {
+pub fn tenant(world: &World, segments: &[&str]) -> Result<Option<String>, ArmError> {
     match segments {
         [first, id, ..] if first.eq_ignore_ascii_case("subscriptions") => {
             match world.subscriptions.get(&id.to_lowercase()) {
                 Some(subscription) => Ok(Some(subscription.tenant.clone())),
-                None => Err(Refusal::new(
+                None => Err(ArmError::new(
                     404,
                     "SubscriptionNotFound",
                     format!("The subscription '{id}' could not be found."),
@@ -44,7 +44,7 @@ pub fn authenticate<'a>(
     request: &Request,
     claims: Option<&'a Claims>,
     tenant: Option<&str>,
-) -> Result<&'a Claims, Refusal> {
+) -> Result<&'a Claims, ArmError> {
     let origin = request.origin();
     // As in Azure, the endpoint's own URL is an audience too.
     let is_arm =
@@ -78,10 +78,10 @@ pub fn authenticate<'a>(
         r#"Bearer authorization_uri="{origin}/{}", error="invalid_token""#,
         tenant.unwrap_or_default()
     );
-    Err(Refusal::new(401, code, message).with_header("www-authenticate", challenge))
+    Err(ArmError::new(401, code, message).with_header("www-authenticate", challenge))
 }
 
-pub fn authorize(world: &World, call: &Call) -> Result<(), Refusal> {
+pub fn authorize(world: &World, call: &Call) -> Result<(), ArmError> {
     let route = call.route;
     let open_to_all = match route.kind {
         Kind::Operation => true,
@@ -109,7 +109,7 @@ pub fn authorize(world: &World, call: &Call) -> Result<(), Refusal> {
     if allowed {
         Ok(())
     } else {
-        Err(forbidden(call))
+        Err(call.forbidden())
     }
 }
 
@@ -127,15 +127,4 @@ fn meets(world: &World, call: &Call, condition: &Condition) -> bool {
         action: &call.route.action(),
         attributes,
     })
-}
-
-pub fn forbidden(call: &Call) -> Refusal {
-    let message = format!(
-        "The client '{}' with object id '{}' does not have authorization to perform action '{}' over scope '{}' or the scope is invalid. If access was recently granted, please refresh your credentials.",
-        call.caller.appid,
-        call.caller.oid,
-        call.route.action(),
-        call.route.target.display(),
-    );
-    Refusal::new(403, "AuthorizationFailed", message).by_gateway()
 }

@@ -6,7 +6,12 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Call, Outcome, Refusal, Verb, call::stored, definitions};
+use super::{
+    call::{Call, stored},
+    definitions,
+    error::{ArmError, Outcome},
+    route::Verb,
+};
 use crate::{
     clock::azure_time,
     settings::{Replica, Switch},
@@ -38,13 +43,13 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
             "The role assignment ID '{}' is not valid. The role assignment ID must be a GUID.",
             route.name
         );
-        return Err(Refusal::invalid("InvalidRoleAssignmentId", message));
+        return Err(ArmError::invalid("InvalidRoleAssignmentId", message));
     }
     match (route.verb, named(world, call)) {
         (Verb::List, _) => list(world, call),
         (Verb::Put, _) => put(world, call),
         (Verb::Get, Some(assignment)) => Ok(Reply::json_text(200, &assignment.json)),
-        (Verb::Get, None) => Err(Refusal::new(
+        (Verb::Get, None) => Err(ArmError::new(
             404,
             "RoleAssignmentNotFound",
             format!("The role assignment '{}' is not found.", route.name),
@@ -111,7 +116,7 @@ struct Filter {
 }
 
 impl Filter {
-    fn of(call: &Call) -> Result<Self, Refusal> {
+    fn of(call: &Call) -> Result<Self, ArmError> {
         let text = call
             .request
             .query("$filter")
@@ -144,7 +149,7 @@ impl Filter {
                 let message = format!(
                     "The filter '{term}' is not supported. Supported filters are either 'atScope()' or 'principalId eq '{{value}}' or assignedTo('{{value}}')'."
                 );
-                return Err(Refusal::invalid("UnsupportedQuery", message));
+                return Err(ArmError::invalid("UnsupportedQuery", message));
             }
         }
         Ok(filter)
@@ -197,13 +202,13 @@ fn put(world: &mut World, call: &Call) -> Outcome {
     Ok(Reply::json(201, &reply))
 }
 
-fn parse(call: &Call, properties: Properties) -> Result<Assignment, Refusal> {
+fn parse(call: &Call, properties: Properties) -> Result<Assignment, ArmError> {
     if !is_guid(&properties.principal_id) {
         let message = format!(
             "The Principal ID '{}' is not valid. Principal ID must be a GUID.",
             properties.principal_id
         );
-        return Err(Refusal::invalid("InvalidPrincipalId", message));
+        return Err(ArmError::invalid("InvalidPrincipalId", message));
     }
     if properties
         .description
@@ -239,9 +244,9 @@ fn parse(call: &Call, properties: Properties) -> Result<Assignment, Refusal> {
 fn parse_condition(
     text: Option<String>,
     version: Option<&str>,
-) -> Result<Option<Condition>, Refusal> {
+) -> Result<Option<Condition>, ArmError> {
     let invalid = |why: &str| {
-        Refusal::invalid(
+        ArmError::invalid(
             "InvalidCreateOrUpdateRoleAssignmentRequest",
             format!("The given role assignment condition is invalid: {why}."),
         )
@@ -260,9 +265,9 @@ fn parse_condition(
     }
 }
 
-fn role_guid(id: &str) -> Result<String, Refusal> {
+fn role_guid(id: &str) -> Result<String, ArmError> {
     if is_guid(id) {
-        return Err(Refusal::invalid(
+        return Err(ArmError::invalid(
             "BadRequestFormat",
             "The request was incorrectly formatted.",
         ));
@@ -276,25 +281,25 @@ fn role_guid(id: &str) -> Result<String, Refusal> {
         {
             Ok(guid.into())
         }
-        _ => Err(Refusal::invalid(
+        _ => Err(ArmError::invalid(
             "InvalidRoleDefinitionId",
             format!("The role definition ID '{id}' is not valid."),
         )),
     }
 }
 
-fn check_role(world: &World, call: &Call, assignment: &Assignment) -> Result<(), Refusal> {
+fn check_role(world: &World, call: &Call, assignment: &Assignment) -> Result<(), ArmError> {
     match world.definitions.get(&assignment.role) {
         Some(role) if definitions::is_assignable(world, role, &assignment.scope) => Ok(()),
         _ => Err(definitions::absent(call.status(400, 404), &assignment.role)),
     }
 }
 
-fn check_update(call: &Call, existing: &Assignment, wanted: &Assignment) -> Result<(), Refusal> {
+fn check_update(call: &Call, existing: &Assignment, wanted: &Assignment) -> Result<(), ArmError> {
     if !same_grant(existing, wanted) {
         let message =
             "Tenant ID, application ID, principal ID, and scope are not allowed to be updated.";
-        return Err(Refusal::invalid(
+        return Err(ArmError::invalid(
             "RoleAssignmentUpdateNotPermitted",
             message,
         ));
@@ -311,7 +316,7 @@ fn same_grant(a: &Assignment, b: &Assignment) -> bool {
     a.principal_id == b.principal_id && a.role == b.role && a.scope.key == b.scope.key
 }
 
-fn exists(call: &Call, holder: &Assignment) -> Refusal {
+fn exists(call: &Call, holder: &Assignment) -> ArmError {
     let mut message = "The role assignment already exists.".to_owned();
     if call.settings.is_on(Switch::ConflictNamesAssignment) {
         message += &format!(
@@ -319,7 +324,7 @@ fn exists(call: &Call, holder: &Assignment) -> Refusal {
             holder.guid.replace('-', "")
         );
     }
-    Refusal::new(409, "RoleAssignmentExists", message)
+    ArmError::new(409, "RoleAssignmentExists", message)
 }
 
 /// Giving `principalType` is the documented cure for lag, but it has been seen to fail, so by
@@ -329,7 +334,7 @@ fn check_principal(
     call: &Call,
     assignment: &Assignment,
     typed: bool,
-) -> Result<(), Refusal> {
+) -> Result<(), ArmError> {
     let id = assignment.principal_id.replace('-', "");
     let principal = world
         .principals
@@ -341,7 +346,7 @@ fn check_principal(
                 "The PrincipalId '{id}' has type 'ServicePrincipal', which is different from specified PrincipalType '{}'.",
                 assignment.principal_type,
             );
-            Err(Refusal::invalid("UnmatchedPrincipalType", message))
+            Err(ArmError::invalid("UnmatchedPrincipalType", message))
         }
         None if typed && call.settings.is_on(Switch::UnknownPrincipalAccepted) => Ok(()),
         None => {
@@ -349,12 +354,12 @@ fn check_principal(
                 "Principal {id} does not exist in the directory {}.",
                 call.caller.tid
             );
-            Err(Refusal::invalid("PrincipalNotFound", message))
+            Err(ArmError::invalid("PrincipalNotFound", message))
         }
     }
 }
 
-fn check_room(world: &World, call: &Call, wanted: &Assignment) -> Result<(), Refusal> {
+fn check_room(world: &World, call: &Call, wanted: &Assignment) -> Result<(), ArmError> {
     let distinct = |other: &Assignment| {
         other.condition != wanted.condition
             && call
@@ -372,7 +377,7 @@ fn check_room(world: &World, call: &Call, wanted: &Assignment) -> Result<(), Ref
         None => quotas.assignments_per_management_group,
     };
     if world.assignments_beside(&wanted.scope) >= limit {
-        return Err(Refusal::new(
+        return Err(ArmError::new(
             call.status(400, 409),
             "RoleAssignmentLimitExceeded",
             "No more role assignments can be created.",

@@ -7,12 +7,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    Outcome, Refusal,
+    error::{ArmError, Outcome},
     route::{self, Kind, Route, Verb},
 };
 use crate::{
     clock::Seconds,
-    entra::Claims,
+    entra::signer::Claims,
     settings::{Replica, Settings, Switch},
     wire::{Reply, Request},
     world::{Moment, Row, View},
@@ -50,21 +50,32 @@ impl Call<'_> {
         }
     }
 
-    pub fn body<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+    pub fn body<T: DeserializeOwned>(&self) -> Result<T, ArmError> {
         serde_json::from_slice(&self.request.body).map_err(|error| {
             let message =
                 format!("The request content was invalid and could not be deserialized: {error}.");
-            Refusal::invalid("InvalidRequestContent", message)
+            ArmError::invalid("InvalidRequestContent", message)
         })
     }
 
-    pub fn unsupported(&self) -> Refusal {
+    pub fn unsupported(&self) -> ArmError {
         route::unsupported(&self.request.method)
     }
 
+    pub fn forbidden(&self) -> ArmError {
+        let message = format!(
+            "The client '{}' with object id '{}' does not have authorization to perform action '{}' over scope '{}' or the scope is invalid. If access was recently granted, please refresh your credentials.",
+            self.caller.appid,
+            self.caller.oid,
+            self.route.action(),
+            self.route.target.display(),
+        );
+        ArmError::new(403, "AuthorizationFailed", message).by_gateway()
+    }
+
     /// A 400 whose code no source confirms.
-    pub fn invalid(&self, likely_code: &str, message: impl Into<String>) -> Refusal {
-        Refusal::invalid(
+    pub fn invalid(&self, likely_code: &str, message: impl Into<String>) -> ArmError {
+        ArmError::invalid(
             self.settings
                 .either(Switch::OtherErrorCodes, likely_code, "ValidationFailed"),
             message,
@@ -85,7 +96,7 @@ impl Call<'_> {
     ) -> Outcome {
         let after = match self.request.query("$skiptoken") {
             Some(token) => BASE64_URL_SAFE_NO_PAD.decode(&token).map_err(|_| {
-                Refusal::invalid(
+                ArmError::invalid(
                     "InvalidSkipToken",
                     format!("The skip token '{token}' is invalid."),
                 )
@@ -113,7 +124,7 @@ impl Call<'_> {
         ))
     }
 
-    fn page_size(&self) -> Result<usize, Refusal> {
+    fn page_size(&self) -> Result<usize, ArmError> {
         let usual = match self.route.kind {
             Kind::Definition => usize::MAX,
             Kind::Assignment => 1000,
@@ -126,7 +137,7 @@ impl Call<'_> {
         match self.request.query("$top").map(|top| top.parse::<usize>()) {
             None => Ok(size),
             Some(Ok(top @ 1..)) => Ok(top.min(size)),
-            Some(_) => Err(Refusal::invalid(
+            Some(_) => Err(ArmError::invalid(
                 "BadRequest",
                 "The value of $top must be an integer of at least 1.",
             )),

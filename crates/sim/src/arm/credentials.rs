@@ -3,9 +3,11 @@
 use serde::Deserialize;
 
 use super::{
-    Call, Outcome, Refusal, Verb,
-    call::{deleted, stored},
-    resources, validation,
+    call::{Call, deleted, stored},
+    error::{ArmError, Outcome},
+    resources,
+    route::Verb,
+    validation,
 };
 use crate::{
     settings::{Replica, Switch},
@@ -39,7 +41,7 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
                 let code =
                     call.settings
                         .either(Switch::OtherErrorCodes, "NotFound", "ResourceNotFound");
-                Err(Refusal::new(
+                Err(ArmError::new(
                     404,
                     code,
                     format!(
@@ -67,7 +69,7 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
     }
 }
 
-fn parent<'a>(world: &'a World, call: &Call) -> Result<&'a Identity, Refusal> {
+fn parent<'a>(world: &'a World, call: &Call) -> Result<&'a Identity, ArmError> {
     let key = &call.route.scope.key;
     let identity = world
         .identities
@@ -75,7 +77,7 @@ fn parent<'a>(world: &'a World, call: &Call) -> Result<&'a Identity, Refusal> {
         .ok_or_else(|| resources::parent_not_found(call))?;
     match world.identities.seen(key, call.replica(Replica::Parent)) {
         Some(replicated) if replicated.principal_id == identity.principal_id => Ok(identity),
-        _ if call.settings.is_on(Switch::ParentLagIsGraphNotFound) => Err(Refusal::new(
+        _ if call.settings.is_on(Switch::ParentLagIsGraphNotFound) => Err(ArmError::new(
             404,
             "NotFound",
             "MS Graph resource not found during Federated Identity Credential operation.",
@@ -84,11 +86,11 @@ fn parent<'a>(world: &'a World, call: &Call) -> Result<&'a Identity, Refusal> {
     }
 }
 
-fn parse(call: &Call, identity: &Identity) -> Result<Credential, Refusal> {
+fn parse(call: &Call, identity: &Identity) -> Result<Credential, ArmError> {
     let name = &call.route.name;
     if UNSUPPORTED_REGIONS.contains(&identity.location.as_str()) {
         let message = "The request format was unexpected: Support for federated identity credentials not enabled.";
-        return Err(Refusal::new(405, "MethodNotAllowed", message));
+        return Err(ArmError::new(405, "MethodNotAllowed", message));
     }
     if !validation::is_identity_name(name, 3..=120) {
         return Err(call.invalid(
@@ -102,7 +104,7 @@ fn parse(call: &Call, identity: &Identity) -> Result<Credential, Refusal> {
         audiences,
     } = call.body::<Body>()?.properties;
     if issuer.is_empty() || subject.is_empty() || audiences.iter().all(String::is_empty) {
-        return Err(Refusal::invalid(
+        return Err(ArmError::invalid(
             "BadRequest",
             "Federated Identity Credential from HTTP body has empty properties.",
         ));
@@ -130,7 +132,7 @@ fn parse(call: &Call, identity: &Identity) -> Result<Credential, Refusal> {
     })
 }
 
-fn check_siblings(world: &World, call: &Call, credential: &Credential) -> Result<(), Refusal> {
+fn check_siblings(world: &World, call: &Call, credential: &Credential) -> Result<(), ArmError> {
     let siblings = || {
         world
             .credentials
@@ -150,7 +152,7 @@ fn check_siblings(world: &World, call: &Call, credential: &Credential) -> Result
         let message = format!(
             "The limit of {limit} federated identity credentials for this Managed Identity has been reached."
         );
-        return Err(Refusal::new(call.status(400, 409), "BadRequest", message));
+        return Err(ArmError::new(call.status(400, 409), "BadRequest", message));
     }
     Ok(())
 }

@@ -3,7 +3,11 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Call, Outcome, Refusal, Verb, access};
+use super::{
+    call::Call,
+    error::{ArmError, Outcome},
+    route::Verb,
+};
 use crate::{
     settings::Switch,
     wire::Reply,
@@ -28,7 +32,7 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
     let route = call.route;
     let guid = route.name.to_lowercase();
     if route.verb != Verb::List && !is_guid(&guid) {
-        return Err(Refusal::invalid(
+        return Err(ArmError::invalid(
             "InvalidRoleDefinitionId",
             format!("The role definition ID '{guid}' is not valid."),
         ));
@@ -43,7 +47,7 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
         (Verb::Get, _) => Err(absent(call.status(404, 400), &guid)),
         (Verb::Patch, _) => Err(call.unsupported()),
         (_, Some(role)) if role.tenant_id.as_ref() != Some(&call.caller.tid) => {
-            Err(access::forbidden(call))
+            Err(call.forbidden())
         }
         (Verb::Put, _) => {
             let role = parse(world, call, &guid)?;
@@ -62,7 +66,7 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
                 .any(|(_, assignment)| assignment.role == guid)
             {
                 let message = "There are existing role assignments referencing role.";
-                return Err(Refusal::new(409, "RoleDefinitionHasAssignments", message));
+                return Err(ArmError::new(409, "RoleDefinitionHasAssignments", message));
             }
             let reply = Reply::json(200, &role.render_in(subscription));
             world.definitions.remove(&guid, call.moment);
@@ -72,9 +76,9 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
     }
 }
 
-pub fn absent(status: u16, role: &str) -> Refusal {
+pub fn absent(status: u16, role: &str) -> ArmError {
     let message = format!("The specified role definition with ID '{role}' does not exist.");
-    Refusal::new(status, "RoleDefinitionDoesNotExist", message)
+    ArmError::new(status, "RoleDefinitionDoesNotExist", message)
 }
 
 pub fn is_assignable(world: &World, role: &RoleDefinition, scope: &Scope) -> bool {
@@ -104,7 +108,7 @@ enum Filter {
 }
 
 impl Filter {
-    fn of(call: &Call) -> Result<Self, Refusal> {
+    fn of(call: &Call) -> Result<Self, ArmError> {
         let text = call
             .request
             .query("$filter")
@@ -119,7 +123,7 @@ impl Filter {
             Some(("type", Some(role_type))) => Ok(Self::Type(role_type)),
             None if text.is_empty() => Ok(Self::None),
             None if text == "atscopeandbelow()" => Ok(Self::AndBelow),
-            _ => Err(Refusal::invalid(
+            _ => Err(ArmError::invalid(
                 "UnsupportedQuery",
                 format!("The filter '{text}' is not supported."),
             )),
@@ -161,7 +165,7 @@ fn list(world: &World, call: &Call) -> Outcome {
     })
 }
 
-fn parse(world: &World, call: &Call, guid: &str) -> Result<RoleDefinition, Refusal> {
+fn parse(world: &World, call: &Call, guid: &str) -> Result<RoleDefinition, ArmError> {
     let Properties {
         role_name,
         description,
@@ -174,14 +178,14 @@ fn parse(world: &World, call: &Call, guid: &str) -> Result<RoleDefinition, Refus
     let scopes: Option<Vec<Scope>> = assignable_scopes.iter().map(in_tenant).collect();
     let Some(assignable_scopes) = scopes.filter(|scopes| !scopes.is_empty()) else {
         let message = "A custom role needs assignable scopes, each a management group or subscription of the tenant or below one.";
-        return Err(Refusal::invalid("InvalidAssignableScope", message));
+        return Err(ArmError::invalid("InvalidAssignableScope", message));
     };
     if role_name.is_empty()
         || permissions
             .iter()
             .all(|given| given.actions.is_empty() && given.data_actions.is_empty())
     {
-        return Err(Refusal::invalid(
+        return Err(ArmError::invalid(
             "InvalidRoleDefinition",
             "A custom role needs a name and at least one action.",
         ));
@@ -193,7 +197,7 @@ fn parse(world: &World, call: &Call, guid: &str) -> Result<RoleDefinition, Refus
     });
     if taken {
         let message = "A role definition cannot be updated with a name that already exists.";
-        return Err(Refusal::new(
+        return Err(ArmError::new(
             409,
             "RoleDefinitionWithSameNameExists",
             message,

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use super::{
-    Call, Outcome, Refusal, Verb,
-    call::{deleted, stored},
+    call::{Call, deleted, stored},
+    error::{ArmError, Outcome},
     resources::{self, Envelope},
+    route::Verb,
     validation,
 };
 use crate::{
@@ -108,7 +109,7 @@ fn create(world: &mut World, call: &Call) -> Outcome {
     Ok(Reply::json_text(201, render(call, &identity)).header("location", call.request.uri.path()))
 }
 
-fn update(call: &Call, mut identity: Identity) -> Result<Identity, Refusal> {
+fn update(call: &Call, mut identity: Identity) -> Result<Identity, ArmError> {
     let body = Envelope::of(call)?;
     identity.isolation_scope = isolation_scope(&body).unwrap_or(identity.isolation_scope);
     if call.route.verb == Verb::Patch {
@@ -118,7 +119,7 @@ fn update(call: &Call, mut identity: Identity) -> Result<Identity, Refusal> {
     if call.request.header("if-none-match") == Some("*")
         && call.settings.is_on(Switch::IfNoneMatchHonoured)
     {
-        return Err(Refusal::new(
+        return Err(ArmError::new(
             412,
             "PreconditionFailed",
             "The identity already exists.",

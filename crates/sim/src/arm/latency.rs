@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Call, Kind, Verb};
+use super::{
+    call::Call,
+    route::{Kind, Verb},
+};
 use crate::{clock::Clock, settings::Latency};
 
 /// Credential writes that arrive together must overlap even without latency, or a client that

@@ -2,7 +2,12 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use super::{Call, Kind, Refusal, Verb, dns::Zone};
+use super::{
+    call::Call,
+    error::ArmError,
+    route::{Kind, Verb},
+    zone_kind::Zone,
+};
 use crate::{
     clock::{Clock, Seconds},
     settings::Switch,
@@ -47,7 +52,7 @@ impl Limits {
         &mut self,
         call: &Call,
         clock: &Clock,
-    ) -> Result<Vec<(String, u64)>, Refusal> {
+    ) -> Result<Vec<(String, u64)>, ArmError> {
         let operation = call.route.verb.action();
         let (size, refill) = if call.route.verb.is_change() {
             (200.0, 10.0)
@@ -88,7 +93,7 @@ impl Limits {
                 let message = format!(
                     "Number of '{operation}' requests for {level} '{holder}' actor '{principal}' exceeded. Please try again after '{wait}' seconds after additional tokens are available."
                 );
-                return Err(Refusal::new(429, code, message).with_header("retry-after", wait));
+                return Err(ArmError::new(429, code, message).with_header("retry-after", wait));
             }
             bucket.tokens -= 1.0;
             headers.push((
@@ -99,7 +104,7 @@ impl Limits {
         Ok(headers)
     }
 
-    pub(super) fn charge_provider(&mut self, call: &Call, clock: &Clock) -> Result<(), Refusal> {
+    pub(super) fn charge_provider(&mut self, call: &Call, clock: &Clock) -> Result<(), ArmError> {
         let now = clock.now();
         let operation = match call.route.verb {
             Verb::List => "list",
@@ -123,7 +128,7 @@ impl Limits {
                     "Too many {operation} requests for '{}'. Please retry after {wait} seconds.",
                     rule.holder
                 );
-                return Err(Refusal::new(429, rule.code, message).with_header("retry-after", wait));
+                return Err(ArmError::new(429, rule.code, message).with_header("retry-after", wait));
             }
         }
         for rule in &rules {
@@ -136,7 +141,7 @@ impl Limits {
         Ok(())
     }
 
-    pub(super) fn begin_credential_write(&mut self, identity: &Scope) -> Result<(), Refusal> {
+    pub(super) fn begin_credential_write(&mut self, identity: &Scope) -> Result<(), ArmError> {
         if self.credential_writers.insert(identity.key.clone()) {
             return Ok(());
         }
@@ -144,7 +149,7 @@ impl Limits {
             "Too many Federated Identity Credentials are written concurrently for the managed identity '{}'. Concurrent Federated Identity Credentials writes under the same managed identity are not supported.",
             identity.key,
         );
-        Err(Refusal::new(
+        Err(ArmError::new(
             409,
             "ConcurrentFederatedIdentityCredentialsWritesForSingleManagedIdentity",
             message,

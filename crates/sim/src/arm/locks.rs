@@ -3,8 +3,9 @@
 use serde::Deserialize;
 
 use super::{
-    Call, Kind, Outcome, Refusal, Verb,
-    call::{deleted, put_status, stored},
+    call::{Call, deleted, put_status, stored},
+    error::{ArmError, Outcome},
+    route::{Kind, Verb},
 };
 use crate::{
     settings::Switch,
@@ -40,7 +41,7 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
             )
         }
         (Verb::Get, Some(lock)) => Ok(Reply::json_text(200, &lock.json)),
-        (Verb::Get, None) => Err(Refusal::new(
+        (Verb::Get, None) => Err(ArmError::new(
             404,
             "LockNotFound",
             format!("The lock '{}' could not be found.", route.name),
@@ -66,7 +67,7 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
     }
 }
 
-pub fn enforce(world: &World, call: &Call) -> Result<(), Refusal> {
+pub fn enforce(world: &World, call: &Call) -> Result<(), ArmError> {
     let route = call.route;
     if route.kind == Kind::Lock || !route.verb.is_change() {
         return Ok(());
@@ -94,5 +95,5 @@ pub fn enforce(world: &World, call: &Call) -> Result<(), Refusal> {
         route.verb.action(),
         locked.join(","),
     );
-    Err(Refusal::new(409, "ScopeLocked", message))
+    Err(ArmError::new(409, "ScopeLocked", message))
 }

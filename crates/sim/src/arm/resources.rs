@@ -4,10 +4,12 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
-    Call, Kind, Outcome, Refusal, Verb, access,
-    call::{deleted, put_status, stored},
-    dns::{self, Zone},
+    call::{Call, deleted, put_status, stored},
+    dns_zones,
+    error::{ArmError, Outcome},
+    route::{Kind, Verb},
     validation,
+    zone_kind::Zone,
 };
 use crate::{
     settings::Switch,
@@ -24,7 +26,7 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    pub fn of(call: &Call) -> Result<Self, Refusal> {
+    pub fn of(call: &Call) -> Result<Self, ArmError> {
         let envelope: Self = call.body()?;
         envelope
             .tags
@@ -34,8 +36,8 @@ impl Envelope {
     }
 }
 
-fn group_not_found(name: &str) -> Refusal {
-    Refusal::new(
+fn group_not_found(name: &str) -> ArmError {
+    ArmError::new(
         404,
         "ResourceGroupNotFound",
         format!("Resource group '{name}' could not be found."),
@@ -43,16 +45,16 @@ fn group_not_found(name: &str) -> Refusal {
     .by_gateway()
 }
 
-pub fn not_found(resource: &Scope) -> Refusal {
+pub fn not_found(resource: &Scope) -> ArmError {
     let message = format!(
         "The Resource '{}' under resource group '{}' was not found.",
         resource.resource.join("/"),
         resource.group.as_deref().unwrap_or_default(),
     );
-    Refusal::new(404, "ResourceNotFound", message).by_gateway()
+    ArmError::new(404, "ResourceNotFound", message).by_gateway()
 }
 
-pub fn parent_not_found(call: &Call) -> Refusal {
+pub fn parent_not_found(call: &Call) -> ArmError {
     let route = call.route;
     let message = format!(
         "Failed to perform '{}' on resource(s) of type '{}', because the parent resource '{}' could not be found.",
@@ -63,12 +65,12 @@ pub fn parent_not_found(call: &Call) -> Refusal {
             .map_or("", |(_, types)| types),
         route.scope.id,
     );
-    Refusal::new(404, "ParentResourceNotFound", message).by_gateway()
+    ArmError::new(404, "ParentResourceNotFound", message).by_gateway()
 }
 
 /// The gateway's check that the path's group exists, and the resource that an extension hangs on.
 /// A nested child is not looked for: Azure accepts a role on a subnet that does not exist.
-pub fn require_group(world: &World, call: &Call) -> Result<(), Refusal> {
+pub fn require_group(world: &World, call: &Call) -> Result<(), ArmError> {
     let route = call.route;
     let scope = &route.scope;
     let is_extension = matches!(route.kind, Kind::Assignment | Kind::Definition | Kind::Lock);
@@ -98,19 +100,19 @@ pub fn require_group(world: &World, call: &Call) -> Result<(), Refusal> {
         && route.verb == Verb::Put
         && call.settings.is_on(Switch::MissingScopeIsForbidden)
     {
-        return Err(access::forbidden(call));
+        return Err(call.forbidden());
     }
     Err(refusal)
 }
 
 /// A resource is created in a group, though it can be listed across a subscription.
-pub fn require_group_in_path(call: &Call) -> Result<(), Refusal> {
+pub fn require_group_in_path(call: &Call) -> Result<(), ArmError> {
     if call.route.scope.group.is_none() && call.route.verb != Verb::List {
         let message = format!(
             "The resource type '{}' exists only in a resource group.",
             call.route.resource_type
         );
-        return Err(Refusal::new(404, "InvalidResourceType", message));
+        return Err(ArmError::new(404, "InvalidResourceType", message));
     }
     Ok(())
 }
@@ -131,7 +133,7 @@ pub fn handle_group(world: &mut World, call: &Call) -> Outcome {
                     "The provided resource group name '{}' is invalid.",
                     route.name
                 );
-                return Err(Refusal::invalid("InvalidResourceGroup", message));
+                return Err(ArmError::invalid("InvalidResourceGroup", message));
             }
             let status = put_status(existing.is_some());
             let id = format!("{}/resourceGroups/{}", route.scope.key, route.name);
@@ -209,7 +211,7 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
                 &route.resource_type,
             )?;
             if let Some(zone) = Zone::of_type(&route.resource_type) {
-                dns::complete_zone(world, call, zone, &mut resource)?;
+                dns_zones::complete_zone(world, call, zone, &mut resource)?;
             }
             Ok(Reply::json_text(
                 put_status(existed),
@@ -231,7 +233,7 @@ fn revise(
     existing: Option<&Resource>,
     id: String,
     resource_type: &str,
-) -> Result<Resource, Refusal> {
+) -> Result<Resource, ArmError> {
     let body = Envelope::of(call)?;
     if let (Verb::Patch, Some(existing)) = (call.route.verb, existing) {
         let mut resource = existing.clone();

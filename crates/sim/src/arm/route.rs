@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use super::{Refusal, dns::Zone};
+use super::{error::ArmError, zone_kind::Zone};
 use crate::{wire::Request, world::Scope};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,11 +67,11 @@ const CREDENTIALS: &str =
     "microsoft.managedidentity/userassignedidentities/federatedidentitycredentials";
 
 impl Route {
-    pub fn parse(request: &Request, segments: &[&str]) -> Result<Self, Refusal> {
+    pub fn parse(request: &Request, segments: &[&str]) -> Result<Self, ArmError> {
         let api_version = request.query("api-version").ok_or_else(|| {
             let message =
                 "The api-version query parameter (?api-version=) is required for all requests.";
-            Refusal::invalid("MissingApiVersionParameter", message)
+            ArmError::invalid("MissingApiVersionParameter", message)
         })?;
         let (scope, resource_type, name) =
             split(segments).ok_or_else(|| malformed(segments, &api_version))?;
@@ -118,8 +118,8 @@ impl Route {
     }
 }
 
-pub fn unsupported(method: &Method) -> Refusal {
-    Refusal::new(
+pub fn unsupported(method: &Method) -> ArmError {
+    ArmError::new(
         405,
         "MethodNotAllowed",
         format!("The requested resource does not support http method '{method}'."),
@@ -189,24 +189,24 @@ fn classify(scope: &Scope, resource_type: &str) -> Option<Kind> {
 }
 
 /// ARM blames the API version for a path with missing segments.
-fn malformed(segments: &[&str], api_version: &str) -> Refusal {
+fn malformed(segments: &[&str], api_version: &str) -> ArmError {
     match segments.first() {
         Some(first) if first.eq_ignore_ascii_case("subscriptions") => invalid_version(api_version),
         _ => {
             let message = "The request did not have a subscription or a valid tenant level resource provider.";
-            Refusal::new(404, "MissingSubscription", message)
+            ArmError::new(404, "MissingSubscription", message)
         }
     }
 }
 
-fn invalid_version(api_version: &str) -> Refusal {
-    Refusal::invalid(
+fn invalid_version(api_version: &str) -> ArmError {
+    ArmError::invalid(
         "InvalidApiVersionParameter",
         format!("The api-version '{api_version}' is invalid."),
     )
 }
 
-fn check_version(kind: Kind, resource_type: &str, api_version: &str) -> Result<(), Refusal> {
+fn check_version(kind: Kind, resource_type: &str, api_version: &str) -> Result<(), ArmError> {
     const IDENTITY: [&str; 6] = [
         "2018-11-30",
         "2022-01-31-preview",
@@ -236,5 +236,5 @@ fn check_version(kind: Kind, resource_type: &str, api_version: &str) -> Result<(
         "No registered resource provider found for API version '{api_version}' and type '{resource_type}'. The supported api-versions are '{}'.",
         supported.join(", "),
     );
-    Err(Refusal::invalid("NoRegisteredProviderFound", message))
+    Err(ArmError::invalid("NoRegisteredProviderFound", message))
 }

@@ -2,7 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Call, Kind, Outcome, Refusal, Verb};
+use super::{
+    call::Call,
+    error::{ArmError, Outcome},
+    route::{Kind, Verb},
+};
 use crate::{
     settings::Replica,
     wire::Reply,
@@ -30,7 +34,7 @@ pub fn read(world: &World, call: &Call) -> Outcome {
         .find(|(name, _)| name.eq_ignore_ascii_case(&route.name))
     {
         Some((_, item)) => Ok(Reply::json(200, item)),
-        None => Err(Refusal::new(
+        None => Err(ArmError::new(
             404,
             absent,
             format!("'{}' could not be found.", route.name),
@@ -92,7 +96,7 @@ fn providers(world: &World, subscription: &Scope) -> Vec<(String, Value)> {
 }
 
 /// The gateway's check that a PUT goes to a provider which the subscription may use.
-pub fn require_registration(world: &World, call: &Call) -> Result<(), Refusal> {
+pub fn require_registration(world: &World, call: &Call) -> Result<(), ArmError> {
     let route = call.route;
     let namespace = route.resource_type.split('/').next().unwrap_or_default();
     let subscription = route.scope.subscription.as_deref().unwrap_or_default();
@@ -103,5 +107,5 @@ pub fn require_registration(world: &World, call: &Call) -> Result<(), Refusal> {
     let message = format!(
         "The subscription is not registered to use namespace '{namespace}'. See https://aka.ms/rps-not-found for how to register subscriptions."
     );
-    Err(Refusal::new(409, "MissingSubscriptionRegistration", message).by_gateway())
+    Err(ArmError::new(409, "MissingSubscriptionRegistration", message).by_gateway())
 }

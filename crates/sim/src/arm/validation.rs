@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, ops::RangeInclusive};
 
-use super::{Call, Refusal};
+use super::{call::Call, error::ArmError};
 use crate::world::Tags;
 
 const REGIONS: &str = "australiaeast australiasoutheast brazilsouth canadacentral canadaeast centralindia centralus \
@@ -21,7 +21,7 @@ pub fn is_identity_name(name: &str, length: RangeInclusive<usize>) -> bool {
             .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
 }
 
-pub fn check_tags(call: &Call, tags: &Tags) -> Result<(), Refusal> {
+pub fn check_tags(call: &Call, tags: &Tags) -> Result<(), ArmError> {
     if tags.len() > 50 {
         return Err(call.invalid(
             "TooManyTags",
@@ -70,12 +70,12 @@ pub fn location(
     given: Option<&str>,
     existing: Option<&str>,
     global: bool,
-) -> Result<String, Refusal> {
+) -> Result<String, ArmError> {
     let route = call.route;
     let given = given
         .filter(|location| !location.is_empty())
         .ok_or_else(|| {
-            Refusal::invalid(
+            ArmError::invalid(
                 "LocationRequired",
                 "The location property is required for this definition.",
             )
@@ -88,7 +88,7 @@ pub fn location(
             route.resource_type,
             available.replace(' ', ","),
         );
-        return Err(Refusal::invalid(
+        return Err(ArmError::invalid(
             "LocationNotAvailableForResourceType",
             message,
         ));
@@ -103,7 +103,7 @@ pub fn location(
                 "The resource '{}' already exists in location '{existing}' in resource group '{group}'. A resource with the same name cannot be created in location '{location}'.",
                 route.name,
             );
-            Err(Refusal::new(
+            Err(ArmError::new(
                 call.status(409, 400),
                 "InvalidResourceLocation",
                 message,
@@ -113,7 +113,7 @@ pub fn location(
             let message = format!(
                 "Invalid resource group location '{location}'. The Resource group already exists in location '{existing}'."
             );
-            Err(Refusal::new(409, "InvalidResourceGroupLocation", message))
+            Err(ArmError::new(409, "InvalidResourceGroupLocation", message))
         }
     }
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use jsonwebtoken::Algorithm;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Denial, signer::signature_only};
+use super::{error::EntraError, signer::signature_only};
 use crate::{
     clock::azure_time,
     settings::{Replica, Settings, Switch},
@@ -45,12 +45,12 @@ pub async fn verify(
     simulator: &Simulator,
     application: &Application,
     token: &str,
-) -> Result<(), Denial> {
-    let malformed = || Denial::request(50_027, "JWT token is invalid or malformed.");
+) -> Result<(), EntraError> {
+    let malformed = || EntraError::request(50_027, "JWT token is invalid or malformed.");
     let header = jsonwebtoken::decode_header(token).map_err(|_| malformed())?;
     let assertion = claims(token).ok_or_else(malformed)?;
     if header.alg != Algorithm::RS256 {
-        return Err(Denial::client(
+        return Err(EntraError::client(
             5_002_738,
             "Invalid JWT token. Only the signature algorithm RS256 is supported.",
         ));
@@ -82,10 +82,10 @@ pub async fn verify(
                 issuer = assertion.iss,
                 "cannot read the issuer's keys: {error:#}"
             );
-            Denial::request(90_061, "Request to External OIDC endpoint failed.")
+            EntraError::request(90_061, "Request to External OIDC endpoint failed.")
         })?;
     let bad_signature = |reason: &str| {
-        Denial::client(
+        EntraError::client(
             700_027,
             format!(
                 "Client assertion failed signature validation. [Reason - {reason}, Key id '{kid}']."
@@ -108,7 +108,7 @@ fn claims(token: &str) -> Option<Assertion> {
 }
 
 /// On the real clock, which the issuer follows too.
-fn check_validity(assertion: &Assertion) -> Result<(), Denial> {
+fn check_validity(assertion: &Assertion) -> Result<(), EntraError> {
     let now = Timestamp::now();
     if (assertion.nbf..assertion.exp).contains(&now.as_second()) {
         return Ok(());
@@ -120,14 +120,14 @@ fn check_validity(assertion: &Assertion) -> Result<(), Denial> {
         time(assertion.nbf),
         time(assertion.exp),
     );
-    Err(Denial::client(700_024, message))
+    Err(EntraError::client(700_024, message))
 }
 
 fn check_trust(
     settings: &Settings,
     assertion: &Assertion,
     credentials: &[Credential],
-) -> Result<(), Denial> {
+) -> Result<(), EntraError> {
     let Assertion { iss, sub, .. } = assertion;
     let audience = assertion.aud.all().join(", ");
     let of_issuer = || {
@@ -162,7 +162,7 @@ fn check_trust(
     };
     Err(settings.either(
         Switch::OtherErrorStatuses,
-        Denial::client(code, &message),
-        Denial::request(code, &message),
+        EntraError::client(code, &message),
+        EntraError::request(code, &message),
     ))
 }

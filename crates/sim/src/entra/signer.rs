@@ -3,7 +3,7 @@
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Deserialize, Serialize};
 
-use super::Denial;
+use super::error::EntraError;
 use crate::{
     clock::unix_now,
     world::{Application, new_guid},
@@ -53,7 +53,7 @@ impl Signer {
         application: &Application,
         resource: &str,
         lifetime: u32,
-    ) -> Result<String, Denial> {
+    ) -> Result<String, EntraError> {
         let now = unix_now();
         let claims = Claims {
             aud: resource.into(),
@@ -68,7 +68,7 @@ impl Signer {
             uti: new_guid(),
         };
         jsonwebtoken::encode(&Header::default(), &claims, &self.encoding).map_err(|error| {
-            Denial::new(
+            EntraError::new(
                 500,
                 "server_error",
                 50_000,

@@ -3,27 +3,42 @@
 use serde_json::{Value, json};
 
 use super::{
-    Faults, Parked, Rule, Service,
-    rule::{Action, FORGED_PAGE, When},
+    registry::Faults,
+    rule::{Action, FORGED_PAGE, Rule, Service, When},
 };
 use crate::{
-    arm::Refusal,
+    arm::error::ArmError,
     clock::Seconds,
-    entra::Denial,
+    entra::error::EntraError,
     wire::{Delivery, Reply, Request},
     world::new_guid,
 };
 
-/// One call's fate, which is nothing unless a rule fired.
+/// The fault for one call. It does nothing unless a rule fired.
 pub struct Fault<'a> {
-    pub(super) faults: &'a Faults,
-    pub(super) service: Service,
-    pub(super) request: &'a Request,
-    pub(super) client_id: &'a str,
-    pub(super) fired: Option<(u64, Rule)>,
+    faults: &'a Faults,
+    service: Service,
+    request: &'a Request,
+    client_id: &'a str,
+    fired: Option<(u64, Rule)>,
 }
 
-impl Fault<'_> {
+impl<'a> Fault<'a> {
+    pub fn select(
+        faults: &'a Faults,
+        service: Service,
+        request: &'a Request,
+        client_id: &'a str,
+    ) -> Self {
+        Self {
+            faults,
+            service,
+            request,
+            client_id,
+            fired: faults.fire(service, request, client_id),
+        }
+    }
+
     pub fn rule_id(&self) -> Option<u64> {
         self.fired.as_ref().map(|(id, _)| *id)
     }
@@ -43,7 +58,7 @@ impl Fault<'_> {
     }
 
     /// Runs `call` unless the fault comes first. Returns the caller's reply and the real status.
-    pub async fn strike(&self, call: impl Future<Output = Reply>) -> (Reply, Option<u16>) {
+    pub async fn apply(&self, call: impl Future<Output = Reply>) -> (Reply, Option<u16>) {
         let real = match self.plan() {
             Some((Action::Hold {}, When::Before)) => {
                 self.park(None).await;
@@ -67,15 +82,10 @@ impl Fault<'_> {
     }
 
     async fn park(&self, status: Option<u16>) {
-        let call = Parked {
-            id: 0,
-            rule: self.rule_id().unwrap_or_default(),
-            method: self.request.method.to_string(),
-            path: self.request.uri.path().into(),
-            client_id: self.client_id.into(),
-            status,
-        };
-        self.faults.park(call).await;
+        let rule = self.rule_id().unwrap_or_default();
+        self.faults
+            .park(rule, self.request, self.client_id, status)
+            .await;
     }
 
     fn distort(&self, real: Reply) -> Reply {
@@ -122,7 +132,7 @@ impl Fault<'_> {
     fn error(&self, status: u16, code: &str) -> Reply {
         const MESSAGE: &str = "The simulator injected this fault.";
         match (self.service, status) {
-            (Service::Arm, _) => Refusal::new(status, code, MESSAGE).into(),
+            (Service::Arm, _) => ArmError::new(status, code, MESSAGE).into(),
             (Service::Entra, _) => {
                 let (error, usual) = match status {
                     401 => ("invalid_client", 70_002),
@@ -132,7 +142,7 @@ impl Fault<'_> {
                 let number = code
                     .strip_prefix("AADSTS")
                     .and_then(|number| number.parse().ok());
-                Denial::new(status, error, number.unwrap_or(usual), MESSAGE).into()
+                EntraError::new(status, error, number.unwrap_or(usual), MESSAGE).into()
             }
         }
     }

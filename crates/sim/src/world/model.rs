@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Condition, Render, Scope, roles::definition_id};
+use super::{condition::Condition, roles::definition_id, scope::Scope, table::Render};
 use crate::clock::azure_time;
 
 pub type Tags = BTreeMap<String, String>;

@@ -117,3 +117,7 @@ pub fn is_within(inner: &str, outer: &str) -> bool {
 pub fn is_guid(text: &str) -> bool {
     text.len() == 36 && uuid::Uuid::try_parse(text).is_ok()
 }
+
+pub fn new_guid() -> String {
+    uuid::Uuid::new_v4().to_string()
+}

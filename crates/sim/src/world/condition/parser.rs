@@ -9,7 +9,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Domain, Expression, Operand, Operator, Quantifier, Test};
+use super::expression::{Domain, Expression, Operand, Operator, Quantifier, Test};
 
 const MAX_DEPTH: usize = 64;
 

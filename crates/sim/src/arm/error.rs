@@ -4,14 +4,16 @@ use serde_json::json;
 
 use crate::wire::Reply;
 
-pub struct Refusal {
+pub type Outcome = Result<Reply, ArmError>;
+
+pub struct ArmError {
     status: u16,
     code: String,
     message: String,
     header: Option<(&'static str, String)>,
 }
 
-impl Refusal {
+impl ArmError {
     pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
         Self {
             status,
@@ -38,14 +40,14 @@ impl Refusal {
     }
 }
 
-impl From<Refusal> for Reply {
+impl From<ArmError> for Reply {
     fn from(
-        Refusal {
+        ArmError {
             status,
             code,
             message,
             header,
-        }: Refusal,
+        }: ArmError,
     ) -> Self {
         let mut reply = Self::json(
             status,

@@ -5,14 +5,14 @@ use serde_json::json;
 
 use crate::{wire::Reply, world::new_guid};
 
-pub struct Denial {
+pub struct EntraError {
     status: u16,
     error: &'static str,
     code: u32,
     message: String,
 }
 
-impl Denial {
+impl EntraError {
     pub fn new(status: u16, error: &'static str, code: u32, message: impl Into<String>) -> Self {
         Self {
             status,
@@ -31,14 +31,14 @@ impl Denial {
     }
 }
 
-impl From<Denial> for Reply {
+impl From<EntraError> for Reply {
     fn from(
-        Denial {
+        EntraError {
             status,
             error,
             code,
             message,
-        }: Denial,
+        }: EntraError,
     ) -> Self {
         let (trace, correlation) = (new_guid(), new_guid());
         let time = Timestamp::now().strftime("%Y-%m-%d %H:%M:%SZ").to_string();
