@@ -2,7 +2,7 @@
 
 #![cfg(test)]
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, env, io::Write, sync::LazyLock};
 
 use azbind_core::{
     arm::{Context, PrincipalId, RoleId, Scope, ScopePattern},
@@ -12,6 +12,15 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use uuid::Uuid;
 
 const SUBSCRIPTION: &str = "0b1f6471-1bf0-4dda-aec3-111122223333";
+
+static SEED: LazyLock<u64> = LazyLock::new(|| {
+    let seed = env::var("AZBIND_SEED").map_or(1, |text| {
+        text.parse().expect("AZBIND_SEED must be a number")
+    });
+    // Not `println!`, which the test harness would swallow.
+    writeln!(std::io::stderr(), "properties: AZBIND_SEED={seed}").unwrap();
+    seed
+});
 
 fn context() -> Context<'static> {
     static VARIABLES: BTreeMap<String, String> = BTreeMap::new();
@@ -119,7 +128,7 @@ fn assert_told_apart(a: &Owner, b: &Owner) {
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 400,
-        rng_seed: RngSeed::Fixed(1),
+        rng_seed: RngSeed::Fixed(*SEED),
         failure_persistence: None,
         ..ProptestConfig::default()
     })]

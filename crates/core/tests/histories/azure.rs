@@ -5,16 +5,17 @@ use std::{collections::BTreeMap, time::Duration};
 use azbind_core::{
     arm::{ClientId, IdentityId, PrincipalId, RoleId, TenantId},
     azure::{
-        Assignment, Call, Concern, Credential, Failure, FailureKind, Freshness, Identity, Reply,
-        Tags,
+        Assignment, Concern, Credential, FailureKind, Freshness, Identity, Read, Response, Tags,
+        Write,
     },
+    grants::{Held, Place},
 };
 use jiff::Timestamp;
 use uuid::Uuid;
 
 use crate::{
+    spec::{AUDIENCE, ROLE_NAMES, Role, shared_identity},
     table::{Actor, Table},
-    wish::{AUDIENCE, ROLE_NAMES, Role, shared_identity},
 };
 
 pub const MAX_CREDENTIALS: usize = 20;
@@ -61,11 +62,11 @@ impl Azure {
     }
 
     /// The moment whose state a read shows.
-    pub fn as_of(&self, call: &Call, now: Timestamp) -> Timestamp {
-        match call {
-            Call::ListIdentities { freshness, .. }
-            | Call::ListAssignments { freshness, .. }
-            | Call::FindClaims { freshness, .. }
+    pub fn as_of(&self, read: &Read, now: Timestamp) -> Timestamp {
+        match read {
+            Read::Identities { freshness, .. }
+            | Read::Grants { freshness, .. }
+            | Read::ClaimedGrants { freshness, .. }
                 if self.lists_lag =>
             {
                 let Freshness(age) = *freshness;
@@ -75,23 +76,19 @@ impl Azure {
         }
     }
 
-    pub fn perform(&mut self, call: &Call, by: Actor, now: Timestamp) -> Result<Reply, Failure> {
-        if call.is_write() {
-            let refusal = |kind| Failure::new(kind, format!("{kind:?}"));
-            return self.write(call, by, now).map_err(refusal);
-        }
-        let then = self.as_of(call, now);
-        Ok(match call {
-            Call::FindRole { name, .. } => {
+    pub fn read(&self, read: &Read, now: Timestamp) -> Response {
+        let then = self.as_of(read, now);
+        match read {
+            Read::Role { name, .. } => {
                 let found = ROLE_NAMES
                     .iter()
                     .find(|(known, _)| known.eq_ignore_ascii_case(name));
-                Reply::Role(found.map(|&(_, id)| RoleId(Uuid::from_u128(id))))
+                Response::Role(found.map(|&(_, id)| RoleId(Uuid::from_u128(id))))
             }
-            Call::GetIdentity(id) => {
-                Reply::Identity(self.identities.get_as_of(&id.to_string(), then).cloned())
+            Read::Identity(id) => {
+                Response::Identity(self.identities.get_as_of(&id.to_string(), then).cloned())
             }
-            Call::ListIdentities { scope, concern, .. } => {
+            Read::Identities { scope, concern, .. } => {
                 let listed = self.identities.all_as_of(then).filter(|(id, identity)| {
                     let tag = |key| identity.tags.get(key).map_or("", String::as_str);
                     let owner = ["azbind-cluster", "azbind-namespace", "azbind-binding"].map(tag);
@@ -102,60 +99,78 @@ impl Azure {
                             &format!(" {}@", owner.join("/")),
                         )
                 });
-                Reply::Identities(listed.map(|(_, identity)| identity.clone()).collect())
+                Response::Identities(listed.map(|(_, identity)| identity.clone()).collect())
             }
-            Call::ListCredentials(id) => {
+            Read::Credentials(id) => {
                 let listed = self.credentials.all_as_of(then);
                 let listed = listed.filter(|(key, _)| parent(key) == id.scope().as_str());
-                Reply::Credentials(listed.map(|(_, found)| found.clone()).collect())
+                Response::Credentials(listed.map(|(_, found)| found.clone()).collect())
             }
-            Call::FindCredentials { among, owner, .. } => {
+            Read::OwnedCredentials { among, owner, .. } => {
                 let listed = self.credentials.all_as_of(then).filter_map(|(key, found)| {
                     let id = among.iter().find(|id| id.scope().as_str() == parent(key))?;
                     (owner.made_credential(&found.name)).then(|| (id.clone(), found.clone()))
                 });
-                Reply::Found(listed.collect())
+                Response::OwnedCredentials(listed.collect())
             }
-            Call::GetAssignment(id) => {
-                Reply::Assignment(self.assignments.get_as_of(&id.to_string(), then).cloned())
+            Read::Grant(id) => {
+                let found = self.assignments.get_as_of(&id.to_string(), then);
+                Response::Grant(found.cloned().map(Held::ArmRole))
             }
-            Call::ListAssignments { scope, concern, .. } => {
+            Read::Grants {
+                place: Place::ArmRole(scope),
+                concern,
+                ..
+            } => {
                 let listed = self.assignments.all_as_of(then).filter(|(_, found)| {
                     let (at, asked) = (found.id.scope.as_str(), scope.as_str());
                     (at.starts_with(asked) || asked.starts_with(at))
                         && concerns(concern, found.principal, &found.claims.to_string())
                 });
-                Reply::Assignments(listed.map(|(_, found)| found.clone()).collect())
+                Response::Grants(
+                    listed
+                        .map(|(_, found)| Held::ArmRole(found.clone()))
+                        .collect(),
+                )
             }
-            Call::FindClaims { scopes, owner, .. } => {
+            Read::ClaimedGrants { places, owner, .. } => {
                 let listed = self.assignments.all_as_of(then).filter(|(_, found)| {
-                    scopes.contains(&found.id.scope)
+                    places.contains(&Place::ArmRole(found.id.scope.clone()))
                         && found.claims.to_string().contains(&format!(" {owner}@"))
                 });
-                Reply::Assignments(listed.map(|(_, found)| found.clone()).collect())
+                Response::Grants(
+                    listed
+                        .map(|(_, found)| Held::ArmRole(found.clone()))
+                        .collect(),
+                )
             }
-            _ => Reply::Location("westeurope".into()),
-        })
+            Read::Location { .. } => Response::Location("westeurope".into()),
+        }
     }
 
-    fn write(&mut self, call: &Call, by: Actor, now: Timestamp) -> Result<Reply, FailureKind> {
-        let key = target(call).unwrap();
+    pub fn write(
+        &mut self,
+        write: &Write,
+        by: Actor,
+        now: Timestamp,
+    ) -> Result<Response, FailureKind> {
+        let key = write_key(write);
         let is_locked = (self.lock).is_some_and(|group| key.contains(&format!("Groups/{group}/")));
-        match call {
-            Call::DeleteIdentity(_) | Call::DeleteCredential { .. } | Call::DeleteAssignment(_)
+        match write {
+            Write::DeleteIdentity(_) | Write::DeleteCredential { .. } | Write::DeleteGrant(_)
                 if is_locked =>
             {
                 return Err(FailureKind::Locked);
             }
-            Call::CreateIdentity { id, tags, .. } if self.identities.get(&key).is_none() => {
-                return Ok(Reply::Created(self.create_identity(
+            Write::CreateIdentity { id, tags, .. } if self.identities.get(&key).is_none() => {
+                return Ok(Response::Created(self.create_identity(
                     id,
                     tags.clone(),
                     by,
                     now,
                 )));
             }
-            Call::CreateIdentity { tags, .. } | Call::SetTags { tags, .. } => {
+            Write::CreateIdentity { tags, .. } | Write::SetTags { tags, .. } => {
                 let mut identity = self
                     .identities
                     .get(&key)
@@ -163,16 +178,16 @@ impl Azure {
                     .clone();
                 identity.tags.clone_from(tags);
                 self.identities.set(&key, Some(identity.clone()), by, now);
-                return Ok(Reply::Identity(Some(identity)));
+                return Ok(Response::Identity(Some(identity)));
             }
-            Call::DeleteIdentity(_) => {
+            Write::DeleteIdentity(_) => {
                 let children: Vec<_> = self.credentials_of(&key).map(|(k, _)| k.clone()).collect();
                 for child in children {
                     self.credentials.set(&child, None, by, now);
                 }
                 self.identities.set(&key, None, by, now);
             }
-            Call::PutCredential { credential, .. } => {
+            Write::PutCredential { credential, .. } => {
                 self.identities
                     .get(parent(&key))
                     .ok_or(FailureKind::NotYet)?;
@@ -189,8 +204,8 @@ impl Azure {
                 self.credentials
                     .set(&key, Some(credential.clone()), by, now);
             }
-            Call::DeleteCredential { .. } => self.credentials.set(&key, None, by, now),
-            Call::PutAssignment(new) => {
+            Write::DeleteCredential { .. } => self.credentials.set(&key, None, by, now),
+            Write::PutGrant(Held::ArmRole(new)) => {
                 let mut others = self.assignments.all().filter(|(other, _)| **other != key);
                 if others.any(|(_, a)| (a.principal, role_of(a)) == (new.principal, role_of(new))) {
                     return Err(FailureKind::Duplicate);
@@ -198,9 +213,9 @@ impl Azure {
                 drop(others);
                 self.assignments.set(&key, Some(new.clone()), by, now);
             }
-            _ => self.assignments.set(&key, None, by, now),
+            Write::DeleteGrant(_) => self.assignments.set(&key, None, by, now),
         }
-        Ok(Reply::Done)
+        Ok(Response::Done)
     }
 
     fn create_identity(
@@ -225,24 +240,29 @@ impl Azure {
     }
 }
 
-/// The key of what the call is about. For a list of credentials, how their keys start.
-pub fn target(call: &Call) -> Option<String> {
-    Some(match call {
-        Call::GetIdentity(id)
-        | Call::CreateIdentity { id, .. }
-        | Call::SetTags { id, .. }
-        | Call::DeleteIdentity(id) => id.to_string(),
-        Call::ListCredentials(id) => format!("{id}/"),
-        Call::PutCredential {
+/// The key of the one resource that is read. For a list of credentials, how their keys start.
+pub fn read_key(read: &Read) -> Option<String> {
+    match read {
+        Read::Identity(id) => Some(id.to_string()),
+        Read::Credentials(id) => Some(format!("{id}/")),
+        Read::Grant(id) => Some(id.to_string()),
+        _ => None,
+    }
+}
+
+pub fn write_key(write: &Write) -> String {
+    match write {
+        Write::CreateIdentity { id, .. }
+        | Write::SetTags { id, .. }
+        | Write::DeleteIdentity(id) => id.to_string(),
+        Write::PutCredential {
             identity,
             credential: Credential { name, .. },
         }
-        | Call::DeleteCredential { identity, name } => format!("{identity}/{name}"),
-        Call::GetAssignment(id)
-        | Call::PutAssignment(Assignment { id, .. })
-        | Call::DeleteAssignment(id) => id.to_string(),
-        _ => return None,
-    })
+        | Write::DeleteCredential { identity, name } => format!("{identity}/{name}"),
+        Write::PutGrant(held) => held.id().to_string(),
+        Write::DeleteGrant(id) => id.to_string(),
+    }
 }
 
 /// The identity of the credential with this key.

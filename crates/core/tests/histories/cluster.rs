@@ -5,28 +5,28 @@ use std::{collections::BTreeMap, sync::Arc};
 use azbind_api::{WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use azbind_core::{
     cluster::{
-        Call, Failure, Field, Fields, Manager, Object, ObjectKey, OutputKind, Reply, Version,
+        Failure, Field, Fields, Manager, Object, ObjectKey, OutputKind, Read, Reply, Version, Write,
     },
-    plan::{Knowledge, ProfileState},
     profile::Profile,
+    reconcile::{Observed, ProfileState},
     usage::Usage,
 };
 
 use crate::{
     pass::Pass,
-    wish::{self, Ban, Side, Who, Wish},
+    spec::{self, BindingKey, ClusterId, Restriction, Spec},
 };
 
 /// A namespace and a name. Accounts and ConfigMaps never have the same one here.
 pub type Address = (&'static str, String);
 
 pub struct Cluster {
-    side: Side,
-    pub bindings: BTreeMap<Who, Binding>,
+    cluster_id: ClusterId,
+    pub bindings: BTreeMap<BindingKey, Binding>,
     pub objects: BTreeMap<Address, Object>,
     /// The client id that the pods of each account carry.
     pub pods: BTreeMap<Address, String>,
-    pub ban: Ban,
+    pub restriction: Restriction,
     pub revokes: bool,
     pub policies: Vec<Arc<WorkloadIdentityPolicy>>,
     pub profiles: BTreeMap<String, ProfileState>,
@@ -36,40 +36,54 @@ pub struct Cluster {
 }
 
 pub struct Binding {
-    pub wish: Wish,
+    pub spec: Spec,
     pub object: Arc<WorkloadIdentityBinding>,
     /// The operator's memory of it, with the state of the spec that it was gathered under.
-    pub memory: Option<(Knowledge, String)>,
+    pub cache: Option<(Observed, String)>,
+}
+
+impl Binding {
+    /// The reason of its `Ready` condition.
+    pub fn reason(&self) -> &str {
+        let mut conditions = self.object.status.iter().flat_map(|s| &s.conditions);
+        conditions
+            .find(|c| c.type_ == "Ready")
+            .map_or("", |c| &c.reason)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.reason() == "Succeeded" && !self.spec.suspend
+    }
 }
 
 impl Cluster {
-    pub fn new(side: Side) -> Self {
+    pub fn new(cluster_id: ClusterId) -> Self {
         Self {
-            side,
+            cluster_id,
             bindings: BTreeMap::new(),
             objects: BTreeMap::new(),
             pods: BTreeMap::new(),
-            ban: Ban::Nothing,
+            restriction: Restriction::Nothing,
             revokes: false,
             policies: Vec::new(),
             profiles: BTreeMap::new(),
             pass: None,
             revision: 0,
         }
-        .governed()
+        .with_open_policy()
     }
 
-    fn governed(mut self) -> Self {
-        self.govern(Ban::Nothing, false);
+    fn with_open_policy(mut self) -> Self {
+        self.set_policy(Restriction::Nothing, false);
         self
     }
 
-    pub fn govern(&mut self, ban: Ban, revokes: bool) {
-        (self.ban, self.revokes) = (ban, revokes);
-        self.policies = ban.policy().map(Arc::new).into_iter().collect();
+    pub fn set_policy(&mut self, restriction: Restriction, revokes: bool) {
+        (self.restriction, self.revokes) = (restriction, revokes);
+        self.policies = restriction.policy().map(Arc::new).into_iter().collect();
         for name in ["default", "second"] {
-            let object = wish::profile(name, revokes);
-            let parsed = Profile::new(&object, Some(self.side.issuer()));
+            let object = spec::profile(name, revokes);
+            let parsed = Profile::new(&object, Some(self.cluster_id.issuer()));
             let state = ProfileState {
                 parsed,
                 protected: true,
@@ -80,15 +94,13 @@ impl Cluster {
         }
     }
 
-    pub fn perform(&mut self, who: Who, call: &Call) -> Result<Reply, Failure> {
-        let address = |name: &String| (who.namespace(), name.clone());
-        match call {
-            Call::Get(key) => {
-                return Ok(Reply::Object(
-                    self.objects.get(&address(&key.name)).cloned(),
-                ));
-            }
-            Call::ListOutputs => {
+    pub fn read(&self, owner: BindingKey, read: &Read) -> Result<Reply, Failure> {
+        let address = |name: &String| (owner.namespace(), name.clone());
+        match read {
+            Read::Object(key) => Ok(Reply::Object(
+                self.objects.get(&address(&key.name)).cloned(),
+            )),
+            Read::Outputs => {
                 let objects = self.objects.iter();
                 let outputs = objects.filter_map(|((namespace, name), object)| {
                     let mut keys = [OutputKind::ServiceAccount, OutputKind::ConfigMap]
@@ -97,56 +109,65 @@ impl Cluster {
                             name: name.clone(),
                         })
                         .into_iter();
-                    keys.find(|key| object.manager(&key.manager(who.name())).is_some())
-                        .filter(|_| *namespace == who.namespace())
+                    keys.find(|key| object.manager(&key.manager(owner.name())).is_some())
+                        .filter(|_| *namespace == owner.namespace())
                 });
-                return Ok(Reply::Outputs(outputs.collect()));
+                Ok(Reply::Outputs(outputs.collect()))
             }
-            Call::ListNeighbours | Call::ListBindings => {
+            Read::NamespaceBindings | Read::AllBindings => {
                 let listed = self.bindings.iter().filter(|(other, _)| {
-                    *call == Call::ListBindings || other.namespace() == who.namespace()
+                    *read == Read::AllBindings || other.namespace() == owner.namespace()
                 });
-                return Ok(Reply::Bindings(
+                Ok(Reply::Bindings(
                     listed.map(|(_, b)| b.object.clone()).collect(),
-                ));
+                ))
             }
-            Call::GetUsage => {
-                let binding = self.bindings.get(&who).ok_or(Failure::Changed)?;
+            Read::Usage => {
+                let binding = self.bindings.get(&owner).ok_or(Failure::Changed)?;
                 let mut usage = Usage::default();
                 for ((namespace, account), id) in &self.pods {
-                    if let Some(id) = id.parse().ok().filter(|_| *namespace == who.namespace()) {
+                    if let Some(id) = id.parse().ok().filter(|_| *namespace == owner.namespace()) {
                         usage.carry(&binding.object, account, id);
                     }
                 }
-                return Ok(Reply::Usage(usage));
+                Ok(Reply::Usage(usage))
             }
-            Call::GetDefinition => return Ok(Reply::Uninstalling(false)),
-            Call::Apply {
+            Read::Definition => Ok(Reply::Uninstalling(false)),
+        }
+    }
+
+    pub fn write(&mut self, owner: BindingKey, write: &Write) -> Result<Reply, Failure> {
+        let address = |name: &String| (owner.namespace(), name.clone());
+        match write {
+            Write::Apply {
                 key,
                 fields,
                 version,
             } => {
                 self.require(&address(&key.name), version.as_ref())?;
-                let object = self.apply(address(&key.name), &key.manager(who.name()), fields);
+                let object = self.apply(address(&key.name), &key.manager(owner.name()), fields);
                 return Ok(Reply::Object(Some(object.clone())));
             }
-            Call::Delete { key, version } => {
+            Write::Delete { key, version } => {
                 self.require(&address(&key.name), Some(version))?;
                 self.objects.remove(&address(&key.name));
             }
-            Call::WriteStatus(status) => self.binding_mut(who)?.status = Some((**status).clone()),
-            Call::AddFinalizer => {
-                self.binding_mut(who)?.metadata.finalizers =
+            Write::Status(status) => self.binding_mut(owner)?.status = Some((**status).clone()),
+            Write::AddFinalizer => {
+                self.binding_mut(owner)?.metadata.finalizers =
                     Some(vec!["azbind.dev/finalizer".into()]);
             }
-            Call::RemoveFinalizer => drop(self.bindings.remove(&who)),
-            Call::ProtectProfile(_) | Call::FreezeProfile(_) => {}
+            Write::RemoveFinalizer => drop(self.bindings.remove(&owner)),
+            Write::ProtectProfile(_) | Write::FreezeProfile(_) => {}
         }
         Ok(Reply::Done)
     }
 
-    pub fn binding_mut(&mut self, who: Who) -> Result<&mut WorkloadIdentityBinding, Failure> {
-        let binding = self.bindings.get_mut(&who).ok_or(Failure::Changed)?;
+    pub fn binding_mut(
+        &mut self,
+        owner: BindingKey,
+    ) -> Result<&mut WorkloadIdentityBinding, Failure> {
+        let binding = self.bindings.get_mut(&owner).ok_or(Failure::Changed)?;
         Ok(Arc::make_mut(&mut binding.object))
     }
 

@@ -7,27 +7,29 @@ use proptest::{
     sample::select,
 };
 
-use crate::wish::{Account, Ban, Choice, Role, Side, Slot, Who, Wish};
+use crate::spec::{
+    Account, BindingKey, BindingName, ClusterId, IdentityChoice, Restriction, Role, Spec,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
     /// Creates the binding if it is absent.
-    Apply(Who, Edit),
-    Remove(Who),
+    Apply(BindingKey, Edit),
+    Remove(BindingKey),
     /// Moves the spec between `App` and `Next` in one apply.
-    Rename(Side),
+    Rename(ClusterId),
     /// The flag is `onPolicyViolation: Revoke`.
-    Govern(Side, Ban, bool),
+    SetPolicy(ClusterId, Restriction, bool),
     /// Somebody else acts on the nth resource that is fit for it.
-    Meddle(Meddling, usize),
+    External(ExternalChange, usize),
     Lock(Option<&'static str>),
     /// Whether reads lag, and whether listings do.
     Lag(bool, bool),
-    LoseStatus(Who),
-    RollPods(Side),
+    LoseStatus(BindingKey),
+    RollPods(ClusterId),
     Wait(u64),
     /// A pass, in which the fault strikes after this many writes.
-    Reconcile(Who, Fault, usize),
+    Reconcile(BindingKey, Fault, usize),
     /// Passes and delays until nothing more happens. Pods stay as they are.
     Settle,
 }
@@ -40,7 +42,7 @@ pub enum Edit {
     Typo(bool),
     AddAccount(Account, AccountMode),
     DropAccount(Account),
-    UseIdentity(Choice),
+    UseIdentity(IdentityChoice),
     UseProfile(&'static str),
     Tag(Option<&'static str>),
     ConfigMap(Option<&'static str>),
@@ -64,87 +66,98 @@ pub enum Fault {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Meddling {
+pub enum ExternalChange {
     DeleteIdentity,
     StripTags,
     EditTags,
     DeleteCredential,
     EditCredential,
-    AddCredential(Who, Account),
+    AddCredential(BindingKey, Account),
     DeleteAssignment,
     WipeDescription,
     EditCondition,
     AddAssignment(Role),
-    DeleteObject(Side),
-    EditClientId(Side),
+    DeleteObject(ClusterId),
+    EditClientId(ClusterId),
     /// Helm applies the account, whether or not it exists.
-    InstallAccount(Who, Account),
+    InstallAccount(BindingKey, Account),
 }
 
 impl Edit {
-    pub fn apply(self, wish: &mut Wish) {
+    pub fn apply(self, spec: &mut Spec) {
         match self {
             Self::Create => {}
             Self::AddRole(role, condition) => {
-                Self::DropRole(role).apply(wish);
-                wish.roles.push((role, condition));
+                Self::DropRole(role).apply(spec);
+                spec.roles.push((role, condition));
             }
-            Self::DropRole(role) => wish.roles.retain(|&(other, _)| other != role),
-            Self::Typo(typo) => wish.typo = typo,
+            Self::DropRole(role) => spec.roles.retain(|&(other, _)| other != role),
+            Self::Typo(typo) => spec.typo = typo,
             Self::AddAccount(account, mode) => {
-                wish.accounts.retain(|&(other, _)| other != account);
+                spec.accounts.retain(|&(other, _)| other != account);
                 let is_foreign = account == Account::Keda;
                 let mode = if is_foreign {
                     AccountMode::FederateOnly
                 } else {
                     mode
                 };
-                wish.accounts.push((account, mode));
+                spec.accounts.push((account, mode));
             }
-            Self::DropAccount(_) if wish.accounts.len() == 1 => {}
-            Self::DropAccount(account) => wish.accounts.retain(|&(other, _)| other != account),
-            Self::UseIdentity(choice) => wish.identity = choice,
-            Self::UseProfile(name) => wish.profile = name,
-            Self::Tag(value) => wish.tag = value,
-            Self::ConfigMap(name) => wish.config_map = name,
-            Self::OnDeletion(policy) => wish.deletion = policy,
-            Self::Suspend(suspend) => wish.suspend = suspend,
+            Self::DropAccount(_) if spec.accounts.len() == 1 => {}
+            Self::DropAccount(account) => spec.accounts.retain(|&(other, _)| other != account),
+            Self::UseIdentity(choice) => spec.identity = choice,
+            Self::UseProfile(name) => spec.profile = name,
+            Self::Tag(value) => spec.tag = value,
+            Self::ConfigMap(name) => spec.config_map = name,
+            Self::OnDeletion(policy) => spec.deletion = policy,
+            Self::Suspend(suspend) => spec.suspend = suspend,
         }
     }
 }
 
 /// Most changes are followed by a pass that something disturbs, since that is where bugs live.
 pub fn histories() -> impl Strategy<Value = Vec<Event>> {
-    let episode = (who(), any::<bool>()).prop_flat_map(|(who, settles)| {
+    let episode = (binding_key(), any::<bool>()).prop_flat_map(|(owner, settles)| {
         let rest = if settles {
             Event::Settle
         } else {
             Event::Wait(40)
         };
         (
-            change(who),
-            pass(who),
-            pass(who),
-            prop_oneof![Just(rest), change(who)],
+            change(owner),
+            pass(owner),
+            pass(owner),
+            prop_oneof![Just(rest), change(owner)],
         )
             .prop_map(|(a, b, c, d)| [a, b, c, d])
     });
-    let episode = prop_oneof![6 => episode, 1 => who().prop_flat_map(amnesia)];
+    let episode = prop_oneof![6 => episode, 1 => binding_key().prop_flat_map(status_loss)];
     (opening(), vec(episode, 1..6))
         .prop_map(|(opening, episodes)| [opening, episodes.concat()].concat())
 }
 
 /// Status is lost in the middle of a change, and may take the way back with it.
-fn amnesia(who: Who) -> impl Strategy<Value = [Event; 4]> {
-    let meddle = (meddling(who), 0..4_usize).prop_map(|(what, nth)| Event::Meddle(what, nth));
-    (edit(), pass(who), prop_oneof![meddle, change(who)]).prop_map(move |(edit, pass, then)| {
-        [Event::Apply(who, edit), pass, Event::LoseStatus(who), then]
-    })
+fn status_loss(owner: BindingKey) -> impl Strategy<Value = [Event; 4]> {
+    let apply_external =
+        (external_change(owner), 0..4_usize).prop_map(|(what, nth)| Event::External(what, nth));
+    (
+        edit(),
+        pass(owner),
+        prop_oneof![apply_external, change(owner)],
+    )
+        .prop_map(move |(edit, pass, then)| {
+            [
+                Event::Apply(owner, edit),
+                pass,
+                Event::LoseStatus(owner),
+                then,
+            ]
+        })
 }
 
 /// Chance alone would seldom make two bindings share anything, or keep Azure lagging.
 fn opening() -> impl Strategy<Value = Vec<Event>> {
-    let shared = Edit::UseIdentity(Choice::Shared);
+    let shared = Edit::UseIdentity(IdentityChoice::Shared);
     let trust = |account| Edit::AddAccount(account, AccountMode::Manage);
     let common = vec![
         vec![Edit::Create],
@@ -156,48 +169,50 @@ fn opening() -> impl Strategy<Value = Vec<Event>> {
         vec![shared, trust(Account::Web)],
         vec![shared, trust(Account::Keda)],
     ];
-    let weather = (any::<(bool, bool)>(), proptest::bool::weighted(0.7));
-    (select(common), who(), weather).prop_map(|(edits, second, ((reads, lists), settles))| {
-        let apply = |who| edits.iter().map(move |&edit| Event::Apply(who, edit));
-        ([Event::Lag(reads, lists)].into_iter())
-            .chain(
-                [Who(Side::Blue, Slot::App), second]
-                    .into_iter()
-                    .flat_map(apply),
-            )
-            .chain(settles.then_some(Event::Settle))
-            .collect()
-    })
+    let timing = (any::<(bool, bool)>(), proptest::bool::weighted(0.7));
+    (select(common), binding_key(), timing).prop_map(
+        |(edits, second, ((reads, lists), settles))| {
+            let apply = |owner| edits.iter().map(move |&edit| Event::Apply(owner, edit));
+            ([Event::Lag(reads, lists)].into_iter())
+                .chain(
+                    [BindingKey(ClusterId::Blue, BindingName::App), second]
+                        .into_iter()
+                        .flat_map(apply),
+                )
+                .chain(settles.then_some(Event::Settle))
+                .collect()
+        },
+    )
 }
 
-fn change(who: Who) -> impl Strategy<Value = Event> {
-    let ban = prop_oneof![
-        role().prop_map(Ban::OfRole),
+fn change(owner: BindingKey) -> impl Strategy<Value = Event> {
+    let restriction = prop_oneof![
+        role().prop_map(Restriction::OfRole),
         select(&[
-            Ban::Nothing,
-            Ban::SharedIdentity,
-            Ban::ForeignAccount,
-            Ban::Everything
+            Restriction::Nothing,
+            Restriction::SharedIdentity,
+            Restriction::ForeignAccount,
+            Restriction::Everything
         ]),
     ];
     prop_oneof![
-        14 => edit().prop_map(move |edit| Event::Apply(who, edit)),
-        3 => Just(Event::Remove(who)),
-        1 => Just(Event::Rename(who.0)),
-        3 => (ban, any::<bool>()).prop_map(move |(ban, revokes)| Event::Govern(who.0, ban, revokes)),
-        7 => (meddling(who), 0..4_usize).prop_map(|(what, nth)| Event::Meddle(what, nth)),
+        14 => edit().prop_map(move |edit| Event::Apply(owner, edit)),
+        3 => Just(Event::Remove(owner)),
+        1 => Just(Event::Rename(owner.0)),
+        3 => (restriction, any::<bool>()).prop_map(move |(restriction, revokes)| Event::SetPolicy(owner.0, restriction, revokes)),
+        7 => (external_change(owner), 0..4_usize).prop_map(|(what, nth)| Event::External(what, nth)),
         1 => select(&[None, Some("dns"), Some("default")]).prop_map(Event::Lock),
         2 => any::<(bool, bool)>().prop_map(|(reads, lists)| Event::Lag(reads, lists)),
-        2 => Just(Event::LoseStatus(who)),
-        2 => Just(Event::RollPods(who.0)),
+        2 => Just(Event::LoseStatus(owner)),
+        2 => Just(Event::RollPods(owner.0)),
         1 => select(&[20, 400]).prop_map(Event::Wait),
     ]
 }
 
-fn pass(who: Who) -> impl Strategy<Value = Event> {
+fn pass(owner: BindingKey) -> impl Strategy<Value = Event> {
     use Fault::{Crash, Pause, ReadFails, Refused, ReplyLost, Undisturbed};
     let fault = select(&[Undisturbed, Refused, ReplyLost, ReadFails, Crash, Pause]);
-    (fault, 0..6_usize).prop_map(move |(fault, after)| Event::Reconcile(who, fault, after))
+    (fault, 0..6_usize).prop_map(move |(fault, after)| Event::Reconcile(owner, fault, after))
 }
 
 fn edit() -> impl Strategy<Value = Edit> {
@@ -210,7 +225,7 @@ fn edit() -> impl Strategy<Value = Edit> {
         1 => any::<bool>().prop_map(Edit::Typo),
         3 => (account(), select(&[Manage, Annotate, FederateOnly])).prop_map(|(a, m)| Edit::AddAccount(a, m)),
         1 => account().prop_map(Edit::DropAccount),
-        6 => select(&[Choice::Derived, Choice::Named, Choice::Shared]).prop_map(Edit::UseIdentity),
+        6 => select(&[IdentityChoice::Derived, IdentityChoice::Named, IdentityChoice::Shared]).prop_map(Edit::UseIdentity),
         1 => select(&["default", "second"]).prop_map(Edit::UseProfile),
         1 => select(&[None, Some("red"), Some("gold")]).prop_map(Edit::Tag),
         2 => select(&[None, Some("ids"), Some("azure")]).prop_map(Edit::ConfigMap),
@@ -219,34 +234,34 @@ fn edit() -> impl Strategy<Value = Edit> {
     ]
 }
 
-fn meddling(who: Who) -> impl Strategy<Value = Meddling> {
+fn external_change(owner: BindingKey) -> impl Strategy<Value = ExternalChange> {
     let plain = vec![
-        Meddling::DeleteIdentity,
-        Meddling::DeleteIdentity,
-        Meddling::StripTags,
-        Meddling::EditTags,
-        Meddling::DeleteCredential,
-        Meddling::EditCredential,
-        Meddling::DeleteAssignment,
-        Meddling::WipeDescription,
-        Meddling::EditCondition,
-        Meddling::DeleteObject(who.0),
-        Meddling::EditClientId(who.0),
+        ExternalChange::DeleteIdentity,
+        ExternalChange::DeleteIdentity,
+        ExternalChange::StripTags,
+        ExternalChange::EditTags,
+        ExternalChange::DeleteCredential,
+        ExternalChange::EditCredential,
+        ExternalChange::DeleteAssignment,
+        ExternalChange::WipeDescription,
+        ExternalChange::EditCondition,
+        ExternalChange::DeleteObject(owner.0),
+        ExternalChange::EditClientId(owner.0),
     ];
     prop_oneof![
         11 => select(plain),
-        1 => account().prop_map(move |account| Meddling::AddCredential(who, account)),
-        2 => role().prop_map(Meddling::AddAssignment),
-        1 => account().prop_map(move |account| Meddling::InstallAccount(who, account)),
+        1 => account().prop_map(move |account| ExternalChange::AddCredential(owner, account)),
+        2 => role().prop_map(ExternalChange::AddAssignment),
+        1 => account().prop_map(move |account| ExternalChange::InstallAccount(owner, account)),
     ]
 }
 
-fn who() -> impl Strategy<Value = Who> {
+fn binding_key() -> impl Strategy<Value = BindingKey> {
     prop_oneof![
-        8 => Just(Who(Side::Blue, Slot::App)),
-        3 => Just(Who(Side::Green, Slot::App)),
-        2 => Just(Who(Side::Blue, Slot::Next)),
-        1 => Just(Who(Side::Blue, Slot::Other)),
+        8 => Just(BindingKey(ClusterId::Blue, BindingName::App)),
+        3 => Just(BindingKey(ClusterId::Green, BindingName::App)),
+        2 => Just(BindingKey(ClusterId::Blue, BindingName::Next)),
+        1 => Just(BindingKey(ClusterId::Blue, BindingName::Other)),
     ]
 }
 

@@ -4,316 +4,307 @@ use azbind_api::binding::AccountMode;
 use azbind_core::azure::Identity;
 
 use crate::{
-    Verdict,
     azure::{MAX_CREDENTIALS, parent, role_of},
     cluster::{Binding, client_id, is_azbinds, is_helms},
-    safety::{claim_of, claims},
-    wish::{AUDIENCE, Choice, Side, Slot, Who, shared_identity},
-    world::World,
+    marks::{claim_of, claims, has_lost_every_mark},
+    model::Model,
+    spec::{AUDIENCE, BindingKey, BindingName, ClusterId, IdentityChoice, shared_identity},
+    verdict::{Verdict, ensure},
 };
 
-impl Binding {
-    /// The reason of its `Ready` condition.
-    fn reason(&self) -> &str {
-        let mut conditions = self.object.status.iter().flat_map(|s| &s.conditions);
-        conditions
-            .find(|c| c.type_ == "Ready")
-            .map_or("", |c| &c.reason)
+pub fn judge_outcome(model: &mut Model) -> Verdict {
+    let mut ready = 0;
+    for (owner, binding) in model.bindings() {
+        if binding.is_ready() {
+            ready += 1;
+            judge_ready(model, owner, binding)?;
+        } else {
+            let reason = binding.reason();
+            ensure!(
+                is_rightly_blocked(model, owner, binding),
+                "{owner:?} is stuck at {reason:?}"
+            );
+        }
     }
+    *model.counts.entry("bindings that ended ready").or_default() += ready;
+    judge_assignments(model)?;
+    judge_credentials(model)?;
+    judge_identities(model)?;
+    judge_objects(model)
+}
 
-    fn is_ready(&self) -> bool {
-        self.reason() == "Succeeded" && !self.wish.suspend
+fn identity_for<'a>(
+    model: &'a Model,
+    owner: BindingKey,
+    binding: &Binding,
+) -> Option<(&'a String, &'a Identity)> {
+    model
+        .azure
+        .identities
+        .all()
+        .find(|(id, _)| binding.spec.names(owner, id))
+}
+
+fn judge_ready(model: &Model, owner: BindingKey, binding: &Binding) -> Verdict {
+    let (spec, cluster) = (&binding.spec, model.cluster(owner.0));
+    ensure!(
+        cluster.restriction.allows(spec) && !spec.typo && !binding.object.is_deleting(),
+        "{owner:?} is ready without a reason"
+    );
+    let (id, identity) =
+        identity_for(model, owner, binding).ok_or("a ready binding has no identity")?;
+    for (account, _) in &spec.accounts {
+        let is_trusted = model.azure.credentials_of(id).any(|(_, c)| {
+            c.subject == account.subject(owner)
+                && c.issuer == owner.0.issuer()
+                && c.audiences == [AUDIENCE]
+        });
+        ensure!(
+            is_trusted,
+            "{owner:?} is ready, but {account:?} is not trusted"
+        );
+    }
+    for &role in &spec.roles {
+        let is_assigned = model.azure.assignments.all().any(|(_, a)| {
+            a.principal == identity.principal_id && (role_of(a), a.condition.as_deref()) == role
+        });
+        ensure!(is_assigned, "{owner:?} is ready without {role:?}");
+    }
+    for name in spec.outputs() {
+        let object = cluster.objects.get(&(owner.namespace(), name.into()));
+        ensure!(
+            object.and_then(|o| client_id(&o.values)) == Some(&identity.client_id.to_string()),
+            "{owner:?} is ready, but {name} does not show its id"
+        );
+    }
+    if let Some(value) = spec.tag.filter(|_| spec.identity != IdentityChoice::Shared) {
+        let is_contested = model
+            .azure
+            .credentials_of(id)
+            .any(|(_, c)| c.issuer != owner.0.issuer());
+        ensure!(
+            identity
+                .tags
+                .get("team")
+                .is_some_and(|found| found == value || is_contested),
+            "{owner:?} is ready without its tag"
+        );
+    }
+    Ok(())
+}
+
+/// Whether the reason that the binding gives is true.
+fn is_rightly_blocked(model: &Model, owner: BindingKey, binding: &Binding) -> bool {
+    let (spec, cluster, azure) = (&binding.spec, model.cluster(owner.0), &model.azure);
+    let identity = identity_for(model, owner, binding);
+    let mut neighbours = (cluster.bindings.iter())
+        .filter(|(other, _)| **other != owner && other.namespace() == owner.namespace())
+        .map(|(_, other)| other)
+        .filter(|other| {
+            other
+                .spec
+                .outputs()
+                .any(|name| spec.outputs().any(|own| own == name))
+        });
+    // An edit is drift only while some binding has the object.
+    let is_set_by_hand = |name: &str| {
+        let object = cluster.objects.get(&(owner.namespace(), name.into()));
+        object.is_some_and(|object| {
+            client_id(&object.values).is_some_and(|id| id == "edited") && !is_azbinds(object)
+        })
+    };
+    match binding.reason() {
+        _ if spec.suspend => true,
+        "PolicyDenied" => !cluster.restriction.allows(spec),
+        "RoleNotFound" => spec.typo,
+        "HandingOver" => neighbours.any(|other| !other.object.is_deleting() && !other.is_ready()),
+        "ServiceAccountConflict" | "ConfigMapConflict" => {
+            neighbours.next().is_some() || spec.outputs().any(is_set_by_hand)
+        }
+        "ServiceAccountNotFound" => spec.accounts.iter().any(|(account, mode)| {
+            *mode == AccountMode::Annotate
+                && !cluster
+                    .objects
+                    .contains_key(&(owner.namespace(), account.name().into()))
+        }),
+        "IdentityConflict" => identity.is_some_and(|(id, _)| has_lost_every_mark(model, id)),
+        "CredentialLimit" => {
+            identity.is_some_and(|(id, _)| azure.credentials_of(id).count() == MAX_CREDENTIALS)
+        }
+        "CredentialConflict" => identity.is_some_and(|(id, _)| {
+            azure.credentials_of(id).any(|(key, c)| {
+                c.audiences != [AUDIENCE] && azure.credentials.creator(key) != Some(owner)
+            })
+        }),
+        "RoleConflict" => azure.assignments.all().any(|(key, a)| {
+            let differs = |&(role, condition): &(_, _)| {
+                role == role_of(a) && condition != a.condition.as_deref()
+            };
+            identity.is_some_and(|(_, identity)| identity.principal_id == a.principal)
+                && spec.roles.iter().any(differs)
+                && (azure.assignments.creator(key).is_none()
+                    || claims(a).iter().any(|c| *c != claim_of(owner)))
+        }),
+        _ => false,
     }
 }
 
-impl World {
-    pub fn judge_outcome(&mut self) -> Verdict {
-        let mut ready = 0;
-        for (who, binding) in self.bindings() {
-            if binding.is_ready() {
-                ready += 1;
-                self.judge_ready(who, binding)?;
-            } else {
-                let reason = binding.reason();
-                ensure!(
-                    self.is_rightly_blocked(who, binding),
-                    "{who:?} is stuck at {reason:?}"
-                );
-            }
-        }
-        *self.counts.entry("bindings that ended ready").or_default() += ready;
-        self.judge_assignments()?;
-        self.judge_credentials()?;
-        self.judge_identities()?;
-        self.judge_objects()
-    }
+/// Whether the binding accounts for something on this identity, given what its spec wants.
+fn accounts_for(
+    model: &Model,
+    owner: BindingKey,
+    identity: &str,
+    wants: impl Fn(&Binding) -> bool,
+) -> bool {
+    model.abandoned.contains(&(owner, identity.into()))
+        || model
+            .cluster(owner.0)
+            .bindings
+            .get(&owner)
+            .is_some_and(|binding| {
+                !binding.is_ready()
+                    || if binding.spec.names(owner, identity) {
+                        wants(binding)
+                    } else {
+                        is_carried(model, owner, binding, identity)
+                    }
+            })
+}
 
-    fn identity_for(&self, who: Who, binding: &Binding) -> Option<(&String, &Identity)> {
-        self.azure
-            .identities
-            .all()
-            .find(|(id, _)| binding.wish.names(who, id))
-    }
+/// Whether pods keep a replaced identity from being retired.
+fn is_carried(model: &Model, owner: BindingKey, binding: &Binding, id: &str) -> bool {
+    let client_id = model
+        .azure
+        .identities
+        .get(id)
+        .map(|i| i.client_id.to_string());
+    model
+        .cluster(owner.0)
+        .pods
+        .iter()
+        .any(|((namespace, name), carried)| {
+            let is_own = binding.spec.accounts.iter().any(|(a, _)| a.name() == name);
+            *namespace == owner.namespace()
+                && Some(carried) == client_id.as_ref()
+                && (is_own || id != shared_identity())
+        })
+}
 
-    fn judge_ready(&self, who: Who, binding: &Binding) -> Verdict {
-        let (wish, cluster) = (&binding.wish, self.cluster(who.0));
-        ensure!(
-            cluster.ban.allows(wish) && !wish.typo && !binding.object.is_deleting(),
-            "{who:?} is ready without grounds"
+fn judge_assignments(model: &Model) -> Verdict {
+    let azure = &model.azure;
+    for (key, assignment) in azure.assignments.all() {
+        // With no description it is, for all that Azure shows, somebody else's.
+        let claims = claims(assignment);
+        let (role, identity) = (
+            role_of(assignment),
+            &azure.principals[&assignment.principal],
         );
-        let (id, identity) = self
-            .identity_for(who, binding)
-            .ok_or("a ready binding has no identity")?;
-        for (account, _) in &wish.accounts {
-            let is_trusted = self.azure.credentials_of(id).any(|(_, c)| {
-                c.subject == account.subject(who)
-                    && c.issuer == who.0.issuer()
-                    && c.audiences == [AUDIENCE]
-            });
+        let is_alive = azure
+            .identities
+            .get(identity)
+            .is_some_and(|i| i.principal_id == assignment.principal);
+        for owner in all_binding_keys()
+            .filter(|&owner| claims.contains(&claim_of(owner)) && !model.excused.contains(key))
+        {
             ensure!(
-                is_trusted,
-                "{who:?} is ready, but {account:?} is not trusted"
+                accounts_for(model, owner, identity, |b| is_alive
+                    && b.spec.has_role(role)),
+                "{owner:?} has leaked {role:?}"
+            );
+            let cluster = model.cluster(owner.0);
+            ensure!(
+                !(is_alive && cluster.revokes)
+                    || cluster.restriction.allows_role(identity, role)
+                    || model.abandoned.contains(&(owner, identity.clone())),
+                "{owner:?} keeps {role:?} in spite of Revoke"
             );
         }
-        for &role in &wish.roles {
-            let is_assigned = self.azure.assignments.all().any(|(_, a)| {
-                a.principal == identity.principal_id && (role_of(a), a.condition.as_deref()) == role
-            });
-            ensure!(is_assigned, "{who:?} is ready without {role:?}");
-        }
-        for name in wish.outputs() {
-            let object = cluster.objects.get(&(who.namespace(), name.into()));
-            ensure!(
-                object.and_then(|o| client_id(&o.values)) == Some(&identity.client_id.to_string()),
-                "{who:?} is ready, but {name} does not show its id"
-            );
-        }
-        if let Some(value) = wish.tag.filter(|_| wish.identity != Choice::Shared) {
-            let is_contested = self
-                .azure
-                .credentials_of(id)
-                .any(|(_, c)| c.issuer != who.0.issuer());
-            ensure!(
-                identity
-                    .tags
-                    .get("team")
-                    .is_some_and(|found| found == value || is_contested),
-                "{who:?} is ready without its tag"
-            );
-        }
-        Ok(())
     }
+    Ok(())
+}
 
-    /// Whether the reason that the binding gives is true.
-    fn is_rightly_blocked(&self, who: Who, binding: &Binding) -> bool {
-        let (wish, cluster, azure) = (&binding.wish, self.cluster(who.0), &self.azure);
-        let identity = self.identity_for(who, binding);
-        let mut neighbours = (cluster.bindings.iter())
-            .filter(|(other, _)| **other != who && other.namespace() == who.namespace())
-            .map(|(_, other)| other)
-            .filter(|other| {
-                other
-                    .wish
-                    .outputs()
-                    .any(|name| wish.outputs().any(|own| own == name))
-            });
-        // An edit is drift only while some binding has the object.
-        let is_set_by_hand = |name: &str| {
-            let object = cluster.objects.get(&(who.namespace(), name.into()));
-            object.is_some_and(|object| {
-                client_id(&object.values).is_some_and(|id| id == "edited") && !is_azbinds(object)
+fn judge_credentials(model: &Model) -> Verdict {
+    for (key, credential) in model.azure.credentials.all() {
+        let Some(creator) = model.azure.credentials.creator(key) else {
+            continue;
+        };
+        let (identity, subject, cluster) =
+            (parent(key), &credential.subject, model.cluster(creator.0));
+        let sharers = || {
+            all_binding_keys().filter(|owner| {
+                owner.0 == creator.0 && (*owner == creator || identity == shared_identity())
             })
         };
-        match binding.reason() {
-            _ if wish.suspend => true,
-            "PolicyDenied" => !cluster.ban.allows(wish),
-            "RoleNotFound" => wish.typo,
-            "HandingOver" => {
-                neighbours.any(|other| !other.object.is_deleting() && !other.is_ready())
-            }
-            "ServiceAccountConflict" | "ConfigMapConflict" => {
-                neighbours.next().is_some() || wish.outputs().any(is_set_by_hand)
-            }
-            "ServiceAccountNotFound" => wish.accounts.iter().any(|(account, mode)| {
-                *mode == AccountMode::Annotate
-                    && !cluster
-                        .objects
-                        .contains_key(&(who.namespace(), account.name().into()))
-            }),
-            "IdentityConflict" => identity.is_some_and(|(id, _)| self.has_lost_every_mark(id)),
-            "CredentialLimit" => {
-                identity.is_some_and(|(id, _)| azure.credentials_of(id).count() == MAX_CREDENTIALS)
-            }
-            "CredentialConflict" => identity.is_some_and(|(id, _)| {
-                azure.credentials_of(id).any(|(key, c)| {
-                    c.audiences != [AUDIENCE] && azure.credentials.maker(key) != Some(who)
-                })
-            }),
-            "RoleConflict" => azure.assignments.all().any(|(key, a)| {
-                let differs = |&(role, condition): &(_, _)| {
-                    role == role_of(a) && condition != a.condition.as_deref()
-                };
-                identity.is_some_and(|(_, identity)| identity.principal_id == a.principal)
-                    && wish.roles.iter().any(differs)
-                    && (azure.assignments.maker(key).is_none()
-                        || claims(a).iter().any(|c| *c != claim_of(who)))
-            }),
-            _ => false,
-        }
+        ensure!(
+            sharers().any(|owner| accounts_for(model, owner, identity, |b| b
+                .spec
+                .trusts(owner, subject))),
+            "{creator:?} has leaked its credential for {subject}"
+        );
+        ensure!(
+            !cluster.revokes
+                || cluster.restriction.allows_subject(identity, subject)
+                || sharers().any(|owner| model.abandoned.contains(&(owner, identity.into()))),
+            "{subject} stays trusted in spite of Revoke"
+        );
     }
-
-    /// Whether the binding accounts for something on this identity, given what its spec wants.
-    fn accounts_for(&self, who: Who, identity: &str, wants: impl Fn(&Binding) -> bool) -> bool {
-        self.abandoned.contains(&(who, identity.into()))
-            || self
-                .cluster(who.0)
-                .bindings
-                .get(&who)
-                .is_some_and(|binding| {
-                    !binding.is_ready()
-                        || if binding.wish.names(who, identity) {
-                            wants(binding)
-                        } else {
-                            self.is_carried(who, binding, identity)
-                        }
-                })
-    }
-
-    /// Whether pods keep a replaced identity from being retired.
-    fn is_carried(&self, who: Who, binding: &Binding, id: &str) -> bool {
-        let client_id = self
-            .azure
-            .identities
-            .get(id)
-            .map(|i| i.client_id.to_string());
-        self.cluster(who.0)
-            .pods
-            .iter()
-            .any(|((namespace, name), carried)| {
-                let is_own = binding.wish.accounts.iter().any(|(a, _)| a.name() == name);
-                *namespace == who.namespace()
-                    && Some(carried) == client_id.as_ref()
-                    && (is_own || id != shared_identity())
-            })
-    }
-
-    fn judge_assignments(&self) -> Verdict {
-        let azure = &self.azure;
-        for (key, assignment) in azure.assignments.all() {
-            // With no description it is, for all that Azure shows, somebody else's.
-            let claims = claims(assignment);
-            let (role, identity) = (
-                role_of(assignment),
-                &azure.principals[&assignment.principal],
-            );
-            let is_alive = azure
-                .identities
-                .get(identity)
-                .is_some_and(|i| i.principal_id == assignment.principal);
-            for who in everybody()
-                .filter(|&who| claims.contains(&claim_of(who)) && !self.excused.contains(key))
-            {
-                ensure!(
-                    self.accounts_for(who, identity, |b| is_alive && b.wish.has_role(role)),
-                    "{who:?} has leaked {role:?}"
-                );
-                let cluster = self.cluster(who.0);
-                ensure!(
-                    !(is_alive && cluster.revokes)
-                        || cluster.ban.allows_role(identity, role)
-                        || self.abandoned.contains(&(who, identity.clone())),
-                    "{who:?} keeps {role:?} in spite of Revoke"
-                );
-            }
-        }
-        Ok(())
-    }
-
-    fn judge_credentials(&self) -> Verdict {
-        for (key, credential) in self.azure.credentials.all() {
-            let Some(maker) = self.azure.credentials.maker(key) else {
-                continue;
-            };
-            let (identity, subject, cluster) =
-                (parent(key), &credential.subject, self.cluster(maker.0));
-            let sharers = || {
-                everybody().filter(|who| {
-                    who.0 == maker.0 && (*who == maker || identity == shared_identity())
-                })
-            };
-            ensure!(
-                sharers()
-                    .any(|who| self.accounts_for(who, identity, |b| b.wish.trusts(who, subject))),
-                "{maker:?} has leaked its credential for {subject}"
-            );
-            ensure!(
-                !cluster.revokes
-                    || cluster.ban.allows_subject(identity, subject)
-                    || sharers().any(|who| self.abandoned.contains(&(who, identity.into()))),
-                "{subject} stays trusted in spite of Revoke"
-            );
-        }
-        Ok(())
-    }
-
-    fn judge_identities(&self) -> Verdict {
-        for (id, identity) in self.azure.identities.all() {
-            let Some(Who(_, slot)) = self.azure.identities.maker(id) else {
-                continue;
-            };
-            let is_held = |side| self.accounts_for(Who(side, slot), id, |_| true);
-            // A claim that a race brought back looks like a cluster that still needs it.
-            let is_claimed = self.azure.assignments.all().any(|(key, assignment)| {
-                assignment.principal == identity.principal_id
-                    && self.excused.contains(key)
-                    && !claims(assignment).is_empty()
-            });
-            ensure!(
-                is_held(Side::Blue)
-                    || is_held(Side::Green)
-                    || is_claimed
-                    || self.excused.contains(id)
-                    || self.has_lost_every_mark(id),
-                "identity {id} has leaked"
-            );
-        }
-        Ok(())
-    }
-
-    fn judge_objects(&self) -> Verdict {
-        for side in [Side::Blue, Side::Green] {
-            for ((namespace, name), object) in &self.cluster(side).objects {
-                let is_held = everybody()
-                    .filter(|who| who.0 == side && who.namespace() == *namespace)
-                    .any(|who| {
-                        let wants =
-                            |b: &Binding| !b.is_ready() || b.wish.outputs().any(|own| own == name);
-                        self.abandoned.contains(&(who, name.clone()))
-                            || self.cluster(side).bindings.get(&who).is_some_and(wants)
-                    });
-                ensure!(
-                    is_held || (is_helms(object) && !is_azbinds(object)),
-                    "{namespace}/{name} has leaked"
-                );
-            }
-        }
-        Ok(())
-    }
-
-    /// Its tags are stripped, and it has no credential of azbind's either.
-    pub fn has_lost_every_mark(&self, id: &str) -> bool {
-        let azure = &self.azure;
-        azure
-            .identities
-            .get(id)
-            .is_some_and(|i| !i.tags.contains_key("azbind-binding"))
-            && azure
-                .credentials_of(id)
-                .all(|(key, _)| azure.credentials.maker(key).is_none())
-    }
+    Ok(())
 }
 
-fn everybody() -> impl Iterator<Item = Who> {
-    let slots = |side| [Slot::App, Slot::Next, Slot::Other].map(|slot| Who(side, slot));
-    [Side::Blue, Side::Green].into_iter().flat_map(slots)
+fn judge_identities(model: &Model) -> Verdict {
+    for (id, identity) in model.azure.identities.all() {
+        let Some(BindingKey(_, name)) = model.azure.identities.creator(id) else {
+            continue;
+        };
+        let is_held = |cluster_id| accounts_for(model, BindingKey(cluster_id, name), id, |_| true);
+        // A claim that a race brought back looks like a cluster that still needs it.
+        let is_claimed = model.azure.assignments.all().any(|(key, assignment)| {
+            assignment.principal == identity.principal_id
+                && model.excused.contains(key)
+                && !claims(assignment).is_empty()
+        });
+        ensure!(
+            is_held(ClusterId::Blue)
+                || is_held(ClusterId::Green)
+                || is_claimed
+                || model.excused.contains(id)
+                || has_lost_every_mark(model, id),
+            "identity {id} has leaked"
+        );
+    }
+    Ok(())
+}
+
+fn judge_objects(model: &Model) -> Verdict {
+    for cluster_id in [ClusterId::Blue, ClusterId::Green] {
+        for ((namespace, name), object) in &model.cluster(cluster_id).objects {
+            let is_held = all_binding_keys()
+                .filter(|owner| owner.0 == cluster_id && owner.namespace() == *namespace)
+                .any(|owner| {
+                    let wants =
+                        |b: &Binding| !b.is_ready() || b.spec.outputs().any(|own| own == name);
+                    model.abandoned.contains(&(owner, name.clone()))
+                        || model
+                            .cluster(cluster_id)
+                            .bindings
+                            .get(&owner)
+                            .is_some_and(wants)
+                });
+            ensure!(
+                is_held || (is_helms(object) && !is_azbinds(object)),
+                "{namespace}/{name} has leaked"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn all_binding_keys() -> impl Iterator<Item = BindingKey> {
+    let slots = |cluster_id| {
+        [BindingName::App, BindingName::Next, BindingName::Other]
+            .map(|name| BindingKey(cluster_id, name))
+    };
+    [ClusterId::Blue, ClusterId::Green]
+        .into_iter()
+        .flat_map(slots)
 }

@@ -6,16 +6,19 @@ use crate::{
     history::{
         Edit::*,
         Event::{self, *},
+        ExternalChange::{AddCredential, DeleteCredential, EditCredential},
         Fault::*,
-        Meddling::{AddCredential, DeleteCredential, EditCredential},
     },
-    replay,
-    wish::{Account::*, Ban, Choice::Named, Choice::Shared, Role::*, Side::*, Slot::*, Who},
+    runner::replay,
+    spec::{
+        Account::*, BindingKey, BindingName::*, ClusterId::*, IdentityChoice::Named,
+        IdentityChoice::Shared, Restriction, Role::*,
+    },
 };
 
-const APP: Who = Who(Blue, App);
-const NEXT: Who = Who(Blue, Next);
-const TWIN: Who = Who(Green, App);
+const APP: BindingKey = BindingKey(Blue, App);
+const NEXT: BindingKey = BindingKey(Blue, Next);
+const GREEN_APP: BindingKey = BindingKey(Green, App);
 const READS_LAG: Event = Lag(true, false);
 const LISTS_LAG: Event = Lag(false, true);
 
@@ -59,10 +62,10 @@ fn a_claim_that_reads_do_not_show_yet_is_still_given_up() {
         READS_LAG,
         Apply(APP, Create),
         Settle,
-        Apply(TWIN, Create),
-        Reconcile(TWIN, Undisturbed, 0),
-        Remove(TWIN),
-        Reconcile(TWIN, Undisturbed, 0),
+        Apply(GREEN_APP, Create),
+        Reconcile(GREEN_APP, Undisturbed, 0),
+        Remove(GREEN_APP),
+        Reconcile(GREEN_APP, Undisturbed, 0),
     ]);
 }
 
@@ -110,7 +113,7 @@ fn a_credential_that_another_binding_left_does_not_outlive_its_policy() {
             Settle,
             Rename(Blue),
             Settle,
-            Govern(Blue, Ban::ForeignAccount, revokes),
+            SetPolicy(Blue, Restriction::ForeignAccount, revokes),
         ]);
     }
 }
@@ -121,7 +124,7 @@ fn an_edited_credential_is_not_left_to_a_successor() {
         Apply(APP, UseIdentity(Shared)),
         Settle,
         Rename(Blue),
-        Meddle(EditCredential, 2),
+        External(EditCredential, 2),
     ]);
 }
 
@@ -140,10 +143,10 @@ fn two_clusters_that_race_for_one_role_both_end_up_with_it() {
     keeps_every_promise(&[
         READS_LAG,
         Apply(APP, AddRole(ReadHub, None)),
-        Apply(TWIN, AddRole(ReadHub, None)),
+        Apply(GREEN_APP, AddRole(ReadHub, None)),
         Reconcile(APP, Refused, 5),
-        Reconcile(TWIN, Refused, 5),
-        Reconcile(TWIN, Pause, 1),
+        Reconcile(GREEN_APP, Refused, 5),
+        Reconcile(GREEN_APP, Pause, 1),
         Wait(40),
         Settle,
     ]);
@@ -176,7 +179,7 @@ fn a_forgotten_identity_without_a_credential_is_not_taken_for_retained() {
         Apply(APP, Create),
         Settle,
         LoseStatus(APP),
-        Meddle(DeleteCredential, 0),
+        External(DeleteCredential, 0),
         Apply(APP, UseIdentity(Named)),
     ]);
 }
@@ -200,8 +203,8 @@ fn an_edited_credential_does_not_hide_behind_somebody_elses() {
     keeps_every_promise(&[
         Apply(APP, Create),
         Settle,
-        Meddle(EditCredential, 0),
-        Meddle(AddCredential(APP, Web), 0),
+        External(EditCredential, 0),
+        External(AddCredential(APP, Web), 0),
     ]);
 }
 
@@ -222,7 +225,7 @@ fn another_clusters_edited_credential_is_not_found_again_and_again() {
         Apply(APP, UseIdentity(Shared)),
         Settle,
         Apply(APP, Suspend(true)),
-        Meddle(EditCredential, 0),
-        Apply(TWIN, Create),
+        External(EditCredential, 0),
+        Apply(GREEN_APP, Create),
     ]);
 }

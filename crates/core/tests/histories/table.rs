@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::wish::Who;
+use crate::spec::BindingKey;
 
 /// A binding, or `None` for anybody but azbind.
-pub type Actor = Option<Who>;
+pub type Actor = Option<BindingKey>;
 
 pub struct Table<T>(BTreeMap<String, Vec<Revision<T>>>);
 
@@ -52,7 +52,10 @@ impl<T> Table<T> {
     }
 
     /// The revisions of each resource whose key starts like this.
-    pub fn pasts<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a [Revision<T>]> {
+    pub fn revisions_under<'a>(
+        &'a self,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = &'a [Revision<T>]> {
         let matching = self
             .0
             .iter()
@@ -61,13 +64,13 @@ impl<T> Table<T> {
     }
 
     /// Who brought the present resource into being.
-    pub fn maker(&self, key: &str) -> Actor {
+    pub fn creator(&self, key: &str) -> Actor {
         let life = self.revisions(key).iter().rev();
         life.take_while(|r| r.value.is_some()).last()?.by
     }
 
-    pub fn changed_behind(&self, prefix: &str, who: Who, since: Timestamp) -> bool {
-        (self.pasts(prefix).flatten()).any(|r| r.at > since && r.by != Some(who))
+    pub fn changed_by_others(&self, prefix: &str, owner: BindingKey, since: Timestamp) -> bool {
+        (self.revisions_under(prefix).flatten()).any(|r| r.at > since && r.by != Some(owner))
     }
 }
 

@@ -14,12 +14,12 @@ pub const ROLE_NAMES: [(&str, u128); 2] = [("Reader", 0xA), ("DNS Zone Contribut
 
 /// Two clusters with one name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Side {
+pub enum ClusterId {
     Blue,
     Green,
 }
 
-impl Side {
+impl ClusterId {
     pub fn issuer(self) -> &'static str {
         ["https://blue.example/", "https://green.example/"][self as usize]
     }
@@ -27,16 +27,16 @@ impl Side {
 
 /// `App` and `Next` share a namespace, and `Other` has the name of `App` in another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Slot {
+pub enum BindingName {
     App,
     Next,
     Other,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Who(pub Side, pub Slot);
+pub struct BindingKey(pub ClusterId, pub BindingName);
 
-impl Who {
+impl BindingKey {
     pub fn namespace(self) -> &'static str {
         ["team", "team", "other"][self.1 as usize]
     }
@@ -85,18 +85,18 @@ impl Account {
         ["web", "worker", "operator"][self as usize]
     }
 
-    pub fn subject(self, who: Who) -> String {
+    pub fn subject(self, owner: BindingKey) -> String {
         let namespace = if self == Self::Keda {
             "keda"
         } else {
-            who.namespace()
+            owner.namespace()
         };
         format!("system:serviceaccount:{namespace}:{}", self.name())
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Choice {
+pub enum IdentityChoice {
     Derived,
     Named,
     /// Somebody else's, with room for three more credentials.
@@ -109,10 +109,10 @@ pub fn shared_identity() -> String {
 
 /// A binding's spec.
 #[derive(Clone, Debug)]
-pub struct Wish {
+pub struct Spec {
     /// Also the name of the profile's resource group.
     pub profile: &'static str,
-    pub identity: Choice,
+    pub identity: IdentityChoice,
     pub tag: Option<&'static str>,
     /// Each with its condition.
     pub roles: Vec<(Role, Option<&'static str>)>,
@@ -124,16 +124,16 @@ pub struct Wish {
     pub suspend: bool,
 }
 
-impl Wish {
-    pub fn new(who: Who) -> Self {
-        let account = if who.1 == Slot::Next {
+impl Spec {
+    pub fn new(owner: BindingKey) -> Self {
+        let account = if owner.1 == BindingName::Next {
             Account::Worker
         } else {
             Account::Web
         };
         Self {
             profile: "default",
-            identity: Choice::Derived,
+            identity: IdentityChoice::Derived,
             tag: None,
             roles: vec![(Role::ReadDns, None)],
             typo: false,
@@ -145,12 +145,12 @@ impl Wish {
     }
 
     /// Whether it asks for the identity with this id, whatever hash azbind has appended.
-    pub fn names(&self, who: Who, id: &str) -> bool {
-        let (group, namespace, name) = (self.profile, who.namespace(), who.name());
+    pub fn names(&self, owner: BindingKey, id: &str) -> bool {
+        let (group, namespace, name) = (self.profile, owner.namespace(), owner.name());
         let stem = match self.identity {
-            Choice::Shared => return id == shared_identity(),
-            Choice::Named => format!("named-{namespace}-{name}-"),
-            Choice::Derived => format!("prod-{namespace}-{name}-"),
+            IdentityChoice::Shared => return id == shared_identity(),
+            IdentityChoice::Named => format!("named-{namespace}-{name}-"),
+            IdentityChoice::Derived => format!("prod-{namespace}-{name}-"),
         };
         id.starts_with(&format!(
             "{HOME}/resourceGroups/{group}/{IDENTITIES}/{stem}"
@@ -161,8 +161,8 @@ impl Wish {
         self.roles.iter().any(|&(wanted, _)| wanted == role)
     }
 
-    pub fn trusts(&self, who: Who, subject: &str) -> bool {
-        (self.accounts.iter()).any(|(account, _)| account.subject(who) == subject)
+    pub fn trusts(&self, owner: BindingKey, subject: &str) -> bool {
+        (self.accounts.iter()).any(|(account, _)| account.subject(owner) == subject)
     }
 
     /// The accounts and the ConfigMap that are to show the client id.
@@ -176,13 +176,13 @@ impl Wish {
             .chain(self.config_map)
     }
 
-    pub fn spec(&self, who: Who) -> BindingSpec {
+    pub fn to_api(&self, owner: BindingKey) -> BindingSpec {
         let tags = self.tag.map_or(json!({}), |value| json!({"team": value}));
-        let stem = format!("named-{}-{}", who.namespace(), who.name());
+        let stem = format!("named-{}-{}", owner.namespace(), owner.name());
         let identity = match self.identity {
-            Choice::Derived => json!({"tags": tags}),
-            Choice::Named => json!({"name": stem, "tags": tags}),
-            Choice::Shared => json!({"existing": {"id": shared_identity()}}),
+            IdentityChoice::Derived => json!({"tags": tags}),
+            IdentityChoice::Named => json!({"name": stem, "tags": tags}),
+            IdentityChoice::Shared => json!({"existing": {"id": shared_identity()}}),
         };
         let roles = self.roles.iter().map(|(role, condition)| {
             json!({"role": role.definition().0, "scope": role.scope(), "condition": condition})
@@ -209,7 +209,7 @@ impl Wish {
 
 /// What an administrator withholds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ban {
+pub enum Restriction {
     Nothing,
     OfRole(Role),
     SharedIdentity,
@@ -218,13 +218,13 @@ pub enum Ban {
     Everything,
 }
 
-impl Ban {
-    pub fn allows(self, wish: &Wish) -> bool {
+impl Restriction {
+    pub fn allows(self, spec: &Spec) -> bool {
         match self {
             Self::Nothing => true,
-            Self::OfRole(role) => !wish.has_role(role),
-            Self::SharedIdentity => wish.identity != Choice::Shared,
-            Self::ForeignAccount => wish.accounts.iter().all(|(a, _)| *a != Account::Keda),
+            Self::OfRole(role) => !spec.has_role(role),
+            Self::SharedIdentity => spec.identity != IdentityChoice::Shared,
+            Self::ForeignAccount => spec.accounts.iter().all(|(a, _)| *a != Account::Keda),
             Self::Everything => false,
         }
     }
@@ -243,7 +243,8 @@ impl Ban {
     }
 
     pub fn policy(self) -> Option<WorkloadIdentityPolicy> {
-        let unless = |ban, entry: String| Vec::from_iter((self != ban).then_some(entry));
+        let unless =
+            |restriction, entry: String| Vec::from_iter((self != restriction).then_some(entry));
         let grants: Vec<_> = (Role::ALL.into_iter())
             .filter(|&role| self != Self::OfRole(role))
             .map(|role| json!({"roles": [role.definition().0], "scopes": [role.scope()]}))

@@ -1,0 +1,217 @@
+//! The operator's loop, one step at a time so that anything can happen in between.
+
+use std::{collections::BTreeMap, mem};
+
+use azbind_core::{
+    azure::{Failure, FailureKind, Response},
+    cluster,
+    reconcile::{self, Check, GracePeriods, Input, Outcome, Read, Step, Write},
+};
+
+use crate::{
+    azure::read_key,
+    history::Fault,
+    leftovers::{expect_recovery, note_hints},
+    model::Model,
+    pass::Pass,
+    safety::judge_write,
+    spec::{BindingKey, ClusterId},
+    verdict::{Verdict, ensure},
+};
+
+const MAX_ROUNDS: usize = 40;
+
+/// Finishes a paused pass of the same cluster first.
+pub fn reconcile(
+    model: &mut Model,
+    owner: BindingKey,
+    check: Check,
+    fault: Fault,
+    after: usize,
+) -> Verdict {
+    resume(model, owner.0)?;
+    match begin(model, owner, check) {
+        Some(pass) => run_pass(model, pass, fault, after),
+        None => Ok(()),
+    }
+}
+
+pub fn resume(model: &mut Model, cluster_id: ClusterId) -> Verdict {
+    let paused = model.cluster_mut(cluster_id).pass.take();
+    paused.map_or(Ok(()), |pass| run_pass(model, pass, Fault::Undisturbed, 0))
+}
+
+fn begin(model: &mut Model, owner: BindingKey, check: Check) -> Option<Pass> {
+    let now = model.now;
+    if model.cluster(owner.0).bindings.get(&owner)?.cache.is_none() {
+        model.note_lost_writes(owner);
+    }
+    let cluster = model.cluster_mut(owner.0);
+    let binding = cluster.bindings.get_mut(&owner)?;
+    let spec = binding.spec.clone();
+    let basis = (
+        spec.suspend,
+        binding.object.is_deleting(),
+        spec.profile,
+        cluster.revokes,
+    );
+    let basis = format!("{basis:?}");
+    let (observed, before) = binding.cache.take().unwrap_or_default();
+    let check = if basis == before { check } else { Check::Due };
+    let is_check = check == Check::Due && binding.object.is_observed();
+    let input = Input {
+        binding: (*binding.object).clone(),
+        profiles: cluster.profiles.clone(),
+        policies: cluster.policies.clone(),
+        namespace_labels: BTreeMap::new(),
+        own_client_ids: [].into(),
+        grace: GracePeriods::default(),
+    };
+    let (restriction, revokes) = (cluster.restriction, cluster.revokes);
+    model.count("passes");
+    let (read, steps) = Default::default();
+    Some(Pass {
+        owner,
+        spec,
+        restriction,
+        revokes,
+        read,
+        created_at: None,
+        is_check,
+        planner: reconcile::Pass::begin(input, observed, check, now),
+        basis,
+        steps,
+        rounds: 0,
+    })
+}
+
+fn run_pass(model: &mut Model, mut pass: Pass, mut fault: Fault, mut after: usize) -> Verdict {
+    let owner = pass.owner;
+    loop {
+        if pass.steps.is_empty() {
+            let Some(steps) = pass.planner.next_steps(model.now) else {
+                finish(model, pass);
+                return Ok(());
+            };
+            pass.rounds += 1;
+            ensure!(pass.rounds < MAX_ROUNDS, "a pass of {owner:?} does not end");
+            pass.steps = steps;
+            // The steps of one plan may run in any order.
+            let first = model.now.as_millisecond().unsigned_abs() as usize % pass.steps.len();
+            pass.steps.rotate_left(first);
+        }
+
+        let is_exposed = match fault {
+            Fault::Undisturbed => false,
+            Fault::ReadFails => matches!(pass.steps[0], Step::Read(Read::Azure { .. })),
+            _ => matches!(pass.steps[0], Step::Write(..)),
+        };
+        let is_injected = is_exposed && after == 0;
+        after = after.saturating_sub(is_exposed.into());
+        let injected = if is_injected {
+            mem::replace(&mut fault, Fault::Undisturbed)
+        } else {
+            Fault::Undisturbed
+        };
+        if is_injected {
+            model.count("faults");
+            model.note(|| format!("    {injected:?}"));
+        }
+        match injected {
+            Fault::Crash => {
+                (model.cluster_mut(owner.0).bindings.values_mut()).for_each(|b| b.cache = None);
+                return Ok(());
+            }
+            Fault::Pause => {
+                model.cluster_mut(owner.0).pass = Some(pass);
+                return Ok(());
+            }
+            _ => {}
+        }
+        let step = pass.steps.remove(0);
+        let outcome = match injected {
+            Fault::Undisturbed => perform(model, &mut pass, &step)?,
+            Fault::ReplyLost => perform(model, &mut pass, &step).map(|_| failure(&step))?,
+            _ => failure(&step),
+        };
+        if injected == Fault::ReplyLost {
+            model.note_lost_writes(owner);
+        }
+        pass.planner.record(step, outcome, model.now);
+    }
+}
+
+fn finish(model: &mut Model, pass: Pass) {
+    let (owner, requeue) = (pass.owner, pass.planner.requeue());
+    model.is_waiting |= requeue.wake_at.is_some();
+    let binding = model.cluster(owner.0).bindings.get(&owner);
+    let holds = |kind| binding.is_some_and(|b| b.object.holds(kind));
+    let is_whole = pass.created_at.is_none() && requeue.retry.is_none();
+    if pass.is_check && is_whole && holds("Ready") && holds("Synced") {
+        expect_recovery(model, &pass);
+    }
+    let (_, observed, _) = pass.planner.finish();
+    if let Some(binding) = model.cluster_mut(owner.0).bindings.get_mut(&owner) {
+        binding.cache = Some((observed, pass.basis));
+    }
+}
+
+fn perform(model: &mut Model, pass: &mut Pass, step: &Step) -> Result<Outcome, String> {
+    model.tick();
+    match step {
+        Step::Read(read) => Ok(perform_read(model, pass, read)),
+        Step::Write(write, _) => perform_write(model, pass, write),
+    }
+}
+
+fn perform_read(model: &mut Model, pass: &mut Pass, read: &Read) -> Outcome {
+    match read {
+        Read::Azure { read, .. } => {
+            if let Some(key) = read_key(read) {
+                pass.read.insert(key, model.azure.as_of(read, model.now));
+            }
+            Outcome::Azure(Ok(model.azure.read(read, model.now)))
+        }
+        Read::Cluster(read) => Outcome::Cluster(model.cluster(pass.owner.0).read(pass.owner, read)),
+    }
+}
+
+fn perform_write(model: &mut Model, pass: &mut Pass, write: &Write) -> Result<Outcome, String> {
+    let owner = pass.owner;
+    model.count("writes");
+    model.note(|| format!("    {owner:?}: {}", describe(write)));
+    judge_write(model, pass, write)?;
+    Ok(match write {
+        Write::Azure { write, .. } => {
+            let response = model.azure.write(write, Some(owner), model.now);
+            if matches!(response, Ok(Response::Created(_))) {
+                pass.created_at = Some(model.now);
+            }
+            Outcome::Azure(response.map_err(|kind| Failure::new(kind, format!("{kind:?}"))))
+        }
+        Write::Cluster(write) => {
+            note_hints(model, pass, write)?;
+            Outcome::Cluster(model.cluster_mut(owner.0).write(owner, write))
+        }
+    })
+}
+
+fn failure(step: &Step) -> Outcome {
+    match step {
+        Step::Read(Read::Azure { .. }) | Step::Write(Write::Azure { .. }, _) => {
+            Outcome::Azure(Err(Failure::new(FailureKind::Unavailable, "timed out")))
+        }
+        _ => Outcome::Cluster(Err(cluster::Failure::Other("timed out".into()))),
+    }
+}
+
+fn describe(write: &Write) -> String {
+    match write {
+        Write::Cluster(cluster::Write::Status(status)) => {
+            let ready = status.conditions.iter().find(|c| c.type_ == "Ready");
+            format!("status {}", ready.map_or("", |c| &c.message))
+        }
+        Write::Cluster(write) => write.to_string(),
+        Write::Azure { write, .. } => write.to_string(),
+    }
+}

@@ -1,0 +1,126 @@
+//! Follows what a binding may leave behind: what it orphans or retains, and what only a lost
+//! status knew about.
+
+use azbind_api::binding::{BindingStatus, DeletionPolicy};
+use azbind_core::cluster::Write;
+
+use crate::{
+    marks::issuer_mark,
+    model::{Model, READ_LAG},
+    pass::Pass,
+    spec::{BindingKey, Restriction, shared_identity},
+    verdict::{Verdict, ensure},
+};
+
+/// Status is about to be lost. Its identities are abandoned until they can be found again.
+pub fn lose_hints(model: &mut Model, owner: BindingKey) {
+    let identities = hints(model, owner)
+        .into_iter()
+        .filter(|h| h.starts_with('/'));
+    model.abandoned.extend(identities.map(|id| (owner, id)));
+}
+
+pub fn note_hints(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
+    let after = match write {
+        Write::Status(status) => hints_in(status),
+        Write::RemoveFinalizer => Vec::new(),
+        _ => return Ok(()),
+    };
+    let (owner, spec) = (pass.owner, &pass.spec);
+    for hint in &after {
+        let retained = model.retained.remove(&(owner, hint.clone()));
+        ensure!(
+            retained.is_none_or(|at| model.now < at + READ_LAG * 2) || spec.names(owner, hint),
+            "{owner:?} takes up {hint}, which it had retained"
+        );
+    }
+
+    let mut dropped = hints(model, owner);
+    dropped.retain(|hint| !after.contains(hint));
+    match spec.deletion {
+        DeletionPolicy::Orphan => {
+            // A lost status may have named more of them.
+            let objects = model.cluster(owner.0).objects.keys();
+            let objects = objects.filter(|(namespace, _)| *namespace == owner.namespace());
+            dropped.extend(objects.map(|(_, name)| name.clone()));
+            model
+                .abandoned
+                .extend(dropped.into_iter().map(|hint| (owner, hint)));
+        }
+        DeletionPolicy::RetainIdentity => {
+            let own = dropped
+                .iter()
+                .filter(|id| model.azure.identities.creator(id).is_some());
+            model
+                .retained
+                .extend(own.map(|id| ((owner, id.clone()), model.now)));
+            let is_leaving = *write == Write::RemoveFinalizer;
+            // What status has forgotten is retained as well.
+            let retained = model
+                .azure
+                .identities
+                .all()
+                .map(|(id, _)| id.clone())
+                .filter(|id| {
+                    spec.names(owner, id)
+                        || is_leaving && model.abandoned.contains(&(owner, id.clone()))
+                });
+            model
+                .excused
+                .extend(retained.chain(dropped).collect::<Vec<_>>());
+        }
+        DeletionPolicy::Delete => {}
+    }
+    if *write == Write::RemoveFinalizer {
+        expect_recovery(model, pass);
+    }
+    Ok(())
+}
+
+/// The pass was a deletion or a full check, so it must have found whatever can be found.
+pub fn expect_recovery(model: &mut Model, pass: &Pass) {
+    let (owner, spec, azure) = (pass.owner, &pass.spec, &model.azure);
+    if spec.deletion == DeletionPolicy::Orphan || spec.suspend {
+        return;
+    }
+    let can_be_found = |id: &str| {
+        let mut credentials = azure.credentials_of(id);
+        let is_trusted = credentials.any(|(key, _)| azure.credentials.creator(key) == Some(owner));
+        let tag = |key| {
+            azure
+                .identities
+                .get(id)
+                .and_then(|found| found.tags.get(key))
+        };
+        let is_adopted =
+            (azure.credentials_of(id)).any(|(key, _)| azure.credentials.creator(key).is_none());
+        if id == shared_identity() {
+            return is_trusted && pass.restriction.allows_identity(id);
+        }
+        (pass.restriction != Restriction::Everything
+            || id.contains(&format!("Groups/{}/", spec.profile)))
+            && tag("azbind-binding").is_some()
+            && (is_trusted || tag("azbind-issuer") == Some(&issuer_mark(owner.0)) && !is_adopted)
+    };
+    model.abandoned.retain(|(other, hint)| {
+        let is_named = spec.names(owner, hint) || spec.outputs().any(|name| name == hint);
+        !(*other == owner && (is_named || can_be_found(hint)))
+    });
+}
+
+fn hints(model: &Model, owner: BindingKey) -> Vec<String> {
+    let binding = model.cluster(owner.0).bindings.get(&owner);
+    binding
+        .and_then(|b| b.object.status.as_ref())
+        .map(hints_in)
+        .unwrap_or_default()
+}
+
+/// The ids of the identities and the names of the objects that status knows.
+fn hints_in(status: &BindingStatus) -> Vec<String> {
+    let outputs = status.service_accounts.iter().chain(&status.config_maps);
+    let identities = status.inventory.iter().map(|record| record.id.clone());
+    identities
+        .chain(outputs.map(|output| output.name.clone()))
+        .collect()
+}
