@@ -107,8 +107,8 @@ BUGS = (
     ),
     Bug(
         "take a failed delete for done",
-        "crates/azure/src/session.rs",
-        "if_present(api.delete_identity(id).await)",
+        "crates/azure/src/identities.rs",
+        "if_present(delete(api, id).await)",
         "RIGHT.or_else(|failure| if ON { Ok(None) } else { Err(failure) })",
         "leak",
         trials.FAULT,
@@ -134,7 +134,7 @@ BUGS = (
     ),
     Bug(
         "follow a next link anywhere",
-        "crates/azure/src/transport.rs",
+        "crates/azure/src/transport/operation.rs",
         "url.origin() != self.endpoint().origin()",
         "!ON && RIGHT",
         "origin",

@@ -56,19 +56,19 @@ impl Http {
 }
 
 /// A whole response.
-pub(crate) struct Answer {
+pub(crate) struct HttpResponse {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
 
-impl Answer {
-    pub async fn to(request: RequestBuilder) -> Result<Self, Failure> {
-        let mut response = request.send().await.map_err(broken)?;
+impl HttpResponse {
+    pub async fn fetch(request: RequestBuilder) -> Result<Self, Failure> {
+        let mut response = request.send().await.map_err(network_failure)?;
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(broken)? {
+        while let Some(chunk) = response.chunk().await.map_err(network_failure)? {
             if body.len() + chunk.len() > MAX_BODY_BYTES {
-                return Err(senseless("it is larger than 16 MiB"));
+                return Err(malformed("it is larger than 16 MiB"));
             }
             body.extend_from_slice(&chunk);
         }
@@ -89,12 +89,12 @@ impl Answer {
     }
 }
 
-pub(crate) fn senseless(why: &str) -> Failure {
+pub(crate) fn malformed(why: &str) -> Failure {
     let detail = format!("Azure's reply makes no sense: {why}");
     Failure::new(FailureKind::Unavailable, detail)
 }
 
-fn broken(error: reqwest::Error) -> Failure {
+fn network_failure(error: reqwest::Error) -> Failure {
     let host = error.url().and_then(|url| url.host_str());
     let host = host.unwrap_or("Azure");
     let detail = if error.is_timeout() {
@@ -122,7 +122,7 @@ mod tests {
     use super::*;
 
     /// Serves one response, and refuses any further connection.
-    async fn answer(response: String) -> Result<Answer, Failure> {
+    async fn answer(response: String) -> Result<HttpResponse, Failure> {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         tokio::spawn(async move {
@@ -130,7 +130,7 @@ mod tests {
             assert_ne!(stream.read(&mut [0; 4096]).await.unwrap(), 0);
             _ = stream.write_all(response.as_bytes()).await;
         });
-        Answer::to(Http::new(&Options::default(), 1.0).unwrap().direct.get(url)).await
+        HttpResponse::fetch(Http::new(&Options::default(), 1.0).unwrap().direct.get(url)).await
     }
 
     #[tokio::test]

@@ -1,22 +1,23 @@
 //! Credentials, calls and pacing for Azure Resource Manager.
 //!
-//! A process makes one [`Azure`], and from it a [`Session`] for each credential. A call passes
-//! through the session's caches, the generated SDK (`api`), and the `transport`, which signs,
-//! paces and judges every request.
+//! A process makes one [`Azure`], and from it a [`Session`] for each credential. The session hands
+//! each read or write to the module of its resource (`identities`, `federated_credentials`,
+//! `grants`, `roles` or `resource_groups`), which holds that resource's requests and its cache.
+//! Every request then passes through `transport`, which signs, paces and checks it.
 
 pub mod aadsts;
-mod api;
-mod bridge;
+mod cache;
 mod client;
-mod fence;
+mod compat;
+mod federated_credentials;
+mod grants;
 mod http;
-mod listing;
+mod identities;
 mod locks;
-mod models;
 mod options;
 mod pace;
-mod refusal;
-mod role_definition;
+mod resource_groups;
+mod roles;
 mod scrub;
 mod session;
 mod shared;
@@ -24,9 +25,6 @@ mod sign_in;
 mod tenant;
 mod transport;
 
-#[doc(hidden)]
-pub use self::fence::WriteFence;
-use self::shared::Shared;
 pub use self::{
     client::Azure,
     locks::{Held, Locks},
@@ -37,6 +35,7 @@ pub use self::{
 };
 #[doc(hidden)]
 pub use self::{
-    models::{Registration, ResourceGroup},
-    role_definition::RoleDefinition,
+    resource_groups::{Registration, ResourceGroup},
+    roles::RoleDefinition,
+    transport::WriteFence,
 };

@@ -4,9 +4,9 @@ use std::{collections::HashMap, time::Duration};
 
 use azbind_core::arm::{IdentityId, RoleId, TenantId};
 use parking_lot::Mutex;
-use tokio::time::Instant;
 
 use crate::{
+    cache::Cached,
     http::Http,
     locks::Locks,
     options::{Options, SetupError},
@@ -19,7 +19,7 @@ pub(crate) struct Shared {
     clock_speed: f64,
     pub http: Http,
     pub pacer: Pacer,
-    pub roles: Mutex<HashMap<RoleName, (RoleId, Instant)>>,
+    pub roles: Mutex<HashMap<RoleName, Cached<RoleId>>>,
     pub credential_writers: Locks<IdentityId>,
 }
 

@@ -6,7 +6,7 @@ use azbind_core::{
     profile::Endpoints,
 };
 
-use crate::{Azure, http::Answer, refusal::Refusal};
+use crate::{client::Azure, http::HttpResponse, transport::ArmError};
 
 impl Azure {
     pub async fn tenant_of(
@@ -16,14 +16,14 @@ impl Azure {
     ) -> Result<TenantId, Failure> {
         let base = endpoints.resource_manager.trim_end_matches('/');
         let url = format!("{base}/subscriptions/{subscription}?api-version=2022-12-01");
-        let answer = Answer::to(self.0.http.proxied.get(url)).await?;
-        if let Some(tenant) = answer
+        let response = HttpResponse::fetch(self.0.http.proxied.get(url)).await?;
+        if let Some(tenant) = response
             .header("www-authenticate")
             .and_then(challenged_tenant)
         {
             return Ok(tenant);
         }
-        match Refusal::of(&answer).failure {
+        match ArmError::of(&response).failure {
             failure if failure.kind.is_transient() => Err(failure),
             _ => Err(Failure::new(
                 FailureKind::SignIn,

@@ -1,28 +1,26 @@
-//! What the command line needs beyond the planner's calls.
+//! What the command line needs beyond the planner's reads and writes.
 
 use azbind_core::{
     arm::{ClientId, PrincipalId, RoleId, Scope, SubscriptionId, TenantId},
     azure::{Assignment, Failure, FailureKind, Tags},
 };
 
-use super::{Session, or_empty};
+use super::Session;
 use crate::{
-    Caller, Priority, Registration, ResourceGroup, RoleDefinition, Secret, SignIn, api::Api,
-    refusal::if_present,
+    pace::{Caller, Priority},
+    resource_groups::{self, Registration, ResourceGroup},
+    roles::{self, RoleDefinition},
+    sign_in::{Secret, SignIn},
+    transport::if_present,
 };
 
-static PERSON: Caller = Caller {
+static USER: Caller = Caller {
     tenant: String::new(),
     priority: Priority::Change,
 };
 
 impl Session {
-    /// Creates a resource group. Look first: on an existing one, this drops the tags.
-    pub async fn create_group(&self, group: &Scope, location: &str) -> Result<(), Failure> {
-        self.create_tagged_group(group, location, &Tags::new())
-            .await
-    }
-
+    /// Look first: on an existing group, this replaces the tags.
     #[doc(hidden)]
     pub async fn create_tagged_group(
         &self,
@@ -30,16 +28,16 @@ impl Session {
         location: &str,
         tags: &Tags,
     ) -> Result<(), Failure> {
-        let outcome = self
-            .api("create_group")
-            .put_group(group, location, tags)
-            .await;
-        outcome.map_err(|refusal| refusal.missing(FailureKind::GroupMissing).failure)
+        let api = self.api("create_group", &USER);
+        let result = resource_groups::put(api, group, location, tags).await;
+        result
+            .map(drop)
+            .map_err(|error| error.missing(FailureKind::GroupMissing))
     }
 
     #[doc(hidden)]
     pub async fn group(&self, group: &Scope) -> Result<Option<ResourceGroup>, Failure> {
-        if_present(self.api("get_group").group(group).await)
+        if_present(resource_groups::get(self.api("get_group", &USER), group).await)
     }
 
     /// `provider` is a namespace, such as `Microsoft.ManagedIdentity`.
@@ -49,30 +47,27 @@ impl Session {
         subscription: SubscriptionId,
         provider: &str,
     ) -> Result<Registration, Failure> {
+        let api = self.api("get_provider", &USER);
         let subscription = Scope::of_subscription(subscription);
-        Ok(self
-            .api("get_provider")
-            .registration(&subscription, provider)
-            .await?)
+        Ok(resource_groups::registration(api, &subscription, provider).await?)
     }
 
     /// The tenant to which the session is signed in.
     #[doc(hidden)]
     pub async fn tenant(&self) -> Result<TenantId, Failure> {
-        Ok(self.0.link.tokens.get().await?.tenant)
+        Ok(self.0.connection.tokens.get().await?.tenant)
     }
 
     /// Writes an assignment with a description in place of its claims.
     pub async fn assign(&self, assignment: &Assignment, description: &str) -> Result<(), Failure> {
-        self.put_assignment(self.api("put_assignment"), assignment, description)
-            .await
+        let api = self.api("put_assignment", &USER);
+        let arm_roles = &self.0.resources.grants.arm_roles;
+        arm_roles.put_described(api, assignment, description).await
     }
 
     pub async fn role_name(&self, role: RoleId, scope: &Scope) -> Result<Option<String>, Failure> {
-        Ok(self
-            .role_definition(role, scope)
-            .await?
-            .map(|found| found.name))
+        let definition = self.role_definition(role, scope).await?;
+        Ok(definition.map(|found| found.name))
     }
 
     #[doc(hidden)]
@@ -81,7 +76,7 @@ impl Session {
         role: RoleId,
         scope: &Scope,
     ) -> Result<Option<RoleDefinition>, Failure> {
-        if_present(self.api("get_role").role(role, scope).await)
+        if_present(roles::get(self.api("get_role", &USER), role, scope).await)
     }
 
     /// The principal's assignments at, above and below the scope.
@@ -90,11 +85,9 @@ impl Session {
         principal: PrincipalId,
         scope: &Scope,
     ) -> Result<Vec<Assignment>, Failure> {
-        or_empty(
-            self.api("list_assignments")
-                .list_assignments(scope, Some(principal))
-                .await,
-        )
+        let api = self.api("list_assignments", &USER);
+        let arm_roles = &self.0.resources.grants.arm_roles;
+        arm_roles.list_of(api, principal, scope).await
     }
 
     /// Signs in to this session's cloud as a pod with this ServiceAccount token would.
@@ -111,16 +104,7 @@ impl Session {
             client,
             token,
         };
-        Self::new(self.0.link.azure.clone(), sign_in, &self.0.endpoints)?
-            .sign_in()
-            .await
-    }
-
-    fn api(&self, operation: &'static str) -> Api<'_> {
-        Api {
-            link: &self.0.link,
-            caller: &PERSON,
-            operation,
-        }
+        let pod = Self::new(self.0.connection.azure.clone(), sign_in, &self.0.endpoints)?;
+        pod.sign_in().await
     }
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::{
     aadsts,
-    http::{Answer, senseless},
+    http::{HttpResponse, malformed},
     scrub::scrub,
 };
 
@@ -44,9 +44,9 @@ impl TokenTransport {
         for (name, value) in request.headers().iter() {
             builder = builder.header(name.as_str(), value.as_str());
         }
-        let answer = Answer::to(builder).await?;
-        check_answer(&answer, &self.secret)?;
-        Ok(answer.body)
+        let response = HttpResponse::fetch(builder).await?;
+        check_response(&response, &self.secret)?;
+        Ok(response.body)
     }
 }
 
@@ -94,18 +94,18 @@ struct Denied {
 }
 
 /// Passes only an answer that holds a token. `secret` is what was sent to get it.
-fn check_answer(answer: &Answer, secret: &str) -> Result<(), Failure> {
-    let status = answer.status;
+fn check_response(response: &HttpResponse, secret: &str) -> Result<(), Failure> {
+    let status = response.status;
     if status == 200 {
         // The SDK panics on a lifetime that its clock cannot hold.
-        let granted = serde_json::from_slice::<Granted>(&answer.body).ok();
+        let granted = serde_json::from_slice::<Granted>(&response.body).ok();
         let usable = granted.filter(|granted| {
             let lifetime = granted.expires_in.as_i64();
             !granted.access_token.is_empty() && lifetime.is_none_or(|s| u32::try_from(s).is_ok())
         });
-        return (usable.map(drop)).ok_or_else(|| senseless("the token endpoint sent no token"));
+        return (usable.map(drop)).ok_or_else(|| malformed("the token endpoint sent no token"));
     }
-    let (kind, detail) = match (status, serde_json::from_slice::<Denied>(&answer.body)) {
+    let (kind, detail) = match (status, serde_json::from_slice::<Denied>(&response.body)) {
         (400..=404, Ok(Denied { error_description })) => {
             let mut detail = match secret {
                 "" => scrub(&error_description),
@@ -125,11 +125,11 @@ fn check_answer(answer: &Answer, secret: &str) -> Result<(), Failure> {
             format!("the token endpoint answered HTTP {status}"),
         ),
     };
-    let request_id = answer.header("x-ms-request-id");
+    let request_id = response.header("x-ms-request-id");
     tracing::warn!(status, request_id, detail, "sign-in failed");
     Err(Failure {
         kind,
         detail,
-        retry_after: answer.retry_after(),
+        retry_after: response.retry_after(),
     })
 }

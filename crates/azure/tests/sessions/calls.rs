@@ -2,7 +2,10 @@
 
 use azbind_core::{
     arm::{AssignmentId, IdentityId, RoleId},
-    azure::{Assignment, Call, Credential, FailureKind::*, Freshness, Identity, Reply, Tags},
+    azure::{
+        Assignment, Credential, FailureKind::*, Freshness, Identity, Read, Response, Tags, Write,
+    },
+    grants::Held,
 };
 use futures::future::join_all;
 use serde_json::{Value, json};
@@ -17,42 +20,42 @@ async fn an_identity_from_creation_to_deletion() {
     let sim = Sim::start().await;
     let id = sim.id("app");
     assert_eq!(
-        sim.ask(Call::GetIdentity(id.clone())).await,
-        Reply::Identity(None)
+        sim.ask(Read::Identity(id.clone())).await,
+        Response::Identity(None)
     );
 
     let made = sim.identity("app").await;
     assert_eq!(made.tags["azbind-binding"], "app");
     assert_eq!(
         sim.ask(create(&id)).await,
-        Reply::Identity(Some(made.clone()))
+        Response::Identity(Some(made.clone()))
     );
 
     let tags = Tags::from([("only".into(), "this".into())]);
-    let set_tags = Call::SetTags {
+    let set_tags = Write::SetTags {
         id: id.clone(),
         tags: tags.clone(),
     };
     let tagged = Identity { tags, ..made };
     assert_eq!(
         sim.ask(set_tags.clone()).await,
-        Reply::Identity(Some(tagged.clone()))
+        Response::Identity(Some(tagged.clone()))
     );
     assert_eq!(
-        sim.ask(Call::GetIdentity(id.clone())).await,
-        Reply::Identity(Some(tagged.clone()))
+        sim.ask(Read::Identity(id.clone())).await,
+        Response::Identity(Some(tagged.clone()))
     );
     for scope in [&sim.group, &sim.subscription] {
         assert_eq!(
             sim.ask(identities(scope, NOW)).await,
-            Reply::Identities(vec![tagged.clone()])
+            Response::Identities(vec![tagged.clone()])
         );
     }
 
-    sim.done(Call::DeleteIdentity(id.clone())).await;
-    sim.done(Call::DeleteIdentity(id.clone())).await;
-    assert_eq!(sim.ask(set_tags).await, Reply::Identity(None));
-    assert_eq!(sim.ask(Call::GetIdentity(id)).await, Reply::Identity(None));
+    sim.done(Write::DeleteIdentity(id.clone())).await;
+    sim.done(Write::DeleteIdentity(id.clone())).await;
+    assert_eq!(sim.ask(set_tags).await, Response::Identity(None));
+    assert_eq!(sim.ask(Read::Identity(id)).await, Response::Identity(None));
 }
 
 #[tokio::test]
@@ -63,7 +66,7 @@ async fn credentials_are_written_one_at_a_time() {
     let writes = join_all(names.map(|name| sim.done(trust(&id, name))));
     assert_eq!(sim.statuses(writes).await, [201; 4]);
 
-    let twin = Call::PutCredential {
+    let twin = Write::PutCredential {
         identity: id.clone(),
         credential: Credential {
             name: "twin".into(),
@@ -73,15 +76,15 @@ async fn credentials_are_written_one_at_a_time() {
     sim.fails(twin, Duplicate, "BadRequest").await;
 
     for name in ["two", "three", "four", "four", ".."] {
-        let delete = Call::DeleteCredential {
+        let delete = Write::DeleteCredential {
             identity: id.clone(),
             name: name.into(),
         };
         assert!(perform(&sim.session, delete).await.is_ok() || name == "..");
     }
     assert_eq!(
-        sim.ask(Call::ListCredentials(id)).await,
-        Reply::Credentials(vec![credential("one")])
+        sim.ask(Read::Credentials(id)).await,
+        Response::Credentials(vec![credential("one")])
     );
 }
 
@@ -95,13 +98,13 @@ async fn an_assignment_from_creation_to_deletion() {
         condition: Some(condition.into()),
         ..plain.clone()
     };
-    let get = Call::GetAssignment(plain.id.clone());
+    let get = get_assignment(plain.id.clone());
 
     for wanted in [&conditional, &plain] {
-        sim.done(Call::PutAssignment(wanted.clone())).await;
+        sim.done(put_assignment(wanted.clone())).await;
         assert_eq!(
             sim.ask(get.clone()).await,
-            Reply::Assignment(Some(wanted.clone()))
+            Response::Grant(Some(Held::ArmRole(wanted.clone())))
         );
     }
     let stored = sim.control("GET", "state", Value::Null).await["assignments"].take();
@@ -115,7 +118,7 @@ async fn an_assignment_from_creation_to_deletion() {
         "ServicePrincipal"
     );
     let listed = sim.ask(assignments_of("app", &sim.subscription, NOW)).await;
-    assert_eq!(listed, Reply::Assignments(vec![plain.clone()]));
+    assert_eq!(listed, listing(vec![plain.clone()]));
     let held = sim
         .session
         .assignments_of(principal, &sim.subscription)
@@ -126,15 +129,15 @@ async fn an_assignment_from_creation_to_deletion() {
         name: Uuid::new_v4(),
         ..plain.id.clone()
     };
-    let twin = Call::PutAssignment(Assignment {
+    let twin = put_assignment(Assignment {
         id,
         ..plain.clone()
     });
     sim.fails(twin, Duplicate, "RoleAssignmentExists").await;
 
-    sim.done(Call::DeleteAssignment(plain.id.clone())).await;
-    sim.done(Call::DeleteAssignment(plain.id)).await;
-    assert_eq!(sim.ask(get).await, Reply::Assignment(None));
+    sim.done(delete_assignment(plain.id.clone())).await;
+    sim.done(delete_assignment(plain.id)).await;
+    assert_eq!(sim.ask(get).await, Response::Grant(None));
 }
 
 #[tokio::test]
@@ -153,41 +156,36 @@ async fn what_is_missing_is_named_whichever_way_azure_says_it() {
         let id = IdentityId::new(&group, "app").unwrap();
         let principal = sim.identity("app").await.principal_id;
         let nowhere = assignment(&group, READER, principal, "app");
-        for (call, reply) in [
-            (Call::GetIdentity(id.clone()), Reply::Identity(None)),
-            (identities(&group, NOW), Reply::Identities(vec![])),
-            (Call::DeleteIdentity(id.clone()), Reply::Done),
+        for (read, response) in [
+            (Read::Identity(id.clone()), Response::Identity(None)),
+            (identities(&group, NOW), Response::Identities(vec![])),
             (
-                Call::ListCredentials(sim.id("absent")),
-                Reply::Credentials(vec![]),
+                Read::Credentials(sim.id("absent")),
+                Response::Credentials(vec![]),
             ),
-            (
-                Call::DeleteCredential {
-                    identity: sim.id("absent"),
-                    name: "one".into(),
-                },
-                Reply::Done,
-            ),
-            (
-                Call::GetAssignment(nowhere.id.clone()),
-                Reply::Assignment(None),
-            ),
-            (
-                assignments_of("app", &group, NOW),
-                Reply::Assignments(vec![]),
-            ),
-            (Call::DeleteAssignment(nowhere.id.clone()), Reply::Done),
+            (get_assignment(nowhere.id.clone()), Response::Grant(None)),
+            (assignments_of("app", &group, NOW), listing(vec![])),
             (
                 find_role("No Such Role", &sim.group, NOW),
-                Reply::Role(None),
+                Response::Role(None),
             ),
         ] {
-            assert_eq!(sim.ask(call.clone()).await, reply, "{call}");
+            assert_eq!(sim.ask(read.clone()).await, response, "{read}");
+        }
+        for deletion in [
+            Write::DeleteIdentity(id.clone()),
+            Write::DeleteCredential {
+                identity: sim.id("absent"),
+                name: "one".into(),
+            },
+            delete_assignment(nowhere.id.clone()),
+        ] {
+            sim.done(deletion).await;
         }
         sim.fails(get_group(&group, NOW), GroupMissing, "NotFound")
             .await;
         sim.fails(create(&id), GroupMissing, "absent").await;
-        sim.fails(Call::PutAssignment(nowhere), ScopeMissing, "absent")
+        sim.fails(put_assignment(nowhere), ScopeMissing, "absent")
             .await;
         sim.fails(
             trust(&sim.id("absent"), "one"),
@@ -197,7 +195,7 @@ async fn what_is_missing_is_named_whichever_way_azure_says_it() {
         .await;
         let no_role = assignment(&sim.group, RoleId(Uuid::new_v4()), principal, "app");
         sim.fails(
-            Call::PutAssignment(no_role),
+            put_assignment(no_role),
             RoleMissing,
             "RoleDefinitionDoesNotExist",
         )
@@ -209,7 +207,7 @@ async fn what_is_missing_is_named_whichever_way_azure_says_it() {
 async fn refusals_that_need_a_person() {
     let sim = Sim::start().await;
     let app = sim.identity("app").await;
-    let grant = Call::PutAssignment(assignment(&sim.group, CONTRIBUTOR, app.principal_id, "app"));
+    let grant = put_assignment(assignment(&sim.group, CONTRIBUTOR, app.principal_id, "app"));
 
     let reader = sim.reader_at(&sim.group).await;
     assert_eq!(
@@ -217,7 +215,7 @@ async fn refusals_that_need_a_person() {
         Forbidden
     );
 
-    let moved = Call::CreateIdentity {
+    let moved = Write::CreateIdentity {
         id: app.id.clone(),
         location: "eastus".into(),
         tags: Tags::new(),
@@ -237,7 +235,7 @@ async fn refusals_that_need_a_person() {
     ] {
         sim.fault(json!({"fault": "error", "status": status, "code": code}))
             .await;
-        sim.fails(Call::DeleteIdentity(app.id.clone()), kind, code)
+        sim.fails(Write::DeleteIdentity(app.id.clone()), kind, code)
             .await;
     }
 }
@@ -245,7 +243,7 @@ async fn refusals_that_need_a_person() {
 #[tokio::test]
 async fn roles_are_found_by_name_even_where_the_scope_is_no_help() {
     let sim = Sim::start().await;
-    let found = Reply::Role(Some(READER));
+    let found = Response::Role(Some(READER));
     assert_eq!(sim.ask(find_role("rEADER", &sim.group, NOW)).await, found);
     assert_eq!(
         sim.ask(find_role("Reader", &sim.absent_group(), NOW)).await,
@@ -260,7 +258,7 @@ async fn roles_are_found_by_name_even_where_the_scope_is_no_help() {
     sim.heal().await;
 
     let quoted = find_role("x' or roleName eq 'Owner", &sim.group, NOW);
-    assert_eq!(sim.ask(quoted).await, Reply::Role(None));
+    assert_eq!(sim.ask(quoted).await, Response::Role(None));
     assert_eq!(
         sim.session.role_name(READER, &sim.group).await,
         Ok(Some("Reader".into()))

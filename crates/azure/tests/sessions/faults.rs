@@ -9,7 +9,7 @@ use std::{
 };
 
 use azbind_azure::Options;
-use azbind_core::azure::{Call, FailureKind::*, Freshness, Reply};
+use azbind_core::azure::{FailureKind::*, Freshness, Read, Response, Tags, Write};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{
@@ -26,27 +26,29 @@ async fn a_broken_reply_to_any_call_is_unavailable_and_never_absent() {
     let sim = Sim::start().await;
     let app = sim.identity("app").await;
     let grant = assignment(&sim.group, READER, app.principal_id, "app");
-    let calls = [
-        get_group(&sim.group, NOW),
-        find_role("Reader", &sim.group, NOW),
-        create(&app.id),
-        Call::GetIdentity(app.id.clone()),
-        identities(&sim.group, NOW),
-        Call::SetTags {
+    let calls: [Call; _] = [
+        get_group(&sim.group, NOW).into(),
+        find_role("Reader", &sim.group, NOW).into(),
+        create(&app.id).into(),
+        Read::Identity(app.id.clone()).into(),
+        identities(&sim.group, NOW).into(),
+        Write::SetTags {
             id: app.id.clone(),
             tags: app.tags,
-        },
-        trust(&app.id, "one"),
-        Call::ListCredentials(app.id.clone()),
-        Call::PutAssignment(grant.clone()),
-        Call::GetAssignment(grant.id.clone()),
-        assignments_of("app", &sim.group, NOW),
-        Call::DeleteAssignment(grant.id),
-        Call::DeleteCredential {
+        }
+        .into(),
+        trust(&app.id, "one").into(),
+        Read::Credentials(app.id.clone()).into(),
+        put_assignment(grant.clone()).into(),
+        get_assignment(grant.id.clone()).into(),
+        assignments_of("app", &sim.group, NOW).into(),
+        delete_assignment(grant.id).into(),
+        Write::DeleteCredential {
             identity: app.id.clone(),
             name: "one".into(),
-        },
-        Call::DeleteIdentity(app.id),
+        }
+        .into(),
+        Write::DeleteIdentity(app.id).into(),
     ];
     for (fault, detail, when) in [
         (
@@ -102,7 +104,7 @@ async fn a_call_that_hangs_meets_its_deadline() {
     let sim = Sim::start().await;
     sim.fault(json!({"fault": "hang"})).await;
     sim.fails(
-        Call::GetIdentity(sim.id("app")),
+        Read::Identity(sim.id("app")),
         Unavailable,
         "did not answer in time",
     )
@@ -123,7 +125,7 @@ async fn a_short_pause_is_waited_out() {
         json!({"fault": "notJson", "status": 429}),
     ] {
         sim.fault(rule).await;
-        let get = sim.fails(Call::GetIdentity(sim.id("app")), Throttled, "HTTP 429");
+        let get = sim.fails(Read::Identity(sim.id("app")), Throttled, "HTTP 429");
         assert_eq!(sim.statuses(get).await, [429; 3]);
     }
 }
@@ -141,8 +143,8 @@ async fn a_long_pause_is_kept_by_everybody_on_that_budget() {
     let other = sim.fails(create(&sim.id("other")), Throttled, "pause");
     assert!(sim.statuses(other).await.is_empty());
     assert_eq!(
-        sim.ask(Call::GetIdentity(sim.id("app"))).await,
-        Reply::Identity(None)
+        sim.ask(Read::Identity(sim.id("app"))).await,
+        Response::Identity(None)
     );
 }
 
@@ -156,7 +158,7 @@ async fn a_refused_token_is_replaced_once() {
 
     sim.fault(json!({"fault": "unauthorized"})).await;
     let get = sim.fails(
-        Call::GetIdentity(sim.id("app")),
+        Read::Identity(sim.id("app")),
         SignIn,
         "ExpiredAuthenticationToken",
     );
@@ -168,7 +170,7 @@ async fn a_write_that_came_too_early_is_repeated() {
     let sim = Sim::start().await;
     let app = sim.identity("app").await;
     let concurrent = "ConcurrentFederatedIdentityCredentialsWritesForSingleManagedIdentity";
-    let grant = Call::PutAssignment(assignment(&sim.group, READER, app.principal_id, "app"));
+    let grant = put_assignment(assignment(&sim.group, READER, app.principal_id, "app"));
     for (call, status, code) in [
         (trust(&app.id, "one"), 404, "ParentResourceNotFound"),
         (trust(&app.id, "two"), 409, concurrent),
@@ -190,12 +192,12 @@ async fn paging_passes_empty_pages_and_always_ends() {
     sim.fault(json!({"fault": "emptyPage", "count": 3})).await;
     assert_eq!(
         sim.ask(identities(&sim.group, NOW)).await,
-        Reply::Identities(all)
+        Response::Identities(all)
     );
 
     let empty = sim.absent_group();
     sim.session
-        .create_group(&empty, "westeurope")
+        .create_tagged_group(&empty, "westeurope", &Tags::new())
         .await
         .unwrap();
     sim.fault(json!({"fault": "endlessPaging"})).await;
@@ -242,8 +244,8 @@ async fn a_closed_gate_stops_writes_even_between_attempts() {
         .await;
 
     assert_eq!(
-        sim.ask(Call::GetIdentity(sim.id("app"))).await,
-        Reply::Identity(None)
+        sim.ask(Read::Identity(sim.id("app"))).await,
+        Response::Identity(None)
     );
     assert_eq!(
         *seen.lock(),

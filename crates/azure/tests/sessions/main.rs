@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
 
 mod calls;
+mod compat;
 mod faults;
 mod sharing;
 mod sign_in;

@@ -2,7 +2,8 @@
 
 use azbind_core::{
     arm::IdentityId,
-    azure::{Call, Concern, FailureKind, Freshness, Reply},
+    azure::{Concern, FailureKind, Freshness, Read, Response, Write},
+    grants::{Kind, Place},
 };
 use futures::future::join_all;
 use serde_json::json;
@@ -40,7 +41,7 @@ async fn a_binding_gets_only_what_concerns_it() {
     let held = assignment(&sim.group, READER, borrowed.principal_id, "other");
     let unrelated = assignment(&sim.group, READER, other.principal_id, "other");
     for grant in [&claimed, &held, &unrelated] {
-        sim.done(Call::PutAssignment(grant.clone())).await;
+        sim.done(put_assignment(grant.clone())).await;
     }
     let concern = Concern::Binding {
         owner: owner("app"),
@@ -48,32 +49,35 @@ async fn a_binding_gets_only_what_concerns_it() {
     };
     let (scope, freshness) = (sim.subscription.clone(), AN_HOUR);
 
-    let list = Call::ListIdentities {
+    let list = Read::Identities {
         scope: scope.clone(),
         concern: concern.clone(),
         freshness,
     };
-    assert_eq!(sim.ask(list).await, Reply::Identities(vec![app, borrowed]));
+    assert_eq!(
+        sim.ask(list).await,
+        Response::Identities(vec![app, borrowed])
+    );
     let mut expected = vec![claimed, held];
     expected.sort_by_key(|grant| grant.id.clone());
-    let list = Call::ListAssignments {
-        scope,
+    let list = Read::Grants {
+        place: Place::ArmRole(scope),
         concern,
         freshness,
     };
-    assert_eq!(sim.ask(list).await, Reply::Assignments(expected));
+    assert_eq!(sim.ask(list).await, listing(expected));
 }
 
 /// Makes a credential as binding `app` would, and returns what a search for it must find.
-async fn leave_credential(sim: &Sim, identity: &IdentityId) -> Reply {
+async fn leave_credential(sim: &Sim, identity: &IdentityId) -> Response {
     let mut credential = credential("app");
     credential.name = owner("app").credential_name(&credential.issuer, &credential.subject);
-    sim.done(Call::PutCredential {
+    sim.done(Write::PutCredential {
         identity: identity.clone(),
         credential: credential.clone(),
     })
     .await;
-    Reply::Found(vec![(identity.clone(), credential)])
+    Response::OwnedCredentials(vec![(identity.clone(), credential)])
 }
 
 #[tokio::test]
@@ -81,7 +85,7 @@ async fn a_search_reads_each_identity_once_until_we_write_to_it() {
     let sim = Sim::start().await;
     let lent = sim.identity("lent").await.id;
     let search = |binding| {
-        sim.ask(Call::FindCredentials {
+        sim.ask(Read::OwnedCredentials {
             among: vec![lent.clone(), sim.id("absent")],
             owner: owner(binding),
             freshness: AN_HOUR,
@@ -93,7 +97,10 @@ async fn a_search_reads_each_identity_once_until_we_write_to_it() {
     let found = leave_credential(&sim, &lent).await;
     let statuses = sim.statuses(async {
         assert_eq!(search("app").await, found);
-        assert_eq!(search("other").await, Reply::Found(Vec::new()));
+        assert_eq!(
+            search("other").await,
+            Response::OwnedCredentials(Vec::new())
+        );
     });
     assert_eq!(statuses.await, [200]);
 }
@@ -104,7 +111,7 @@ async fn a_search_goes_on_past_a_refusal_but_not_past_an_outage() {
     let closed = sim.identity("closed").await.id;
     let open = sim.identity("open").await.id;
     let found = leave_credential(&sim, &open).await;
-    let search = |freshness| Call::FindCredentials {
+    let search = |freshness| Read::OwnedCredentials {
         among: vec![closed.clone(), open.clone()],
         owner: owner("app"),
         freshness,
@@ -133,18 +140,19 @@ async fn a_search_for_claims_lists_a_scope_only_if_its_subscription_does_not_sho
     let sim = Sim::start().await;
     let principal = sim.identity("app").await.principal_id;
     let grant = assignment(&sim.group, READER, principal, "app");
-    sim.done(Call::PutAssignment(grant.clone())).await;
+    sim.done(put_assignment(grant.clone())).await;
     for (stops, requests) in [(false, 1), (true, 2)] {
         let switches = json!({"unconfirmed": {"unfilteredListStopsAtScope": stops}});
         sim.control("PATCH", "settings", switches).await;
-        let search = Call::FindClaims {
-            scopes: vec![sim.group.clone()],
+        let search = Read::ClaimedGrants {
+            kind: Kind::ArmRole,
+            places: vec![Place::ArmRole(sim.group.clone())],
             owner: owner("app"),
             freshness: Freshness::NOW,
         };
         let statuses = sim.statuses(async {
             let found = sim.ask(search).await;
-            assert_eq!(found, Reply::Assignments(vec![grant.clone()]));
+            assert_eq!(found, listing(vec![grant.clone()]));
         });
         assert_eq!(statuses.await.len(), requests);
     }
@@ -167,14 +175,14 @@ async fn cached_listings_follow_our_own_writes() {
     let statuses = sim.statuses(async {
         let app = sim.identity("app").await;
         let grant = assignment(&sim.group, READER, app.principal_id, "app");
-        sim.done(Call::PutAssignment(grant.clone())).await;
+        sim.done(put_assignment(grant.clone())).await;
         let written = [
-            Reply::Identities(vec![app.clone()]),
-            Reply::Assignments(vec![grant.clone()]),
+            Response::Identities(vec![app.clone()]),
+            listing(vec![grant.clone()]),
         ];
         assert_eq!(lists().await, written);
-        sim.done(Call::DeleteAssignment(grant.id)).await;
-        sim.done(Call::DeleteIdentity(app.id)).await;
+        sim.done(delete_assignment(grant.id)).await;
+        sim.done(Write::DeleteIdentity(app.id)).await;
         assert_eq!(lists().await, empty);
     });
     assert_eq!(statuses.await, [201, 201, 200, 200]);
@@ -190,7 +198,7 @@ async fn a_listing_that_a_write_overtook_still_shows_it() {
         sim.heal().await;
         made
     });
-    assert_eq!(listed, Reply::Identities(vec![made]));
+    assert_eq!(listed, Response::Identities(vec![made]));
 }
 
 #[tokio::test]
@@ -207,7 +215,7 @@ async fn a_write_whose_reply_was_lost_makes_the_next_listing_ask_again() {
     .await;
 
     let listed = sim.ask(identities(&sim.group, AN_HOUR)).await;
-    assert!(matches!(listed, Reply::Identities(found) if found.len() == 1));
+    assert!(matches!(listed, Response::Identities(found) if found.len() == 1));
 }
 
 #[tokio::test]
@@ -240,7 +248,7 @@ async fn a_role_name_serves_the_tenant_until_azure_denies_the_role() {
     let code = "RoleDefinitionDoesNotExist";
     sim.fault(json!({"fault": "error", "status": 400, "code": code, "count": 1}))
         .await;
-    let grant = Call::PutAssignment(assignment(&sim.group, READER, principal, "app"));
+    let grant = put_assignment(assignment(&sim.group, READER, principal, "app"));
     sim.fails(grant, FailureKind::RoleMissing, code).await;
     assert_eq!(find(&sim.group).await, [200]);
 }
@@ -250,18 +258,18 @@ async fn a_fresh_list_for_a_principal_reaches_below_its_scope_either_way() {
     let sim = Sim::start().await;
     let principal = sim.identity("app").await.principal_id;
     let grant = assignment(&sim.group, READER, principal, "app");
-    sim.done(Call::PutAssignment(grant.clone())).await;
+    sim.done(put_assignment(grant.clone())).await;
     for stops in [false, true] {
         let switches = json!({"unconfirmed": {"unfilteredListStopsAtScope": stops}});
         sim.control("PATCH", "settings", switches).await;
-        let list = Call::ListAssignments {
-            scope: sim.subscription.clone(),
+        let list = Read::Grants {
+            place: Place::ArmRole(sim.subscription.clone()),
             concern: Concern::Binding {
                 owner: owner("app"),
                 principals: vec![principal],
             },
             freshness: Freshness::NOW,
         };
-        assert_eq!(sim.ask(list).await, Reply::Assignments(vec![grant.clone()]));
+        assert_eq!(sim.ask(list).await, listing(vec![grant.clone()]));
     }
 }

@@ -4,10 +4,12 @@ use std::{env, fs, process::Stdio, time::Duration};
 
 use azbind_azure::{Azure, Caller, Options, Priority, Secret, Session, SignIn};
 use azbind_core::{
-    arm::{IdentityId, PrincipalId, RoleId, Scope},
+    arm::{AssignmentId, IdentityId, PrincipalId, RoleId, Scope},
     azure::{
-        Assignment, Call, Concern, Credential, Failure, FailureKind, Freshness, Identity, Reply,
+        Assignment, Concern, Credential, Failure, FailureKind, Freshness, Identity, Read, Response,
+        Tags, Write,
     },
+    grants::{GrantId, Held, Place},
     marks::{Claim, Owner, assignment_id},
     profile::Endpoints,
 };
@@ -22,6 +24,25 @@ use uuid::uuid;
 pub const READER: RoleId = RoleId(uuid!("acdd72a7-3385-48ef-bd42-f606fba81ae7"));
 pub const CONTRIBUTOR: RoleId = RoleId(uuid!("b24988ac-6180-42a0-ab88-20f7382dd24c"));
 pub const AN_HOUR: Freshness = Freshness(Duration::from_secs(3600));
+
+/// Lets one table hold both reads and writes.
+#[derive(Clone, Debug)]
+pub enum Call {
+    Read(Read),
+    Write(Write),
+}
+
+impl From<Read> for Call {
+    fn from(read: Read) -> Self {
+        Self::Read(read)
+    }
+}
+
+impl From<Write> for Call {
+    fn from(write: Write) -> Self {
+        Self::Write(write)
+    }
+}
 
 pub struct Sim {
     pub about: Value,
@@ -100,7 +121,7 @@ impl Sim {
             _process: process,
         };
         sim.session
-            .create_group(&sim.group, "westeurope")
+            .create_tagged_group(&sim.group, "westeurope", &Tags::new())
             .await
             .unwrap();
         sim
@@ -114,7 +135,7 @@ impl Sim {
     pub async fn reader_at(&self, scope: &Scope) -> Session {
         let login = self.control("POST", "servicePrincipals", json!({})).await;
         let principal = text(&login["principalId"]).parse().unwrap();
-        self.done(Call::PutAssignment(assignment(
+        self.done(put_assignment(assignment(
             scope, READER, principal, "reader",
         )))
         .await;
@@ -154,21 +175,22 @@ impl Sim {
         calls.map(|call| call["status"].as_u64().unwrap()).collect()
     }
 
-    pub async fn ask(&self, call: Call) -> Reply {
+    pub async fn ask(&self, call: impl Into<Call>) -> Response {
         perform(&self.session, call).await.unwrap()
     }
 
-    pub async fn done(&self, call: Call) {
-        assert_eq!(self.ask(call).await, Reply::Done);
+    pub async fn done(&self, call: impl Into<Call>) {
+        assert_eq!(self.ask(call).await, Response::Done);
     }
 
-    pub async fn fails(&self, call: Call, kind: FailureKind, detail: &str) -> Failure {
+    pub async fn fails(&self, call: impl Into<Call>, kind: FailureKind, detail: &str) -> Failure {
+        let call = call.into();
         let failure = match perform(&self.session, call.clone()).await {
-            Ok(reply) => panic!("{call} gave {reply:?}, and not {detail:?}"),
+            Ok(reply) => panic!("{call:?} gave {reply:?}, and not {detail:?}"),
             Err(failure) => failure,
         };
-        assert_eq!(failure.kind, kind, "{call}: {failure}");
-        assert!(failure.detail.contains(detail), "{call}: {failure}");
+        assert_eq!(failure.kind, kind, "{call:?}: {failure}");
+        assert!(failure.detail.contains(detail), "{call:?}: {failure}");
         failure
     }
 
@@ -185,7 +207,7 @@ impl Sim {
     /// Creates an identity that is tagged for the binding of the same name.
     pub async fn identity(&self, name: &str) -> Identity {
         match self.ask(create(&self.id(name))).await {
-            Reply::Created(identity) => identity,
+            Response::Created(identity) => identity,
             other => panic!("not created: {other:?}"),
         }
     }
@@ -198,12 +220,15 @@ pub fn fast() -> Options {
     }
 }
 
-pub async fn perform(session: &Session, call: Call) -> Result<Reply, Failure> {
+pub async fn perform(session: &Session, call: impl Into<Call>) -> Result<Response, Failure> {
     let caller = Caller {
         tenant: "team".into(),
         priority: Priority::Change,
     };
-    session.perform(&call, &caller).await
+    match call.into() {
+        Call::Read(read) => session.read(&read, &caller).await,
+        Call::Write(write) => session.write(&write, &caller).await,
+    }
 }
 
 pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
@@ -239,8 +264,8 @@ pub fn owner(binding: &str) -> Owner {
     }
 }
 
-pub fn create(id: &IdentityId) -> Call {
-    Call::CreateIdentity {
+pub fn create(id: &IdentityId) -> Write {
+    Write::CreateIdentity {
         id: id.clone(),
         location: "westeurope".into(),
         tags: owner(id.name())
@@ -259,8 +284,8 @@ pub fn credential(name: &str) -> Credential {
     }
 }
 
-pub fn trust(identity: &IdentityId, name: &str) -> Call {
-    Call::PutCredential {
+pub fn trust(identity: &IdentityId, name: &str) -> Write {
+    Write::PutCredential {
         identity: identity.clone(),
         credential: credential(name),
     }
@@ -281,17 +306,33 @@ pub fn assignment(
     }
 }
 
-pub fn identities(scope: &Scope, freshness: Freshness) -> Call {
-    Call::ListIdentities {
+pub fn get_assignment(id: AssignmentId) -> Read {
+    Read::Grant(GrantId::ArmRole(id))
+}
+
+pub fn put_assignment(assignment: Assignment) -> Write {
+    Write::PutGrant(Held::ArmRole(assignment))
+}
+
+pub fn delete_assignment(id: AssignmentId) -> Write {
+    Write::DeleteGrant(GrantId::ArmRole(id))
+}
+
+pub fn listing(assignments: Vec<Assignment>) -> Response {
+    Response::Grants(assignments.into_iter().map(Held::ArmRole).collect())
+}
+
+pub fn identities(scope: &Scope, freshness: Freshness) -> Read {
+    Read::Identities {
         scope: scope.clone(),
         concern: Concern::Everything,
         freshness,
     }
 }
 
-pub fn assignments_of(binding: &str, scope: &Scope, freshness: Freshness) -> Call {
-    Call::ListAssignments {
-        scope: scope.clone(),
+pub fn assignments_of(binding: &str, scope: &Scope, freshness: Freshness) -> Read {
+    Read::Grants {
+        place: Place::ArmRole(scope.clone()),
         concern: Concern::Binding {
             owner: owner(binding),
             principals: Vec::new(),
@@ -300,16 +341,16 @@ pub fn assignments_of(binding: &str, scope: &Scope, freshness: Freshness) -> Cal
     }
 }
 
-pub fn find_role(name: &str, scope: &Scope, freshness: Freshness) -> Call {
-    Call::FindRole {
+pub fn find_role(name: &str, scope: &Scope, freshness: Freshness) -> Read {
+    Read::Role {
         name: name.into(),
         scope: scope.clone(),
         freshness,
     }
 }
 
-pub fn get_group(group: &Scope, freshness: Freshness) -> Call {
-    Call::GetGroup {
+pub fn get_group(group: &Scope, freshness: Freshness) -> Read {
+    Read::Location {
         group: group.clone(),
         freshness,
     }

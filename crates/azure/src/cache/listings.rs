@@ -8,16 +8,19 @@ use std::{
 };
 
 use azbind_core::{
-    arm::{AssignmentId, IdentityId, PrincipalId, Scope},
-    azure::{Assignment, Concern, Failure, FailureKind, Freshness, Identity},
+    arm::{PrincipalId, Scope},
+    azure::{Concern, Failure, FailureKind, Freshness},
     marks::Owner,
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::lookup::is_fresh;
+
 /// A listing that nobody has asked for in this long is dropped.
 const IDLE: Duration = Duration::from_secs(3600);
 
+/// A resource that can be listed by scope.
 pub(crate) trait Entry: Clone {
     type Id: Ord + Clone;
 
@@ -28,78 +31,18 @@ pub(crate) trait Entry: Clone {
     fn is_listed_at(id: &Self::Id, scope: &Scope) -> bool;
 }
 
-impl Entry for Identity {
-    type Id = IdentityId;
-
-    fn id(&self) -> &IdentityId {
-        &self.id
-    }
-
-    fn principal(&self) -> PrincipalId {
-        self.principal_id
-    }
-
-    fn owners(&self) -> Vec<Owner> {
-        Vec::from_iter(Owner::from_tags(&self.tags))
-    }
-
-    fn scope(&self) -> &Scope {
-        self.id.scope()
-    }
-
-    fn is_listed_at(id: &IdentityId, scope: &Scope) -> bool {
-        scope.contains(id.scope())
-    }
-}
-
-impl Entry for Assignment {
-    type Id = AssignmentId;
-
-    fn id(&self) -> &AssignmentId {
-        &self.id
-    }
-
-    fn principal(&self) -> PrincipalId {
-        self.principal
-    }
-
-    fn owners(&self) -> Vec<Owner> {
-        self.claims
-            .iter()
-            .map(|claim| claim.owner.clone())
-            .collect()
-    }
-
-    fn scope(&self) -> &Scope {
-        &self.id.scope
-    }
-
-    fn is_listed_at(id: &AssignmentId, scope: &Scope) -> bool {
-        // No id tells what lies below a management group, so anything may.
-        let pair = [scope, &id.scope];
-        pair.iter().any(|scope| scope.subscription().is_none())
-            || scope.contains(&id.scope)
-            || id.scope.contains(scope)
-    }
-}
-
-/// Whether an answer to a request sent at `sent` will do for a call made at `called`.
-pub(crate) fn is_fresh(sent: Instant, called: Instant, freshness: Freshness) -> bool {
-    sent > called || called - sent < freshness.0
-}
-
 pub(crate) struct Listings<T: Entry>(Mutex<HashMap<Scope, Slot<T>>>);
 
 struct Slot<T: Entry> {
     flight: Arc<tokio::sync::Mutex<()>>,
-    wanted: Instant,
+    last_used: Instant,
     latest: Option<Snapshot<T>>,
-    /// A passing failure answers only those who were waiting when it came.
+    /// A transient failure answers only those who were waiting when it came.
     failed: Option<(Failure, Instant)>,
     /// Our writes since the fetch under way began, which its reply may lack.
-    overtaken: BTreeMap<T::Id, Option<T>>,
+    concurrent_writes: BTreeMap<T::Id, Option<T>>,
     /// When a write last ended without telling whether it took effect.
-    doubted: Option<Instant>,
+    invalidated: Option<Instant>,
 }
 
 struct Snapshot<T: Entry> {
@@ -123,7 +66,7 @@ impl<T: Entry> Listings<T> {
         fetch: impl Future<Output = Result<Vec<T>, Failure>>,
     ) -> Result<Vec<T>, Failure> {
         let called = Instant::now();
-        let known = |slot: &mut Slot<T>| slot.answer(concern, called, freshness);
+        let known = |slot: &mut Slot<T>| slot.cached(concern, called, freshness);
         if let Some(answer) = self.with(scope, known) {
             return answer;
         }
@@ -132,7 +75,7 @@ impl<T: Entry> Listings<T> {
         if let Some(answer) = self.with(scope, known) {
             return answer;
         }
-        self.with(scope, |slot| slot.overtaken.clear());
+        self.with(scope, |slot| slot.concurrent_writes.clear());
         let sent = Instant::now();
         let index = match fetch.await {
             Err(failure) if failure.kind != FailureKind::Forbidden => {
@@ -151,7 +94,7 @@ impl<T: Entry> Listings<T> {
                 index,
                 reaches_down,
             });
-            for (id, entry) in std::mem::take(&mut slot.overtaken) {
+            for (id, entry) in std::mem::take(&mut slot.concurrent_writes) {
                 snapshot.set(&id, entry);
             }
             snapshot.select(concern)
@@ -165,21 +108,33 @@ impl<T: Entry> Listings<T> {
         })
     }
 
-    /// Records that we wrote the entry, or deleted it.
-    pub fn wrote(&self, id: &T::Id, entry: Option<&T>) {
+    /// Keeps the listings true to a write. `stored` says what its success left in Azure.
+    pub fn record_write<R>(
+        &self,
+        id: &T::Id,
+        result: Result<R, Failure>,
+        stored: impl FnOnce(&R) -> Option<T>,
+    ) -> Result<R, Failure> {
+        match result.as_ref().map_err(|failure| failure.kind) {
+            Ok(response) => self.set(id, stored(response).as_ref()),
+            // Azure may hold something that the listings lack, so it is asked again.
+            Err(FailureKind::Unavailable | FailureKind::Duplicate) => {
+                self.each_listing(id, |slot| slot.invalidated = Some(Instant::now()));
+            }
+            Err(_) => {}
+        }
+        result
+    }
+
+    fn set(&self, id: &T::Id, entry: Option<&T>) {
         self.each_listing(id, |slot| {
             if slot.flight.try_lock().is_err() {
-                slot.overtaken.insert(id.clone(), entry.cloned());
+                slot.concurrent_writes.insert(id.clone(), entry.cloned());
             }
             if let Some(snapshot) = &mut slot.latest {
                 snapshot.set(id, entry.cloned());
             }
         });
-    }
-
-    /// Records that a write may or may not have happened, so that Azure is asked again.
-    pub fn doubt(&self, id: &T::Id) {
-        self.each_listing(id, |slot| slot.doubted = Some(Instant::now()));
     }
 
     fn each_listing(&self, id: &T::Id, mut change: impl FnMut(&mut Slot<T>)) {
@@ -194,23 +149,23 @@ impl<T: Entry> Listings<T> {
         let now = Instant::now();
         let mut slots = self.0.lock();
         if !slots.contains_key(scope) {
-            slots.retain(|_, slot| now - slot.wanted < IDLE);
+            slots.retain(|_, slot| now - slot.last_used < IDLE);
         }
         let slot = slots.entry(scope.clone()).or_insert_with(|| Slot {
             flight: Arc::default(),
-            wanted: now,
+            last_used: now,
             latest: None,
             failed: None,
-            overtaken: BTreeMap::new(),
-            doubted: None,
+            concurrent_writes: BTreeMap::new(),
+            invalidated: None,
         });
-        slot.wanted = now;
+        slot.last_used = now;
         act(slot)
     }
 }
 
 impl<T: Entry> Slot<T> {
-    fn answer(
+    fn cached(
         &self,
         concern: &Concern,
         called: Instant,
@@ -218,7 +173,8 @@ impl<T: Entry> Slot<T> {
     ) -> Option<Result<Vec<T>, Failure>> {
         match (&self.latest, &self.failed) {
             (Some(latest), _)
-                if is_fresh(latest.sent, called, freshness) && self.doubted < Some(latest.sent) =>
+                if is_fresh(latest.sent, called, freshness)
+                    && self.invalidated < Some(latest.sent) =>
             {
                 Some(latest.select(concern))
             }

@@ -3,34 +3,37 @@
 use azbind_core::azure::{Failure, FailureKind};
 use serde::Deserialize;
 
-use crate::{http::Answer, scrub::scrub};
+use crate::{
+    http::{HttpResponse, malformed},
+    scrub::scrub,
+};
 
 /// Why a request did not succeed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{failure}")]
-pub(crate) struct Refusal {
+pub(crate) struct ArmError {
     pub failure: Failure,
     /// Azure itself said that the thing, or something above it, does not exist.
-    pub absent: bool,
+    pub not_found: bool,
 }
 
-pub(crate) type Outcome<T> = Result<T, Refusal>;
+pub(crate) type ArmResult<T> = Result<T, ArmError>;
 
 #[derive(Deserialize)]
 struct Envelope {
-    error: Complaint,
+    error: ErrorBody,
 }
 
 /// The body of an error from Resource Manager.
 #[derive(Deserialize)]
-pub(crate) struct Complaint {
+pub(super) struct ErrorBody {
     pub code: String,
     pub message: Option<String>,
 }
 
-impl Complaint {
-    pub fn of(answer: &Answer) -> Option<Self> {
-        let envelope: Envelope = serde_json::from_slice(&answer.body).ok()?;
+impl ErrorBody {
+    pub fn of(response: &HttpResponse) -> Option<Self> {
+        let envelope: Envelope = serde_json::from_slice(&response.body).ok()?;
         Some(envelope.error)
     }
 
@@ -75,25 +78,25 @@ impl Complaint {
     }
 }
 
-impl Refusal {
-    pub fn of(answer: &Answer) -> Self {
+impl ArmError {
+    pub fn of(response: &HttpResponse) -> Self {
         use FailureKind::*;
-        let status = answer.status;
-        let complaint = Complaint::of(answer);
-        let kind = match (&complaint, status) {
-            (Some(complaint), _) => complaint.kind(status),
+        let status = response.status;
+        let body = ErrorBody::of(response);
+        let kind = match (&body, status) {
+            (Some(body), _) => body.kind(status),
             (None, 429) => Throttled,
             (None, 401) => SignIn,
             // A proxy's 403 or 404 says nothing about Azure.
             (None, _) => Unavailable,
         };
-        let detail = match &complaint {
+        let detail = match &body {
             None => format!("HTTP {status} without an error from Azure"),
             // Their words hold waits and counts, and tell a person nothing more.
-            Some(Complaint { code, .. }) if matches!(kind, Throttled | Unavailable) => {
+            Some(ErrorBody { code, .. }) if matches!(kind, Throttled | Unavailable) => {
                 format!("HTTP {status} ({code})")
             }
-            Some(Complaint { code, message }) => {
+            Some(ErrorBody { code, message }) => {
                 format!(
                     "{code}: {}",
                     message.as_deref().unwrap_or("no reason given")
@@ -101,47 +104,57 @@ impl Refusal {
             }
         };
         Self {
-            absent: matches!(kind, GroupMissing | ScopeMissing)
+            not_found: matches!(kind, GroupMissing | ScopeMissing)
                 || status == 404 && matches!(kind, NotYet | RoleMissing),
             failure: Failure {
                 kind,
                 detail: scrub(&detail),
-                retry_after: answer.retry_after(),
+                retry_after: response.retry_after(),
             },
         }
     }
 
     /// Says what is missing, which depends on what was asked.
-    pub fn missing(mut self, kind: FailureKind) -> Self {
-        if self.absent && self.failure.kind != FailureKind::RoleMissing {
+    pub fn missing(mut self, kind: FailureKind) -> Failure {
+        if self.not_found && self.failure.kind != FailureKind::RoleMissing {
             self.failure.kind = kind;
         }
-        self
+        self.failure
     }
 }
 
-impl From<Failure> for Refusal {
+impl From<Failure> for ArmError {
     fn from(failure: Failure) -> Self {
         Self {
             failure,
-            absent: false,
+            not_found: false,
         }
     }
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        refusal.failure
+impl From<ArmError> for Failure {
+    fn from(error: ArmError) -> Self {
+        error.failure
     }
 }
 
 /// Turns "it does not exist" into an answer.
-pub(crate) fn if_present<T>(outcome: Outcome<T>) -> Result<Option<T>, Failure> {
+pub(crate) fn if_present<T>(outcome: ArmResult<T>) -> Result<Option<T>, Failure> {
     match outcome {
         Ok(found) => Ok(Some(found)),
-        Err(refusal) if refusal.absent => Ok(None),
-        Err(refusal) => Err(refusal.failure),
+        Err(error) if error.not_found => Ok(None),
+        Err(error) => Err(error.failure),
     }
+}
+
+/// Takes a list whose scope does not exist for an empty one.
+pub(crate) fn or_empty<T>(outcome: ArmResult<Vec<T>>) -> Result<Vec<T>, Failure> {
+    if_present(outcome).map(Option::unwrap_or_default)
+}
+
+/// Fails where a successful response does not hold the resource that was asked for.
+pub(crate) fn expected<T>(parsed: Option<T>) -> ArmResult<T> {
+    parsed.ok_or_else(|| malformed("it is not what was asked for").into())
 }
 
 #[cfg(test)]
@@ -163,11 +176,11 @@ mod tests {
             (403, "RequestDisallowedByPolicy", "tags", Rejected),
             (409, "ScopeLocked", "", Locked),
         ] {
-            let complaint = Complaint {
+            let body = ErrorBody {
                 code: code.into(),
                 message: Some(message.into()),
             };
-            assert_eq!(complaint.kind(status), expected, "{status} {code}");
+            assert_eq!(body.kind(status), expected, "{status} {code}");
         }
     }
 

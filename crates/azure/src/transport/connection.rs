@@ -1,0 +1,46 @@
+//! One credential's way to one Resource Manager.
+
+use std::sync::Arc;
+
+use azbind_core::{
+    azure::{Failure, FailureKind},
+    profile::Endpoints,
+};
+use url::Url;
+
+use crate::{
+    shared::Shared,
+    sign_in::{SignIn, Tokens},
+};
+
+#[derive(Clone)]
+pub(crate) struct Connection {
+    pub azure: Arc<Shared>,
+    pub tokens: Arc<Tokens>,
+    pub endpoint: Url,
+}
+
+impl Connection {
+    pub fn new(
+        azure: Arc<Shared>,
+        sign_in: SignIn,
+        endpoints: &Endpoints,
+    ) -> Result<Self, Failure> {
+        parse_https(&endpoints.authority_host)?;
+        Ok(Self {
+            endpoint: parse_https(&endpoints.resource_manager)?,
+            tokens: Tokens::new(azure.clone(), sign_in, endpoints.clone()),
+            azure,
+        })
+    }
+}
+
+fn parse_https(endpoint: &str) -> Result<Url, Failure> {
+    let url = Url::parse(endpoint)
+        .ok()
+        .filter(|url| url.scheme() == "https");
+    url.ok_or_else(|| {
+        let detail = format!("the endpoint {endpoint:?} is not an https URL");
+        Failure::new(FailureKind::SignIn, detail)
+    })
+}

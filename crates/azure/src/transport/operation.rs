@@ -1,0 +1,247 @@
+//! What happens to every request to Resource Manager: it is signed, paced, sent and checked.
+
+use std::{fmt, time::Duration};
+
+use azbind_core::{
+    arm::{IdentityId, SubscriptionId},
+    azure::{Failure, FailureKind},
+};
+use bytes::Bytes;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use tokio::time::Instant;
+use tracing::{debug, info};
+use url::Url;
+use uuid::Uuid;
+
+use super::{
+    connection::Connection,
+    error::{ArmError, ArmResult, ErrorBody},
+    fence,
+    paging::Paging,
+};
+use crate::{
+    http::{HttpResponse, malformed},
+    pace::{Account, Caller, Class, Cost, Lane, SHORT_WAIT},
+};
+
+const THROTTLED_RETRIES: usize = 2;
+/// The pause after a 429 that names none.
+const DEFAULT_PAUSE: Duration = Duration::from_secs(10);
+/// What a name may hold and `Url` leaves as it is, although a server may give it a meaning.
+const RESERVED: &AsciiSet = &CONTROLS
+    .add(b'!')
+    .add(b'$')
+    .add(b'\'')
+    .add(b'+')
+    .add(b';')
+    .add(b'[')
+    .add(b']')
+    .add(b'^')
+    .add(b'|');
+
+/// The requests of one operation: a single one, or the pages of a list.
+pub(crate) struct Operation {
+    pub connection: Connection,
+    pub caller: Caller,
+    pub name: &'static str,
+    pub class: Class,
+    pub subscription: Option<SubscriptionId>,
+    pub identity: Option<IdentityId>,
+    pub(super) paging: Option<Paging>,
+}
+
+impl fmt::Debug for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl Operation {
+    pub fn endpoint(&self) -> &Url {
+        &self.connection.endpoint
+    }
+
+    /// Makes this a list whose entries the SDK reads as `T`.
+    pub fn paged<T: DeserializeOwned>(mut self) -> Self {
+        self.paging = Some(Paging::of::<T>());
+        self
+    }
+
+    pub async fn send(&self, method: Method, url: &Url, body: Bytes) -> ArmResult<HttpResponse> {
+        let Connection { azure, tokens, .. } = &self.connection;
+        if url.origin() != self.endpoint().origin() {
+            return Err(malformed("its next link leads to another host").into());
+        }
+        let url = &escape_path(url);
+        let (mut renewed, mut throttled) = (false, 0);
+        loop {
+            // Signing in first keeps a broken credential out of the queue.
+            let cost = Cost {
+                lane: Lane {
+                    tenant: tokens.get().await?.tenant,
+                    subscription: self.subscription,
+                    class: self.class,
+                },
+                identity: self.identity.clone(),
+            };
+            let admission = async {
+                azure.pacer.admit(&cost, &self.caller).await?;
+                tokens.get().await
+            };
+            let token = match self.class.changes_azure() {
+                true => fence::guard(admission).await?,
+                false => admission.await?,
+            };
+            if self.class.changes_azure() && !(azure.options.may_write)() {
+                let detail = "this replica no longer holds the lease";
+                return Err(Failure::new(FailureKind::Unavailable, detail).into());
+            }
+            let mut request = azure.http.proxied.request(method.clone(), url.clone());
+            if !body.is_empty() {
+                request = request
+                    .header(CONTENT_TYPE, "application/json")
+                    .body(body.clone());
+            }
+            let error = match self
+                .send_once(request.bearer_auth(&token.bearer), url, &cost)
+                .await
+            {
+                Ok(response) => return Ok(response),
+                Err(error) => error,
+            };
+            // Neither of these took effect, so sending again is safe.
+            match error.failure.kind {
+                FailureKind::SignIn if !renewed => {
+                    tokens.discard(&token);
+                    renewed = true;
+                }
+                FailureKind::Throttled
+                    if throttled < THROTTLED_RETRIES
+                        && error.failure.retry_after <= Some(SHORT_WAIT) =>
+                {
+                    throttled += 1;
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+
+    async fn send_once(
+        &self,
+        request: RequestBuilder,
+        url: &Url,
+        cost: &Cost,
+    ) -> ArmResult<HttpResponse> {
+        let (operation, path) = (self.name, url.path());
+        let client_request_id = Uuid::new_v4().to_string();
+        let started = Instant::now();
+        let response =
+            HttpResponse::fetch(request.header("x-ms-client-request-id", &client_request_id)).await;
+        let header = |name| Some(response.as_ref().ok()?.header(name)?.to_owned());
+        let request_id = header("x-ms-request-id");
+        let correlation_id = header("x-ms-correlation-request-id");
+        let outcome = match response {
+            Ok(response) => self.check(response, cost),
+            Err(failure) => Err(failure.into()),
+        };
+        let result = result_label(&outcome);
+        (self.connection.azure.options.observer)(operation, result, started.elapsed());
+        match &outcome {
+            Err(ArmError {
+                failure,
+                not_found: false,
+            }) => info!(
+                operation, path, result, %failure, client_request_id, request_id, correlation_id,
+                "Azure call failed"
+            ),
+            _ => debug!(
+                operation,
+                path, result, request_id, correlation_id, "Azure call"
+            ),
+        }
+        outcome
+    }
+
+    fn check(&self, mut response: HttpResponse, cost: &Cost) -> ArmResult<HttpResponse> {
+        if !matches!(response.status, 200 | 201 | 204) {
+            let mut error = ArmError::of(&response);
+            if error.failure.kind == FailureKind::Throttled {
+                let azure = &self.connection.azure;
+                let pause = error
+                    .failure
+                    .retry_after
+                    .get_or_insert(azure.paced(DEFAULT_PAUSE));
+                azure
+                    .pacer
+                    .throttled(throttled_account(&response, cost), *pause);
+            }
+            return Err(error);
+        }
+        if let Some(paging) = &self.paging {
+            response.body = paging.check(response.body)?;
+        } else if !response.body.is_empty() {
+            serde_json::from_slice::<IgnoredAny>(&response.body)
+                .map_err(|_| malformed("it is not JSON"))?;
+            if ErrorBody::of(&response).is_some() {
+                return Err(malformed("it reports both success and an error").into());
+            }
+        }
+        Ok(response)
+    }
+}
+
+/// `Url` has escaped `#`, spaces and the like already, and no ARM id holds a `%`.
+fn escape_path(url: &Url) -> Url {
+    let mut escaped = url.clone();
+    escaped.set_path(&utf8_percent_encode(url.path(), RESERVED).to_string());
+    escaped
+}
+
+/// The account that a 429 speaks of. A wrong guess only costs further refusals.
+fn throttled_account(response: &HttpResponse, cost: &Cost) -> Account {
+    let provider = Account::Provider(cost.lane);
+    let Some(body) = ErrorBody::of(response) else {
+        return provider;
+    };
+    if matches!(
+        &*body.code,
+        "SubscriptionRequestsThrottled" | "TenantRequestsThrottled"
+    ) {
+        return cost.lane.gateway();
+    }
+    let names_identity = (cost.identity.as_ref()).is_some_and(|id| body.mentions(id.name()));
+    cost.identity_account()
+        .filter(|_| names_identity)
+        .unwrap_or(provider)
+}
+
+fn result_label(outcome: &ArmResult<HttpResponse>) -> &'static str {
+    match outcome {
+        Ok(_) => "ok",
+        Err(error) if error.not_found => "not_found",
+        Err(error) => match error.failure.kind {
+            FailureKind::Throttled => "throttled",
+            FailureKind::Unavailable => "unavailable",
+            FailureKind::SignIn => "unauthenticated",
+            FailureKind::Forbidden => "forbidden",
+            FailureKind::NotYet | FailureKind::Duplicate => "conflict",
+            _ => "rejected",
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_reaches_the_url_escaped_once() {
+        let mut url = Url::parse("https://arm.example/?$filter=a").unwrap();
+        url.set_path("/a/$web/C# + 'é';[1]");
+        let expected = "https://arm.example/a/%24web/C%23%20%2B%20%27%C3%A9%27%3B%5B1%5D?$filter=a";
+        assert_eq!(escape_path(&url).as_str(), expected);
+        assert_eq!(escape_path(&escape_path(&url)).as_str(), expected);
+    }
+}
