@@ -7,12 +7,20 @@ use azbind_azure::{Azure, Caller, Options, Priority, Secret, Session, SignIn};
 use azbind_core::{
     arm::{AssignmentId, IdentityId, RoleId, Scope, SubscriptionId, TenantId},
     azure::{
-        Assignment, Call, Concern, Credential, Failure, FailureKind, Freshness, Identity, Reply,
+        Assignment, Concern, Credential, Failure, FailureKind, Freshness, Identity, Read, Response,
+        Write,
     },
+    grants::{GrantId, Held, Place},
     profile::Endpoints,
 };
 
 use crate::{exit::BadInput, roles};
+
+/// A command is the only caller in its process, so it shares the rate limits with nobody.
+pub(crate) static USER: Caller = Caller {
+    tenant: String::new(),
+    priority: Priority::Change,
+};
 
 #[derive(Clone)]
 pub(crate) struct Cloud {
@@ -51,17 +59,14 @@ impl Cloud {
         Ok(cloud)
     }
 
-    pub async fn perform(&self, call: &Call) -> Result<Reply, Failure> {
-        let caller = Caller {
-            tenant: String::new(),
-            priority: Priority::Change,
-        };
-        self.session.perform(call, &caller).await
+    /// Performs a read whose failure ends the command.
+    pub async fn read(&self, read: Read) -> anyhow::Result<Response> {
+        (self.session.read(&read, &USER).await).with_context(|| format!("cannot {read}"))
     }
 
-    /// Performs a call whose failure ends the command.
-    pub async fn call(&self, call: Call) -> anyhow::Result<Reply> {
-        (self.perform(&call).await).with_context(|| format!("cannot {call}"))
+    /// Performs a write whose failure ends the command.
+    pub async fn write(&self, write: Write) -> anyhow::Result<Response> {
+        (self.session.write(&write, &USER).await).with_context(|| format!("cannot {write}"))
     }
 
     pub async fn tenant_of(&self, subscription: SubscriptionId) -> Result<TenantId, Failure> {
@@ -69,46 +74,49 @@ impl Cloud {
     }
 
     pub async fn identity(&self, id: &IdentityId) -> anyhow::Result<Option<Identity>> {
-        match self.call(Call::GetIdentity(id.clone())).await? {
-            Reply::Identity(found) => Ok(found),
+        match self.read(Read::Identity(id.clone())).await? {
+            Response::Identity(found) => Ok(found),
             other => Err(unexpected(&other)),
         }
     }
 
     pub async fn identities(&self, scope: &Scope) -> anyhow::Result<Vec<Identity>> {
-        let call = Call::ListIdentities {
+        let read = Read::Identities {
             scope: scope.clone(),
             concern: Concern::Everything,
             freshness: Freshness::NOW,
         };
-        match self.call(call).await? {
-            Reply::Identities(found) => Ok(found),
+        match self.read(read).await? {
+            Response::Identities(found) => Ok(found),
             other => Err(unexpected(&other)),
         }
     }
 
     pub async fn credentials(&self, of: &IdentityId) -> anyhow::Result<Vec<Credential>> {
-        match self.call(Call::ListCredentials(of.clone())).await? {
-            Reply::Credentials(found) => Ok(found),
+        match self.read(Read::Credentials(of.clone())).await? {
+            Response::Credentials(found) => Ok(found),
             other => Err(unexpected(&other)),
         }
     }
 
     pub async fn assignment(&self, id: &AssignmentId) -> anyhow::Result<Option<Assignment>> {
-        match self.call(Call::GetAssignment(id.clone())).await? {
-            Reply::Assignment(found) => Ok(found),
+        match self.read(Read::Grant(GrantId::ArmRole(id.clone()))).await? {
+            Response::Grant(found) => Ok(found.map(|Held::ArmRole(assignment)| assignment)),
             other => Err(unexpected(&other)),
         }
     }
 
     pub async fn assignments(&self, scope: &Scope) -> anyhow::Result<Vec<Assignment>> {
-        let call = Call::ListAssignments {
-            scope: scope.clone(),
+        let read = Read::Grants {
+            place: Place::ArmRole(scope.clone()),
             concern: Concern::Everything,
             freshness: Freshness::NOW,
         };
-        match self.call(call).await? {
-            Reply::Assignments(found) => Ok(found),
+        match self.read(read).await? {
+            Response::Grants(found) => Ok(found
+                .into_iter()
+                .map(|Held::ArmRole(assignment)| assignment)
+                .collect()),
             other => Err(unexpected(&other)),
         }
     }
@@ -123,8 +131,8 @@ impl Cloud {
     }
 }
 
-fn unexpected(reply: &Reply) -> anyhow::Error {
-    anyhow!("Azure's reply does not fit the call: {reply:?}")
+fn unexpected(response: &Response) -> anyhow::Error {
+    anyhow!("Azure's reply does not fit the call: {response:?}")
 }
 
 pub(crate) fn failed_with(error: &anyhow::Error, kind: FailureKind) -> bool {

@@ -8,7 +8,10 @@ use std::{
     io::{self, IsTerminal},
 };
 
-use azbind_core::azure::{Assignment, Call};
+use azbind_core::{
+    azure::{Assignment, Write},
+    grants::{GrantId, Held},
+};
 use serde::Serialize;
 
 use self::{
@@ -131,8 +134,8 @@ async fn delete(cloud: &Cloud, orphans: &mut [Orphan]) {
 
 async fn remove(cloud: &Cloud, thing: &Thing) -> anyhow::Result<()> {
     let call = match thing {
-        Thing::Identity(id) => Call::DeleteIdentity(id.clone()),
-        Thing::Credential(identity, name) => Call::DeleteCredential {
+        Thing::Identity(id) => Write::DeleteIdentity(id.clone()),
+        Thing::Credential(identity, name) => Write::DeleteCredential {
             identity: identity.clone(),
             name: name.clone(),
         },
@@ -144,13 +147,13 @@ async fn remove(cloud: &Cloud, thing: &Thing) -> anyhow::Result<()> {
             };
             let claims = current.claims.without(|other| other == claim);
             if claims.is_empty() {
-                Call::DeleteAssignment(current.id)
+                Write::DeleteGrant(GrantId::ArmRole(current.id))
             } else {
-                Call::PutAssignment(Assignment { claims, ..current })
+                Write::PutGrant(Held::ArmRole(Assignment { claims, ..current }))
             }
         }
     };
-    cloud.call(call).await.map(drop)
+    cloud.write(call).await.map(drop)
 }
 
 fn lines(report: &Report) -> Vec<Line> {

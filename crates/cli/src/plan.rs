@@ -53,7 +53,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
         (state.apply(&manifests), &documents[..])
     };
     let mut previewer = Previewer::new(&cluster, state);
-    preview::declare_outputs(&mut previewer.world, applied, &cluster.namespace);
+    preview::declare_outputs(&mut previewer.overlay, applied, &cluster.namespace);
     let mut restarts = Restarts::new(&cluster, applied);
     let mut bindings = Vec::new();
     for (number, (binding, edit)) in (1..).zip(&planned) {

@@ -5,6 +5,7 @@ mod field;
 mod kustomize;
 mod lints;
 mod manifests;
+mod offline;
 mod patches;
 mod placeholders;
 mod policies;

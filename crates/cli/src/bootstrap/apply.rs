@@ -2,14 +2,14 @@
 
 use anyhow::{Context as _, anyhow};
 use azbind_core::{
-    azure::{Assignment, Call, FailureKind, Identity, Reply},
+    azure::{self, Assignment, FailureKind, Identity, Response},
     marks::{Claims, assignment_id},
 };
 use backon::{ConstantBuilder, Retryable};
 
 use super::plan::{Step, Write};
 use crate::{
-    cloud::{Cloud, failed_with},
+    cloud::{Cloud, USER, failed_with},
     ui::{self, Progress},
 };
 
@@ -27,12 +27,12 @@ pub(super) async fn apply(
     for step in steps {
         if let Some((verb, write)) = &step.change {
             let _progress = Progress::start(format_args!("Writing {}", step.object));
-            let reply = (|| perform(cloud, write, identity.as_ref()))
+            let response = (|| perform(cloud, write, identity.as_ref()))
                 .retry(RETRIES)
                 .when(|error| failed_with(error, FailureKind::NotYet))
                 .await
                 .with_context(|| format!("cannot {verb} {}", step.object))?;
-            if let Reply::Created(written) | Reply::Identity(Some(written)) = reply {
+            if let Response::Created(written) | Response::Identity(Some(written)) = response {
                 identity = Some(written);
             }
         }
@@ -45,13 +45,13 @@ async fn perform(
     cloud: &Cloud,
     write: &Write,
     identity: Option<&Identity>,
-) -> anyhow::Result<Reply> {
+) -> anyhow::Result<Response> {
     let session = &cloud.session;
     let outcome = match write {
-        Write::Call(call) => cloud.perform(call).await,
+        Write::Identity(write) => session.write(write, &USER).await,
         Write::Group { id, location, tags } => {
             let created = session.create_tagged_group(id, location, tags).await;
-            created.map(|()| Reply::Done)
+            created.map(|()| Response::Done)
         }
         Write::Assignment {
             role,
@@ -70,14 +70,17 @@ async fn perform(
                 claims: Claims::default(),
             };
             let assigned = session.assign(&assignment, DESCRIPTION).await;
-            assigned.map(|()| Reply::Done)
+            assigned.map(|()| Response::Done)
         }
     };
     outcome.map_err(|failure| match (failure.kind, write) {
         (FailureKind::DenyAssignment | FailureKind::DisallowedByAzure, _) => {
             anyhow!("{failure}; {}", failure.kind.remedy())
         }
-        (FailureKind::Rejected, Write::Group { .. } | Write::Call(Call::CreateIdentity { .. })) => {
+        (
+            FailureKind::Rejected,
+            Write::Group { .. } | Write::Identity(azure::Write::CreateIdentity { .. }),
+        ) => {
             anyhow!(
                 "{failure}; if an Azure Policy demands tags or a region, pass --tag or --location"
             )

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Context as _;
 use azbind_core::{
     arm::{AssignmentId, IdentityId, RoleId, RoleRef, Scope},
-    azure::{Call, Tags},
+    azure::{self, Tags},
 };
 
 use super::{condition, desired::Desired, observed::Observed};
@@ -45,7 +45,8 @@ pub(super) enum Write {
         location: String,
         tags: Tags,
     },
-    Call(Call),
+    /// Of the operator's identity, or of its credentials.
+    Identity(azure::Write),
     /// To the operator's identity, whose principal is known only once it exists.
     Assignment {
         role: RoleId,
@@ -153,12 +154,12 @@ fn identity(location: &str, desired: &Desired, observed: &Observed) -> Plan {
     let id = desired.identity.clone();
     let object = format!("identity {}/{}", id.group_name(), id.name());
     let Some(found) = &observed.identity else {
-        let call = Call::CreateIdentity {
+        let write = azure::Write::CreateIdentity {
             id,
             location: location.into(),
             tags: desired.tags.clone(),
         };
-        return Plan::step(object, Some((Verb::Create, Write::Call(call))));
+        return Plan::step(object, Some((Verb::Create, Write::Identity(write))));
     };
     let mut tags = tags_lacking(&found.tags, &desired.tags);
     if tags.is_empty() {
@@ -170,7 +171,10 @@ fn identity(location: &str, desired: &Desired, observed: &Observed) -> Plan {
     tags.extend(kept);
     Plan::step(
         object,
-        Some((Verb::Update, Write::Call(Call::SetTags { id, tags }))),
+        Some((
+            Verb::Update,
+            Write::Identity(azure::Write::SetTags { id, tags }),
+        )),
     )
 }
 
@@ -205,7 +209,7 @@ fn credentials(desired: &Desired, observed: &Observed) -> Plan {
             Some(Verb::Update)
         }
     };
-    let put = Write::Call(Call::PutCredential {
+    let put = Write::Identity(azure::Write::PutCredential {
         identity: identity(),
         credential,
     });
@@ -213,13 +217,13 @@ fn credentials(desired: &Desired, observed: &Observed) -> Plan {
 
     for other in &others {
         if desired.retired_issuers.contains(&other.issuer) {
-            let call = Call::DeleteCredential {
+            let write = azure::Write::DeleteCredential {
                 identity: identity(),
                 name: other.name.clone(),
             };
             plan.steps.push(Step {
                 object: describe(&other.subject, &other.issuer),
-                change: Some((Verb::Delete, Write::Call(call))),
+                change: Some((Verb::Delete, Write::Identity(write))),
             });
         } else if other.issuer != desired.credential.issuer {
             plan.warnings.push(format!(

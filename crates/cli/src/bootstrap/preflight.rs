@@ -6,7 +6,7 @@ use anyhow::{Context as _, bail};
 use azbind_azure::{Registration, RoleDefinition};
 use azbind_core::{
     arm::{RoleId, RoleRef, Scope, SubscriptionId},
-    azure::{Call, FailureKind, Freshness, Reply},
+    azure::{FailureKind, Freshness, Read, Response},
 };
 
 use super::desired::Desired;
@@ -133,12 +133,12 @@ async fn role_at(
     let id = match roles::id_of(role) {
         Some(id) => id,
         None => {
-            let call = Call::FindRole {
+            let read = Read::Role {
                 name: role.to_string(),
                 scope: scope.clone(),
                 freshness: Freshness::NOW,
             };
-            let Reply::Role(Some(id)) = cloud.call(call).await? else {
+            let Response::Role(Some(id)) = cloud.read(read).await? else {
                 return Ok(None);
             };
             id

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use azbind_azure::ResourceGroup;
 use azbind_core::{
     arm::RoleId,
-    azure::{Assignment, Call, Credential, Identity, Tags},
+    azure::{self, Assignment, Credential, Identity, Tags},
     marks::{Claims, assignment_id},
     profile::Endpoints,
 };
@@ -76,7 +76,7 @@ fn after(flags: &str) -> Observed {
                 let tags = Some(tags);
                 azure.groups.insert(id, ResourceGroup { location, tags });
             }
-            Write::Call(Call::CreateIdentity { id, tags, .. }) => {
+            Write::Identity(azure::Write::CreateIdentity { id, tags, .. }) => {
                 azure.identity = Some(Identity {
                     id,
                     client_id: GUID.parse().unwrap(),
@@ -85,10 +85,10 @@ fn after(flags: &str) -> Observed {
                     tags,
                 });
             }
-            Write::Call(Call::PutCredential { credential, .. }) => {
+            Write::Identity(azure::Write::PutCredential { credential, .. }) => {
                 azure.credentials.push(credential)
             }
-            Write::Call(other) => panic!("a first run would {other}"),
+            Write::Identity(other) => panic!("a first run would {other}"),
             Write::Assignment {
                 role,
                 scope,
@@ -157,7 +157,7 @@ fn a_second_run_changes_nothing() {
 fn new_tags_join_those_of_the_identity() {
     let steps = plan("--tag TEAM=new", &after("--tag team=old --tag cost=1")).steps;
     let writes: Vec<_> = steps.into_iter().filter_map(|step| step.change).collect();
-    let [(Verb::Update, Write::Call(Call::SetTags { tags, .. }))] = &writes[..] else {
+    let [(Verb::Update, Write::Identity(azure::Write::SetTags { tags, .. }))] = &writes[..] else {
         panic!("only the identity's tags should be written");
     };
     let expected = [("TEAM", "new"), ("cost", "1")].map(|(key, value)| (key.into(), value.into()));

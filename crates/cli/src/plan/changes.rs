@@ -7,9 +7,10 @@ use azbind_core::{
     arm::IdentityId,
     azure::{self, Assignment, Credential},
     cluster::{self, Field, Fields, ObjectKey, OutputKind},
+    grants::Held,
     marks::Account,
-    plan::Action,
-    preview::{Before, World, Write},
+    preview::{self, Overlay, Replaced},
+    reconcile::Write,
 };
 
 use super::{
@@ -21,17 +22,22 @@ use crate::cloud::relative;
 pub(super) async fn describe(
     previewer: &Previewer<'_>,
     binding: &WorkloadIdentityBinding,
-    writes: &[Write],
+    writes: &[preview::Change],
 ) -> anyhow::Result<Vec<Change>> {
     let mut changes = Vec::new();
-    for write in writes {
-        let change = match &write.action {
-            Action::Azure { profile, call } => {
-                in_azure(previewer, binding, profile, call, &write.before).await?
+    for preview::Change {
+        write,
+        replaced,
+        after,
+    } in writes
+    {
+        let change = match write {
+            Write::Azure { profile, write } => {
+                in_azure(previewer, binding, profile, write, replaced).await?
             }
-            Action::Cluster(call) => in_cluster(binding, call, &write.before),
+            Write::Cluster(write) => in_cluster(binding, write, replaced),
         };
-        changes.extend(change.map(|change| change.after(write.after)));
+        changes.extend(change.map(|change| change.after(*after)));
     }
     for account in previewer.state.deleted_accounts(binding) {
         let summary =
@@ -42,15 +48,15 @@ pub(super) async fn describe(
 }
 
 /// How long after the apply the binding last writes to an account or a ConfigMap.
-pub(super) fn published_after(writes: &[Write]) -> Option<std::time::Duration> {
+pub(super) fn published_after(writes: &[preview::Change]) -> Option<std::time::Duration> {
     let last = writes
         .iter()
-        .rfind(|write| matches!(write.action, Action::Cluster(_)));
-    last.map(|write| write.after)
+        .rfind(|change| matches!(change.write, Write::Cluster(_)));
+    last.map(|change| change.after)
 }
 
-fn put_verb(before: &Before) -> Verb {
-    if matches!(before, Before::Nothing) {
+fn put_verb(replaced: &Replaced) -> Verb {
+    if matches!(replaced, Replaced::Nothing) {
         Verb::Create
     } else {
         Verb::Update
@@ -61,10 +67,10 @@ async fn in_azure(
     previewer: &Previewer<'_>,
     binding: &WorkloadIdentityBinding,
     profile: &str,
-    call: &azure::Call,
-    before: &Before,
+    write: &azure::Write,
+    replaced: &Replaced,
 ) -> anyhow::Result<Option<Change>> {
-    use azure::Call;
+    use azure::Write;
     let current = binding.status.as_ref().and_then(|s| s.identity_id.as_ref());
     // Only a replacement puts two identities in one plan.
     let is_old = |identity: &IdentityId| {
@@ -102,14 +108,14 @@ async fn in_azure(
             .cloud(profile)?
             .role_name(assignment.role, scope)
             .await;
-        let identity = previewer.world.identity_of(assignment.principal);
+        let identity = previewer.overlay.identity_of(assignment.principal);
         let holder = identity.map(on).unwrap_or_default();
         let summary = format!(
             "{name} at {}{holder}",
             relative(scope, previewer.state.profile(profile)?.subscription)
         );
         // Its GUID is derived from the principal.
-        let id = match World::is_placeholder(&assignment.principal.to_string()) {
+        let id = match Overlay::is_placeholder(&assignment.principal.to_string()) {
             true => format!("{scope}/providers/Microsoft.Authorization/roleAssignments/{UNKNOWN}"),
             false => assignment.id.to_string(),
         };
@@ -118,12 +124,12 @@ async fn in_azure(
             ..Change::new(verb, "role", id, summary)
         })
     };
-    Ok(Some(match (call, before) {
-        (Call::CreateIdentity { id, location, .. }, _) => {
+    Ok(Some(match (write, replaced) {
+        (Write::CreateIdentity { id, location, .. }, _) => {
             let summary = format!("{} in {} ({location})", id.name(), id.group_name());
             Change::new(Verb::Create, "identity", id, summary)
         }
-        (Call::SetTags { id, tags }, Before::Identity(old)) => {
+        (Write::SetTags { id, tags }, Replaced::Identity(old)) => {
             let change = Change::new(
                 Verb::Update,
                 "identity",
@@ -132,18 +138,18 @@ async fn in_azure(
             );
             change.with(difference(&old.tags, tags).map(|(key, value)| (key.as_str(), value)))
         }
-        (Call::DeleteIdentity(id), _) => Change::new(Verb::Delete, "identity", id, id.name()),
+        (Write::DeleteIdentity(id), _) => Change::new(Verb::Delete, "identity", id, id.name()),
         (
-            Call::PutCredential {
+            Write::PutCredential {
                 identity,
                 credential,
             },
             _,
-        ) => trust(put_verb(before), identity, credential),
-        (Call::DeleteCredential { identity, .. }, Before::Credential(old)) => {
+        ) => trust(put_verb(replaced), identity, credential),
+        (Write::DeleteCredential { identity, .. }, Replaced::Credential(old)) => {
             trust(Verb::Delete, identity, old)
         }
-        (Call::PutAssignment(new), Before::Assignment(old)) => {
+        (Write::PutGrant(Held::ArmRole(new)), Replaced::Grant(Held::ArmRole(old))) => {
             let claims = new.claims.to_string();
             let values = [
                 (old.condition != new.condition).then_some(("condition", new.condition.as_deref())),
@@ -153,14 +159,16 @@ async fn in_azure(
                 .await?
                 .with(values.into_iter().flatten())
         }
-        (Call::PutAssignment(new), _) => {
+        (Write::PutGrant(Held::ArmRole(new)), _) => {
             let condition = new
                 .condition
                 .as_deref()
                 .map(|condition| ("condition", Some(condition)));
             role(Verb::Create, new).await?.with(condition)
         }
-        (Call::DeleteAssignment(_), Before::Assignment(old)) => role(Verb::Delete, old).await?,
+        (Write::DeleteGrant(_), Replaced::Grant(Held::ArmRole(old))) => {
+            role(Verb::Delete, old).await?
+        }
         // Deleting what is not there, as a precaution.
         _ => return Ok(None),
     }))
@@ -168,8 +176,8 @@ async fn in_azure(
 
 fn in_cluster(
     binding: &WorkloadIdentityBinding,
-    call: &cluster::Call,
-    before: &Before,
+    write: &cluster::Write,
+    replaced: &Replaced,
 ) -> Option<Change> {
     let change = |verb, key: &ObjectKey| {
         let kind = match key.kind {
@@ -178,13 +186,13 @@ fn in_cluster(
         };
         Change::new(verb, kind, &key.name, &key.name)
     };
-    let (key, fields) = match call {
-        cluster::Call::Apply { key, fields, .. } => (key, fields),
-        cluster::Call::Delete { key, .. } => return Some(change(Verb::Delete, key)),
+    let (key, fields) = match write {
+        cluster::Write::Apply { key, fields, .. } => (key, fields),
+        cluster::Write::Delete { key, .. } => return Some(change(Verb::Delete, key)),
         _ => return None,
     };
     let mut old = Fields::new();
-    if let Before::Object(object) = before {
+    if let Replaced::Object(object) = replaced {
         let own = key.manager(binding.name());
         let is_only_ours = |field: &Field| {
             let mut managers = object
@@ -199,7 +207,7 @@ fn in_cluster(
     }
     let values = difference(&old, fields).map(|(field, value)| (field.key(), value));
     Some(
-        change(put_verb(before), key)
+        change(put_verb(replaced), key)
             .with(values.filter(|(key, _)| !key.starts_with("azbind.dev/"))),
     )
 }

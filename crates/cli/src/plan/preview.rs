@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use azbind_api::{AzureProfile, WorkloadIdentityBinding, keys};
 use azbind_core::{
-    cluster::{Call, Object, ObjectKey, OutputKind, Reply},
-    plan::{Action, Outcome, Patience, ProfileState, Situation},
-    preview::{Preview, World, Write},
+    cluster::{self, Object, ObjectKey, OutputKind, Reply},
+    preview::{Change, DryRun, Overlay},
     profile::{Endpoints, Profile},
+    reconcile::{GracePeriods, Input, Outcome, ProfileState, Read},
     usage::Usage,
 };
 use futures::future::try_join_all;
@@ -17,7 +17,7 @@ use kube::api::ListParams;
 
 use super::state::ClusterState;
 use crate::{
-    cloud::Cloud,
+    cloud::{Cloud, USER},
     cluster::{Cluster, full_name, get, list, list_where},
     input::Document,
 };
@@ -28,7 +28,7 @@ pub(super) struct Previewer<'a> {
     cluster: &'a Cluster,
     pub state: ClusterState,
     /// The pretended writes of every binding so far.
-    pub world: World,
+    pub overlay: Overlay,
     /// By profile.
     clouds: BTreeMap<String, Cloud>,
 }
@@ -38,32 +38,31 @@ impl<'a> Previewer<'a> {
         Self {
             cluster,
             state,
-            world: World::default(),
+            overlay: Overlay::default(),
             clouds: BTreeMap::new(),
         }
     }
 
     /// The binding with the status that it would end up with, and the writes on the way.
-    pub async fn preview(&mut self, binding: &Binding) -> anyhow::Result<(Binding, Vec<Write>)> {
-        let mut preview = Preview::new(self.situation(binding), Timestamp::now());
+    pub async fn preview(&mut self, binding: &Binding) -> anyhow::Result<(Binding, Vec<Change>)> {
+        let mut dry_run = DryRun::new(self.input(binding), Timestamp::now());
         loop {
-            let reads = preview.reads(&mut self.world);
+            let reads = dry_run.next_reads(&mut self.overlay);
             if reads.is_empty() {
-                let (after, writes) = preview.finish();
+                let (after, changes) = dry_run.finish();
                 self.state
                     .bindings
                     .insert(full_name(&after), after.clone().into());
-                return Ok((after, writes));
+                return Ok((after, changes));
             }
             for read in &reads {
-                if let Action::Azure { profile, .. } = read {
+                if let Read::Azure { profile, .. } = read {
                     self.sign_in(profile).await?;
                 }
             }
-            let outcomes =
-                try_join_all(reads.iter().map(|read| self.perform(binding, read))).await?;
+            let outcomes = try_join_all(reads.iter().map(|read| self.read(binding, read))).await?;
             for (read, outcome) in reads.into_iter().zip(outcomes) {
-                preview.learn(&mut self.world, read, outcome);
+                dry_run.record(&mut self.overlay, read, outcome);
             }
         }
     }
@@ -81,7 +80,7 @@ impl<'a> Previewer<'a> {
         Ok(())
     }
 
-    fn situation(&self, binding: &Binding) -> Situation {
+    fn input(&self, binding: &Binding) -> Input {
         let state = &self.state;
         let endpoints = |profile: &AzureProfile| Endpoints::of(&profile.spec);
         let home = state.profiles.get(&binding.spec.profile).map(endpoints);
@@ -94,7 +93,7 @@ impl<'a> Previewer<'a> {
         };
         let acts_as =
             |profile: &AzureProfile| profile.status.as_ref()?.client_id.as_ref()?.parse().ok();
-        Situation {
+        Input {
             binding: binding.clone(),
             profiles: (state
                 .profiles
@@ -104,7 +103,7 @@ impl<'a> Previewer<'a> {
             policies: state.policies.values().cloned().collect(),
             namespace_labels: state.labels(binding),
             own_client_ids: state.profiles.values().filter_map(acts_as).collect(),
-            patience: Patience::default(),
+            grace: GracePeriods::default(),
         }
     }
 
@@ -120,41 +119,40 @@ impl<'a> Previewer<'a> {
             .collect())
     }
 
-    async fn perform(&self, binding: &Binding, read: &Action) -> anyhow::Result<Outcome> {
-        anyhow::ensure!(
-            !read.is_write(),
-            "a preview asked for a write; please report this"
-        );
-        let call = match read {
-            Action::Azure { profile, call } => {
-                return Ok(Outcome::Azure(self.cloud(profile)?.perform(call).await));
+    async fn read(&self, binding: &Binding, read: &Read) -> anyhow::Result<Outcome> {
+        Ok(match read {
+            Read::Azure { profile, read } => {
+                Outcome::Azure(self.cloud(profile)?.session.read(read, &USER).await)
             }
-            Action::Cluster(call) => call,
-        };
+            Read::Cluster(read) => Outcome::Cluster(Ok(self.read_cluster(binding, read).await?)),
+        })
+    }
+
+    async fn read_cluster(&self, binding: &Binding, read: &cluster::Read) -> anyhow::Result<Reply> {
+        use cluster::Read;
         let namespace = binding.namespace();
         let bindings = self.state.bindings.values().cloned();
-        Ok(Outcome::Cluster(Ok(match call {
-            Call::Get(ObjectKey { kind, name }) => Reply::Object(match kind {
+        Ok(match read {
+            Read::Object(ObjectKey { kind, name }) => Reply::Object(match kind {
                 OutputKind::ServiceAccount => (get(&self.cluster.within(namespace), name).await?)
                     .map(|found: ServiceAccount| Object::new(found.metadata, None)),
                 OutputKind::ConfigMap => (get(&self.cluster.within(namespace), name).await?)
                     .map(|found: ConfigMap| Object::new(found.metadata, found.data)),
             }),
-            Call::ListOutputs => Reply::Outputs(self.outputs(binding).await?),
-            Call::ListNeighbours => {
+            Read::Outputs => Reply::Outputs(self.outputs(binding).await?),
+            Read::NamespaceBindings => {
                 Reply::Bindings(bindings.filter(|b| b.namespace() == namespace).collect())
             }
-            Call::ListBindings => Reply::Bindings(bindings.collect()),
+            Read::AllBindings => Reply::Bindings(bindings.collect()),
             // The plan shows what happens once the pods have moved.
-            Call::GetUsage => Reply::Usage(Usage::default()),
-            Call::GetDefinition => Reply::Uninstalling(false),
-            other => anyhow::bail!("a preview cannot {other}"),
-        })))
+            Read::Usage => Reply::Usage(Usage::default()),
+            Read::Definition => Reply::Uninstalling(false),
+        })
     }
 }
 
 /// The accounts and ConfigMaps in the files will be there when the operator looks.
-pub(super) fn declare_outputs(world: &mut World, documents: &[Document], namespace: &str) {
+pub(super) fn declare_outputs(overlay: &mut Overlay, documents: &[Document], namespace: &str) {
     for document in documents {
         let (kind, object) = if document.is::<ServiceAccount>() {
             let parsed = document.parse::<ServiceAccount>();
@@ -173,7 +171,7 @@ pub(super) fn declare_outputs(world: &mut World, documents: &[Document], namespa
         };
         let name = document.name().into();
         match object {
-            Ok(object) => world.declare(
+            Ok(object) => overlay.declare(
                 document.namespace().unwrap_or(namespace),
                 ObjectKey { kind, name },
                 object.values,

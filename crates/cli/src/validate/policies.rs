@@ -7,25 +7,28 @@ use std::collections::HashSet;
 
 use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use azbind_core::{
-    arm::{RoleRef, SubscriptionId},
-    policy::Allowance,
+    arm::SubscriptionId,
+    grants::{Entry, SpecEntry, arm_role::RoleEntry},
+    policy::{Denial, EffectivePolicy, Verdict},
     profile::Profile,
-    request::{Request, RoleRequest, SpecError},
+    request::{Desired, SpecError},
 };
 use serde_json::json;
 
 use super::{
     environment::{self, Environment, may_select},
     manifests::{Manifest, Manifests, name_label},
+    offline::{OfflineFacts, UnknownRole, is_same_role},
     problem::Problem,
     source::Source,
 };
-use crate::{cloud::relative, roles};
+use crate::cloud::relative;
 
 /// No offline check depends on the issuer.
 pub(super) const ISSUER: Option<&str> = Some("https://issuer.invalid/");
 
-/// Tries each environment. A denial is an error only if no definition of the policies would let the binding pass.
+/// Tries each environment. A denial is an error only if no definition of the policies would let
+/// the binding pass.
 pub(super) fn check(
     binding: &Manifest<WorkloadIdentityBinding>,
     manifests: &Manifests,
@@ -76,7 +79,7 @@ struct BindingCheck<'a> {
 }
 
 /// Something that the policies do not allow, as far as can be told.
-struct Denial {
+struct Violation {
     field: String,
     message: String,
     /// What would have to be known to be sure.
@@ -116,22 +119,25 @@ impl<'a> BindingCheck<'a> {
     }
 
     fn problems(&self) -> Vec<Problem> {
-        let request = match Request::new(self.binding, &self.profile) {
-            Ok(request) => request,
+        let desired = match Desired::new(self.binding, &self.profile) {
+            Ok(desired) => desired,
             Err(error) => return self.spec_problem(&error).into_iter().collect(),
         };
-        let errors = request.roles.iter().filter_map(|role| role.as_ref().err());
+        let errors = desired
+            .grants
+            .iter()
+            .filter_map(|grant| grant.parsed.as_ref().err());
         let mut problems: Vec<_> = errors
             .filter_map(|error| self.spec_problem(error))
             .collect();
-        if self.can_judge() {
-            problems.extend(self.policy_problems(&request));
+        if self.can_evaluate() {
+            problems.extend(self.policy_problems(&desired));
         }
         problems
     }
 
     /// Not without any policy, and not while a policy or profile that matters has errors.
-    fn can_judge(&self) -> bool {
+    fn can_evaluate(&self) -> bool {
         let is_policy = |source: &Source| source.document.is::<WorkloadIdentityPolicy>();
         let matters = |source: &Source| {
             let document = source.document;
@@ -152,13 +158,12 @@ impl<'a> BindingCheck<'a> {
         if self.source.has_placeholder(field) {
             return None;
         }
-        let pointer = format!("/{}", field.replace(['.', '['], "/").replace(']', ""));
         if let Some(doubt) = &self.profile_doubt
-            && document.text(&pointer).is_some_and(uses_variable)
+            && self.text(field).is_some_and(uses_variable)
         {
             let message = format!("cannot tell whether policy allows it: {doubt}");
             return self
-                .can_judge()
+                .can_evaluate()
                 .then(|| Problem::warning(document, field, message));
         }
         let error = Problem::error(document, field, problem);
@@ -168,47 +173,50 @@ impl<'a> BindingCheck<'a> {
         })
     }
 
-    fn policy_problems(&self, request: &Request) -> Vec<Problem> {
+    fn policy_problems(&self, desired: &Desired) -> Vec<Problem> {
         let (document, namespace) = (self.source.document, self.binding.namespace());
         let given = self.environment.namespace;
         let labels = given.map_or_else(|| name_label(namespace), |given| given.object.clone());
         let denied_by = |policies: &[WorkloadIdentityPolicy]| {
-            let allowance = Allowance::new(policies, &self.profile, namespace, &labels);
-            let mut denials = self.denials(request, &allowance);
-            denials.retain(|denial| !self.source.has_placeholder(&denial.field));
-            denials
+            let policy = EffectivePolicy::new(policies, &self.profile, namespace, &labels);
+            let mut violations = self.violations(desired, &policy);
+            violations.retain(|violation| !self.source.has_placeholder(&violation.field));
+            violations
         };
         let mut policies: Vec<_> = self.policies().cloned().collect();
-        let mut denials = denied_by(&policies);
+        let mut violations = denied_by(&policies);
         let labels_doubt = match given {
             Some(given) => given.source.doubt("metadata.labels"),
             None => Some("give its Namespace manifest too".into()),
         };
         // What is denied even if every selector matches is denied whatever the labels are.
-        if let Some(doubt) = labels_doubt.filter(|_| !denials.is_empty()) {
+        if let Some(doubt) = labels_doubt.filter(|_| !violations.is_empty()) {
             let selectors = policies
                 .iter_mut()
                 .flat_map(|p| &mut p.spec.namespaces.selector);
             selectors.for_each(|selector| *selector = Default::default());
-            denials = denied_by(&policies);
-            if denials.is_empty() {
+            violations = denied_by(&policies);
+            if violations.is_empty() {
                 let message =
                     format!("cannot tell whether a policy selects namespace {namespace}; {doubt}");
                 return vec![Problem::warning(document, "metadata.namespace", message)];
             }
         }
-        let problem = |Denial {
-                           field,
-                           message,
-                           doubt,
-                       }| match doubt.or_else(|| self.doubt(&field)) {
-            None => Problem::error(document, &field, message),
-            Some(doubt) => {
-                let message = format!("cannot tell, but it seems that {message}: {doubt}");
-                Problem::warning(document, &field, message)
+        let problem = |violation: Violation| {
+            let Violation {
+                field,
+                message,
+                doubt,
+            } = violation;
+            match doubt.or_else(|| self.doubt(&field)) {
+                None => Problem::error(document, &field, message),
+                Some(doubt) => {
+                    let message = format!("cannot tell, but it seems that {message}: {doubt}");
+                    Problem::warning(document, &field, message)
+                }
             }
         };
-        denials.into_iter().map(problem).collect()
+        violations.into_iter().map(problem).collect()
     }
 
     /// Why the cluster may not get the binding's field, or the policies, as the files have them.
@@ -234,99 +242,110 @@ impl<'a> BindingCheck<'a> {
             })
     }
 
-    /// Judges the binding against the policies.
-    fn denials(&self, request: &Request, allowance: &Allowance) -> Vec<Denial> {
-        let namespace = self.binding.namespace();
-        let mut denials = Vec::new();
-        let mut deny = |field: String, message: String, doubt| {
-            denials.push(Denial {
-                field,
-                message,
-                doubt,
-            })
+    /// Runs the operator's evaluator, and words its verdicts for somebody who has the files open.
+    fn violations(&self, desired: &Desired, policy: &EffectivePolicy) -> Vec<Violation> {
+        let facts = OfflineFacts {
+            earlier_bindings: self.earlier_bindings(),
         };
-        if !allowance.applies() {
-            let message = format!(
-                "no policy lets namespace {namespace} use profile {}",
-                self.profile.name
-            );
-            deny("metadata.namespace".into(), message, None);
-            return denials;
+        let evaluation = policy.evaluate(desired, &facts);
+        let binding = self.violation("metadata.name", evaluation.binding);
+        if !policy.applies() {
+            return Vec::from_iter(binding);
         }
-        let existing = self
-            .binding
-            .spec
-            .identity
-            .as_ref()
-            .and_then(|i| i.existing.as_ref());
-        if let Some(existing) = existing.filter(|_| !allowance.covers_identity(&request.identity)) {
-            let patterns = self.policies().flat_map(|p| &p.spec.existing_identities);
-            let message = "no policy lists the identity in existingIdentities".into();
-            deny(
-                "spec.identity.existing.id".into(),
-                message,
-                self.scope_doubt(&existing.id, patterns),
-            );
-        }
-        for (index, account) in request.accounts.iter().enumerate() {
-            if !allowance.allows_account(account) {
-                let message = format!("no policy lists {account} in foreignServiceAccounts");
-                deny(format!("spec.serviceAccounts[{index}]"), message, None);
+        let identity = self.violation("spec.identity.existing.id", evaluation.identity);
+        let accounts = evaluation.accounts.into_iter().enumerate();
+        let accounts = accounts.filter_map(|(index, verdict)| {
+            self.violation(&format!("spec.serviceAccounts[{index}]"), verdict)
+        });
+        let grants = desired.grants.iter().zip(evaluation.grants);
+        let grants = grants.filter_map(|(grant, verdict)| self.grant_violation(grant, &verdict));
+        (identity.into_iter().chain(accounts).chain(grants))
+            .chain(binding)
+            .collect()
+    }
+
+    fn violation(&self, mut field: &str, verdict: Verdict<UnknownRole>) -> Option<Violation> {
+        let Verdict::Denied(denial) = verdict else {
+            return None;
+        };
+        let mut doubt = None;
+        let message = match denial {
+            Denial::NoPolicy { namespace, profile } => {
+                field = "metadata.namespace";
+                format!("no policy lets namespace {namespace} use profile {profile}")
             }
-        }
-        let entries = request
-            .roles
-            .iter()
-            .zip(&self.binding.spec.role_assignments);
-        for (index, (parsed, spec)) in entries.enumerate() {
-            let Ok(RoleRequest { role, scope, .. }) = parsed else {
-                continue;
-            };
-            let allowed = allowance.roles_at(scope);
-            let verdicts: Vec<_> = allowed
-                .iter()
-                .map(|allowed| same_role(allowed, role))
-                .collect();
-            if verdicts.contains(&Some(true)) {
-                continue;
+            Denial::Quota(quota) => format!(
+                "namespace {} is over its maxBindingsPerNamespace of {quota}",
+                self.binding.namespace()
+            ),
+            Denial::Identity(_) => {
+                let patterns = self.policies().flat_map(|p| &p.spec.existing_identities);
+                doubt = self.scope_doubt(field, patterns);
+                "no policy lists the identity in existingIdentities".into()
             }
-            let grants = self.policies().flat_map(|policy| &policy.spec.grants);
-            let may_be_it = |text: &String| {
-                text.parse()
-                    .is_ok_and(|r| same_role(&r, role) != Some(false))
-            };
-            let grants = grants.filter(|grant| grant.roles.iter().any(may_be_it));
-            let doubt = (verdicts.contains(&None))
-                .then(|| "only Azure knows which name goes with which GUID, so spell the role as the policy does".into())
-                .or_else(|| self.scope_doubt(&spec.scope, grants.flat_map(|grant| &grant.scopes)));
-            let scope = relative(scope, self.profile.subscription);
-            let message = format!("no policy allows role {role} at {scope}");
-            deny(format!("spec.roleAssignments[{index}]"), message, doubt);
-        }
-        if let Some(quota) = allowance
-            .quota()
-            .filter(|quota| self.bindings_ahead() >= *quota)
-        {
-            let message =
-                format!("namespace {namespace} is over its maxBindingsPerNamespace of {quota}");
-            deny("metadata.name".into(), message, None);
-        }
-        denials
+            Denial::Account(account) => {
+                format!("no policy lists {account} in foreignServiceAccounts")
+            }
+            other => other.to_string(),
+        };
+        Some(Violation {
+            field: field.into(),
+            message,
+            doubt,
+        })
+    }
+
+    fn grant_violation(
+        &self,
+        grant: &SpecEntry<Entry>,
+        verdict: &Verdict<UnknownRole>,
+    ) -> Option<Violation> {
+        let Entry::ArmRole(RoleEntry { role, scope, .. }) = grant.parsed.as_ref().ok()?;
+        let doubt = match verdict {
+            Verdict::Allowed => return None,
+            Verdict::Unknown(UnknownRole) => Some(
+                "only Azure knows which name goes with which GUID, so spell the role as the \
+                 policy does"
+                    .into(),
+            ),
+            Verdict::Denied(_) => {
+                let may_be_it = |text: &String| {
+                    (text.parse()).is_ok_and(|listed| is_same_role(&listed, role) != Ok(false))
+                };
+                let rules = self.policies().flat_map(|policy| &policy.spec.grants);
+                let rules = rules.filter(|rule| rule.roles.iter().any(may_be_it));
+                let field = format!("{}.scope", grant.field);
+                self.scope_doubt(&field, rules.flat_map(|rule| &rule.scopes))
+            }
+        };
+        let scope = relative(scope, self.profile.subscription);
+        Some(Violation {
+            field: grant.field.clone(),
+            message: format!("no policy allows role {role} at {scope}"),
+            doubt,
+        })
     }
 
     /// Without the profile, a variable could be anything and its subscription could be any.
     fn scope_doubt<'p>(
         &self,
-        scope: &str,
+        field: &str,
         mut patterns: impl Iterator<Item = &'p String>,
     ) -> Option<String> {
+        let scope = self.text(field).unwrap_or_default();
         let is_open =
             |pattern: &String| uses_variable(pattern) || is_relative(pattern) != is_relative(scope);
         self.profile_doubt.clone().filter(|_| patterns.any(is_open))
     }
 
+    /// A field of the binding, as the file spells it.
+    fn text(&self, field: &str) -> Option<&str> {
+        let pointer = format!("/{}", field.replace(['.', '['], "/").replace(']', ""));
+        self.source.document.text(&pointer)
+    }
+
     /// The other bindings of the namespace that come before it in the files.
-    fn bindings_ahead(&self) -> usize {
+    fn earlier_bindings(&self) -> usize {
         let all = self.manifests.bindings.iter().map(|other| &other.object);
         let neighbours = all.filter(|other| other.namespace() == self.binding.namespace());
         let names = neighbours.map(WorkloadIdentityBinding::name);
@@ -363,16 +382,4 @@ fn uses_variable(scope: &str) -> bool {
 fn is_relative(scope: &str) -> bool {
     let start = scope.trim().trim_start_matches('/').to_ascii_lowercase();
     start.starts_with("resourcegroups")
-}
-
-/// `None` for a name against a GUID, when neither is a well-known role's.
-fn same_role(a: &RoleRef, b: &RoleRef) -> Option<bool> {
-    match (a, b) {
-        (RoleRef::Name(a), RoleRef::Name(b)) => Some(a.eq_ignore_ascii_case(b)),
-        (RoleRef::Id(a), RoleRef::Id(b)) => Some(a == b),
-        (RoleRef::Id(id), name) | (name, RoleRef::Id(id)) => {
-            let by_name = roles::id_of(name).map(|known| known == *id);
-            by_name.or(roles::name_of(*id).map(|_| false))
-        }
-    }
 }
