@@ -11,7 +11,6 @@ use azbind_api::policy::Exposure;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 pub use self::egress::{ADDRESS, Egress, Families, NAME, network_policy};
-#[expect(deprecated, reason = "keeps the released path")]
 pub use crate::compat::node_metadata::Wish;
 
 /// What to do about azbind's NetworkPolicy in one namespace.

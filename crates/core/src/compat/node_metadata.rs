@@ -1,4 +1,4 @@
 //! The released names in [`crate::node_metadata`].
 
-#[deprecated = "renamed to Desired"]
-pub type Wish = crate::node_metadata::Desired;
+// Not a deprecated type alias, since variants cannot be imported through one.
+pub use crate::node_metadata::Desired as Wish;
