@@ -7,6 +7,8 @@ mod claims;
 mod decide;
 mod kind;
 mod kinds;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::decide::{Conflict, Decision, decide};
 pub use self::{

@@ -7,6 +7,8 @@ mod identities;
 mod model;
 mod outputs;
 mod status;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::{
     identities::{Record, Records, insert},

@@ -13,6 +13,8 @@ mod compat;
 pub mod conditions;
 #[doc(hidden)]
 pub mod discover;
+#[cfg(test)]
+mod fixtures;
 #[doc(hidden)]
 pub mod grants;
 mod inventory;

@@ -3,6 +3,8 @@
 mod effective;
 mod evaluate;
 mod report;
+#[cfg(test)]
+mod tests;
 
 #[doc(hidden)]
 pub use self::{

@@ -4,6 +4,8 @@ mod dry_run;
 mod layer;
 mod overlay;
 
+#[cfg(test)]
+pub(crate) use self::overlay::apply;
 #[doc(hidden)]
 pub use self::{
     dry_run::{Change, DryRun},

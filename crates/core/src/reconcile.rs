@@ -33,6 +33,8 @@ mod report;
 mod retire;
 mod tags;
 mod teardown;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod writer;
 

@@ -3,6 +3,8 @@
 mod desired;
 mod error;
 mod outputs;
+#[cfg(test)]
+mod tests;
 
 pub use self::error::SpecError;
 pub(crate) use self::outputs::{Output, client_id_field, outputs};

@@ -208,7 +208,7 @@ impl Overlay {
 }
 
 /// A forced server-side apply.
-fn apply(object: &mut Object, manager: &str, fields: &Fields) {
+pub(crate) fn apply(object: &mut Object, manager: &str, fields: &Fields) {
     let Object {
         values, managers, ..
     } = object;

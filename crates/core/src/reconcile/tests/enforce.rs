@@ -1,0 +1,95 @@
+use std::time::Duration;
+
+use super::{
+    fixture::Fixture,
+    table::{given, row},
+};
+
+const DENIED: &str = "Stalled: PolicyDenied";
+const WITH_CI: &str =
+    "serviceAccounts: [{name: app}, {name: ci, namespace: tools, mode: FederateOnly}]";
+const REVOKED: &[&str] = &["5m: revoke Reader at dns from blue"];
+
+fn revoking() -> Fixture {
+    let mut fixture = Fixture::settled();
+    fixture.edit_profile("onPolicyViolation: Revoke").settle();
+    fixture
+}
+
+#[test]
+fn revoke_takes_away_what_policy_has_forbidden_for_five_minutes() {
+    given(revoking).check([
+        row("what is allowed stays", |f| f),
+        row("a forbidden role goes", |f| f.edit_policy("grants: []"))
+            .writes(REVOKED)
+            .ends(DENIED),
+        row("the allowed one beside it stays", |f| {
+            f.want(&["Reader at dns", "Reader at data"])
+                .settle()
+                .edit_policy("grants: [{roles: [Reader], scopes: [resourceGroups/data]}]")
+        })
+        .writes(REVOKED)
+        .ends(DENIED),
+        row("without any policy the credential goes too", |f| {
+            f.delete_policy()
+        })
+        .writes(&[
+            "5m: revoke Reader at dns from blue",
+            "5m: distrust shop/app on blue",
+        ])
+        .ends(DENIED),
+        row("a forbidden account loses its credential", |f| {
+            f.edit_policy("foreignServiceAccounts: [tools/ci]")
+                .edit(WITH_CI)
+                .settle()
+                .edit_policy("foreignServiceAccounts: []")
+        })
+        .writes(&["5m: distrust tools/ci on blue"])
+        .ends(DENIED),
+        row("a policy that comes back in time costs nothing", |f| {
+            let policies = f.input.policies.clone();
+            f.delete_policy()
+                .run_for(Duration::from_secs(299))
+                .input
+                .policies = policies;
+            f
+        }),
+        row("a denied request does not cost what is allowed", |f| {
+            f.want(&["Reader at dns", "Owner at dns"])
+        })
+        .ends(DENIED),
+        row("somebody else's assignment stays", |f| {
+            f.in_azure(|azure| azure.assign("blue", "Owner at dns"))
+        }),
+    ]);
+}
+
+#[test]
+fn a_tenant_cannot_dodge_it() {
+    fn forbidden() -> Fixture {
+        let mut fixture = revoking();
+        fixture.edit_policy("grants: []");
+        fixture
+    }
+    given(forbidden).check([
+        row("by suspending the binding", |f| f.edit("suspend: true"))
+            .writes(REVOKED)
+            .ends("Ready, not synced: Suspended"),
+        row("by breaking its spec", |f| {
+            f.edit("identity: {tags: {azbind-binding: other}}")
+        })
+        .writes(REVOKED)
+        .ends("Stalled: InvalidSpec"),
+        row("by naming another profile", |f| f.edit("profile: missing"))
+            .writes(REVOKED)
+            .ends("Stalled: ProfileNotFound"),
+        row("by wiping its status", |f| f.lose_status())
+            .writes(REVOKED)
+            .ends(DENIED),
+        row("by deleting it while it is suspended", |f| {
+            f.edit("suspend: true").delete()
+        })
+        .writes(REVOKED)
+        .ends("Stalled: Suspended"),
+    ]);
+}
