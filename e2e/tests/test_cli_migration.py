@@ -5,8 +5,10 @@ import yaml
 
 from harness import CLIENT_ID, TENANT_ID, consistently, eventually, inspect_azure, manifests
 from harness.cli import on_terminal, report
+from harness.manifests import grant, role
 
 DNS = "DNS Zone Contributor"
+GROUPS = "/providers/Microsoft.Management/managementGroups"
 UNKNOWN_ID = "11111111-2222-3333-4444-555555555555"
 
 
@@ -191,3 +193,127 @@ def test_what_another_issuer_uses_is_spared(tenant):
     ((issuer, _),) = inspect_azure.trust(tenant.bed, status["identityId"])
     assert issuer == "https://green.example.com/"
     assert inspect_azure.roles(tenant.bed, status["principalId"]) == [DNS]
+
+
+def abandon_with_a_role_at(tenant, scope, allowed_by):
+    """The last status of an orphaned binding that had a role there, and one in its own group."""
+    operator = tenant.bed.operator.identity["properties"]["principalId"]
+    tenant.arm.assign(operator, "Role Based Access Control Administrator", scope)
+    tenant.profile(clusterName=tenant.name, resourceGroup=tenant.identity_group())
+    tenant.allow(grant("Reader", allowed_by), grant(DNS, tenant.group))
+    roles = role("Reader", scope), role(DNS, tenant.zone)
+    binding = tenant.bind("gone", *roles, profile=tenant.name, deletionPolicy="Orphan")
+    status = binding.status
+    binding.delete()
+    assert inspect_azure.roles(tenant.bed, status["principalId"]) == [DNS, "Reader"]
+    return status
+
+
+def new_subscription(tenant):
+    return "/subscriptions/" + tenant.azure.control("POST", "subscriptions", {})["subscriptionId"]
+
+
+def new_user(tenant, scope):
+    """The environment in which the command signs in as a new Owner of the scope."""
+    login = tenant.azure.control("POST", "servicePrincipals", {})
+    tenant.arm.assign(login["principalId"], "Owner", scope)
+    return {"AZURE_CLIENT_ID": login["clientId"], "AZURE_CLIENT_SECRET": login["clientSecret"]}
+
+
+@pytest.mark.parametrize("place", ["dropped subscription", "dropped group", "wildcard"])
+def test_orphaned_roles_are_found_where_no_policy_points(tenant, place):
+    if place == "dropped group":
+        scope = tenant.azure.control("POST", "managementGroups", {"name": tenant.name})["id"]
+    else:
+        scope = new_subscription(tenant)
+    allowed_by = "/subscriptions/*" if place == "wildcard" else scope
+    left = abandon_with_a_role_at(tenant, scope, allowed_by)
+    if place != "wildcard":
+        tenant.allow()
+
+    orphans(tenant, "--delete", "--yes")
+
+    assert inspect_azure.roles(tenant.bed, left["principalId"]) == []
+    assert not tenant.arm.find(left["identityId"])
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"fault": "error", "status": 403, "code": "AuthorizationFailed"},
+        {"fault": "error", "status": 500},
+        {"fault": "reset"},
+    ],
+    ids=["403", "500", "reset"],
+)
+def test_an_identity_outlasts_a_search_that_fails_somewhere(tenant, fault):
+    scope = new_subscription(tenant)
+    left = abandon_with_a_role_at(tenant, scope, "/subscriptions/*")
+    command = ["orphans", "--profile", tenant.name, "--delete", "--yes"]
+    user = new_user(tenant, f"{GROUPS}/{tenant.azure.tenant_id}")
+
+    with tenant.azure.fault(path=scope, clientId=user["AZURE_CLIENT_ID"], **fault):
+        done = tenant.azbind(*command, env=user, check=False)
+
+    assert tenant.arm.find(left["identityId"])
+    assert done.returncode == 3
+    assert f"role assignments at {scope}" in done.stderr
+    assert "--allow-partial-search" in done.stderr
+
+    tenant.azbind(*command, env=user)
+
+    assert inspect_azure.roles(tenant.bed, left["principalId"]) == []
+    assert not tenant.arm.find(left["identityId"])
+
+
+def test_a_user_who_cannot_see_the_whole_tenant_has_to_accept_a_partial_search(tenant):
+    left = abandon_with_a_role_at(tenant, new_subscription(tenant), "/subscriptions/*")
+    user = new_user(tenant, tenant.arm.subscription)
+    command = ["orphans", "--profile", tenant.name, "--delete", "--yes"]
+
+    refused = report(tenant, *command, env=user, exit_code=3)
+
+    assert any(f"{GROUPS}/{tenant.azure.tenant_id}" in gap for gap in refused["unsearched"])
+    assert tenant.arm.find(left["identityId"])
+
+    tenant.azbind(*command, "--allow-partial-search", env=user)
+
+    assert not tenant.arm.find(left["identityId"])
+    assert inspect_azure.roles(tenant.bed, left["principalId"]) == ["Reader"]
+
+    # Somebody who sees more can still clear up.
+    tenant.azbind(*command)
+    assert inspect_azure.roles(tenant.bed, left["principalId"]) == []
+
+
+def test_only_what_is_azbinds_comes_off_an_identity_with_a_foreign_credential(tenant, abandoned):
+    identity_id, pipeline = abandoned["identityId"], ("https://ci.example.com", "repo:shop")
+    tenant.arm.federate(identity_id, "pipeline", *pipeline)
+
+    found = {orphan["kind"]: orphan for orphan in orphans(tenant, "--delete", "--yes")}
+
+    assert inspect_azure.trust(tenant.bed, identity_id) == [pipeline]
+    assert inspect_azure.roles(tenant.bed, abandoned["principalId"]) == []
+    assert not [key for key in tenant.arm.get(identity_id)["tags"] if key.startswith("azbind-")]
+    assert "credential pipeline is somebody else's" in found["identity"]["spared"]
+    assert orphans(tenant) == []
+
+
+def test_what_a_live_binding_left_behind_is_shown_and_spared(tenant):
+    tenant.profile(clusterName=tenant.name, resourceGroup=tenant.identity_group())
+    binding = tenant.bind(profile=tenant.name, deletionPolicy="Orphan")
+    old = binding.status
+    binding.update(identity={"name": "new"})
+    eventually(lambda: binding.client_id != old["clientId"])
+    binding.wait()
+
+    found = eventually(lambda: orphans(tenant, "--delete", "--yes"))
+
+    assert [orphan["kind"] for orphan in found] == ["role", "credential", "identity"]
+    assert all(f"binding {tenant.name}/app" in orphan["spared"] for orphan in found)
+    assert found[2]["id"].lower() == old["identityId"].lower()
+    assert inspect_azure.roles(tenant.bed, old["principalId"]) == [DNS]
+
+    binding.delete()
+
+    assert [orphan["deleted"] for orphan in orphans(tenant, "--delete", "--yes")] == [True] * 6

@@ -1,9 +1,10 @@
-//! Reads and writes grants. Each kind has a file in `grants/` with these five methods, and one arm
+//! Reads and writes grants. Each kind has a file in `grants/` with these six methods, and one arm
 //! in each `match` here.
 
 mod arm_role;
 
 use azbind_core::{
+    arm::PrincipalId,
     azure::{Concern, Failure, Freshness},
     grants::{GrantId, Held, Kind, Place},
     marks::Owner,
@@ -34,6 +35,20 @@ impl Grants {
         Ok(match place {
             Place::ArmRole(scope) => {
                 let listed = self.arm_roles.list(api, scope, concern, freshness).await?;
+                listed.into_iter().map(Held::ArmRole).collect()
+            }
+        })
+    }
+
+    pub async fn list_of(
+        &self,
+        api: Api<'_>,
+        principal: PrincipalId,
+        place: &Place,
+    ) -> Result<Vec<Held>, Failure> {
+        Ok(match place {
+            Place::ArmRole(scope) => {
+                let listed = self.arm_roles.list_of(api, principal, scope).await?;
                 listed.into_iter().map(Held::ArmRole).collect()
             }
         })

@@ -18,6 +18,7 @@ mod options;
 mod pace;
 mod resource_groups;
 mod roles;
+mod scopes;
 mod scrub;
 mod session;
 mod shared;
@@ -37,5 +38,6 @@ pub use self::{
 pub use self::{
     resource_groups::{Registration, ResourceGroup},
     roles::RoleDefinition,
+    session::SessionReader,
     transport::WriteFence,
 };

@@ -1,5 +1,6 @@
 //! Carries out reads and writes as one credential.
 
+mod reader;
 mod tools;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use azbind_core::{
 };
 use futures::FutureExt;
 
+pub use self::reader::SessionReader;
 use crate::{
     federated_credentials::FederatedCredentials,
     grants::Grants,
@@ -76,6 +78,14 @@ impl Session {
     pub async fn write(&self, write: &Write, caller: &Caller) -> Result<Response, Failure> {
         let api = self.api(write.operation(), caller);
         self.0.resources.write(api, write).boxed().await
+    }
+
+    #[doc(hidden)]
+    pub fn reader(&self, caller: Caller) -> SessionReader {
+        SessionReader {
+            session: self.clone(),
+            caller,
+        }
     }
 
     fn api<'a>(&'a self, name: &'static str, caller: &'a Caller) -> Api<'a> {

@@ -3,14 +3,11 @@
 use std::{env, fmt::Display, str::FromStr};
 
 use anyhow::{Context as _, anyhow};
-use azbind_azure::{Azure, Caller, Options, Priority, Secret, Session, SignIn};
+use azbind_azure::{Azure, Caller, Options, Priority, Secret, Session, SessionReader, SignIn};
 use azbind_core::{
     arm::{AssignmentId, IdentityId, RoleId, Scope, SubscriptionId, TenantId},
-    azure::{
-        Assignment, Concern, Credential, Failure, FailureKind, Freshness, Identity, Read, Response,
-        Write,
-    },
-    grants::{GrantId, Held, Place},
+    azure::{Assignment, Credential, Failure, FailureKind, Identity, Read, Response, Write},
+    grants::{GrantId, Held},
     profile::Endpoints,
 };
 
@@ -69,6 +66,10 @@ impl Cloud {
         (self.session.write(&write, &USER).await).with_context(|| format!("cannot {write}"))
     }
 
+    pub fn reader(&self) -> SessionReader {
+        self.session.reader(USER.clone())
+    }
+
     pub async fn tenant_of(&self, subscription: SubscriptionId) -> Result<TenantId, Failure> {
         self.azure.tenant_of(subscription, &self.endpoints).await
     }
@@ -76,18 +77,6 @@ impl Cloud {
     pub async fn identity(&self, id: &IdentityId) -> anyhow::Result<Option<Identity>> {
         match self.read(Read::Identity(id.clone())).await? {
             Response::Identity(found) => Ok(found),
-            other => Err(unexpected(&other)),
-        }
-    }
-
-    pub async fn identities(&self, scope: &Scope) -> anyhow::Result<Vec<Identity>> {
-        let read = Read::Identities {
-            scope: scope.clone(),
-            concern: Concern::Everything,
-            freshness: Freshness::NOW,
-        };
-        match self.read(read).await? {
-            Response::Identities(found) => Ok(found),
             other => Err(unexpected(&other)),
         }
     }
@@ -102,21 +91,6 @@ impl Cloud {
     pub async fn assignment(&self, id: &AssignmentId) -> anyhow::Result<Option<Assignment>> {
         match self.read(Read::Grant(GrantId::ArmRole(id.clone()))).await? {
             Response::Grant(found) => Ok(found.map(|Held::ArmRole(assignment)| assignment)),
-            other => Err(unexpected(&other)),
-        }
-    }
-
-    pub async fn assignments(&self, scope: &Scope) -> anyhow::Result<Vec<Assignment>> {
-        let read = Read::Grants {
-            place: Place::ArmRole(scope.clone()),
-            concern: Concern::Everything,
-            freshness: Freshness::NOW,
-        };
-        match self.read(read).await? {
-            Response::Grants(found) => Ok(found
-                .into_iter()
-                .map(|Held::ArmRole(assignment)| assignment)
-                .collect()),
             other => Err(unexpected(&other)),
         }
     }

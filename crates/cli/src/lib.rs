@@ -13,6 +13,7 @@ mod exit;
 mod findings;
 #[cfg(test)]
 mod fixtures;
+mod grant_names;
 mod import;
 mod input;
 mod issuer;

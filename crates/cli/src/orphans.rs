@@ -1,29 +1,28 @@
 //! `azbind orphans`: what this cluster name owns in Azure, with no binding behind it.
 
-mod judge;
-mod survey;
+mod classify;
+mod delete;
+mod observed;
+mod report;
+#[cfg(test)]
+mod tests;
 
-use std::{
-    collections::BTreeSet,
-    io::{self, IsTerminal},
-};
+use std::io::{self, IsTerminal};
 
-use azbind_core::{
-    azure::{Assignment, Write},
-    grants::{GrantId, Held},
-};
-use serde::Serialize;
+use azbind_api::WorkloadIdentityPolicy;
+use azbind_core::{azure::Write, discover, profile::Profile};
 
 use self::{
-    judge::{Orphan, Thing},
-    survey::Survey,
+    observed::{InAzure, InCluster},
+    report::{Report, Spared},
 };
 use crate::{
     args::Global,
     cloud::Cloud,
-    cluster::Cluster,
-    exit::{BadInput, Exit, Outcome, describe},
-    ui::{self, BAD, BOLD, DIM, GOOD, Line, Progress, WARN, count},
+    cluster::{Cluster, list},
+    exit::{BadInput, Exit, Outcome},
+    grant_names::GrantNames,
+    ui::{self, BOLD, Line, Progress, count},
 };
 
 #[derive(clap::Args)]
@@ -39,13 +38,10 @@ pub(crate) struct Args {
     /// Do not ask
     #[arg(short, long, requires = "delete")]
     yes: bool,
-}
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Report {
-    cluster_name: String,
-    orphans: Vec<Orphan>,
+    /// Let identities go even if some places cannot be searched; any roles there are left behind
+    #[arg(long)]
+    allow_partial_search: bool,
 }
 
 pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
@@ -59,146 +55,69 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
     let cluster = Cluster::connect(global).await?;
     let profile = cluster.profile(&args.profile).await?;
     let cloud = Cloud::signed_in(&profile.endpoints).await?;
-    let find = async || {
-        anyhow::Ok(judge::orphans(
-            &Survey::take(&cluster, &cloud, &profile).await?,
-        ))
-    };
-    let mut report = Report {
-        cluster_name: profile.spec.cluster_name.clone(),
-        orphans: find().await?,
-    };
-    let agreed: BTreeSet<_> = report.doomed().map(|orphan| orphan.id.clone()).collect();
-    if args.delete && !agreed.is_empty() {
+    let search = || find(&cluster, &cloud, &profile, args.allow_partial_search);
+    let mut report = search().await?;
+    if args.delete && report.deletable().next().is_some() {
         if asks {
-            ui::print(&lines(&report))?;
-            if !confirm(&report.cluster_name, agreed.len())? {
+            ui::print(&report.lines())?;
+            report.warnings().iter().for_each(ui::warning);
+            if !confirm(&report)? {
                 ui::note(&Line::new().plain("Nothing was deleted."));
                 return Ok(Exit::Problem);
             }
             // A binding may have come while the question stood.
-            report.orphans = find().await?;
-            for orphan in report
-                .orphans
-                .iter_mut()
-                .filter(|orphan| !agreed.contains(&orphan.id))
-            {
-                orphan
-                    .spared
-                    .get_or_insert_with(|| "it was not on the list that you confirmed".into());
+            let confirmed = std::mem::replace(&mut report, search().await?);
+            for orphan in &mut report.orphans {
+                if !confirmed.deletable().any(|old| old.target == orphan.target) {
+                    orphan.spared.get_or_insert(Spared::NotConfirmed);
+                }
             }
         }
-        delete(&cloud, &mut report.orphans).await;
+        let write = async |write: &Write| cloud.write(write.clone()).await.map(drop);
+        delete::delete(&cloud.reader(), write, &mut report.orphans).await;
     }
-    ui::show(global.output, &report, lines)?;
-    let failed = report.orphans.iter().any(|orphan| orphan.error.is_some());
-    Ok(if failed { Exit::Failure } else { Exit::Success })
+    ui::show(global.output, &report, Report::lines)?;
+    report.warnings().iter().for_each(ui::warning);
+    Ok(report.exit(args.delete))
 }
 
-impl Report {
-    fn doomed(&self) -> impl Iterator<Item = &Orphan> {
-        self.orphans.iter().filter(|orphan| orphan.spared.is_none())
+async fn find(
+    cluster: &Cluster,
+    cloud: &Cloud,
+    profile: &Profile,
+    allow_partial_search: bool,
+) -> anyhow::Result<Report> {
+    let progress = Progress::start("Listing identities and role assignments");
+    let policies = list::<WorkloadIdentityPolicy>(&cluster.all()).await?;
+    let named = discover::named_scopes(profile, policies.iter().map(|policy| &policy.spec));
+    let cluster_name = &profile.spec.cluster_name;
+    let tenant = cloud.session.tenant().await?;
+    let azure = InAzure::search(&cloud.reader(), tenant, cluster_name, named, &progress).await?;
+    let mut names = GrantNames::new(profile.subscription);
+    for held in azure.claimed_by(cluster_name) {
+        names.look_up(cloud, held).await;
     }
+
+    // After Azure, so that whatever was found there has its binding in the cluster's lists.
+    progress.set("Reading the cluster");
+    let in_cluster = InCluster::read(cluster, profile).await?;
+    Ok(classify::report(
+        profile,
+        &azure,
+        &in_cluster,
+        &names,
+        allow_partial_search,
+    ))
 }
 
-fn confirm(cluster: &str, number: usize) -> io::Result<bool> {
+fn confirm(report: &Report) -> io::Result<bool> {
+    let cluster = &report.cluster_name;
     let question = format!(
         "To delete {} for good, type the cluster's name, {cluster}:",
-        count(number, "orphan")
+        count(report.deletable().count(), "orphan")
     );
     ui::note(&Line::new().styled(BOLD, question));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(answer.trim() == cluster)
-}
-
-/// They come in the order of deletion: an identity goes last, and only if the rest has gone.
-async fn delete(cloud: &Cloud, orphans: &mut [Orphan]) {
-    let progress = Progress::start("Deleting");
-    let mut stuck = BTreeSet::new();
-    for orphan in orphans.iter_mut().filter(|orphan| orphan.spared.is_none()) {
-        progress.set(format_args!("Deleting {}", orphan.summary));
-        if matches!(orphan.thing, Thing::Identity(_)) && stuck.contains(&orphan.principal) {
-            orphan.spared = Some("one of its roles or credentials could not be deleted".into());
-            continue;
-        }
-        match remove(cloud, &orphan.thing).await {
-            Ok(()) => orphan.deleted = true,
-            Err(error) => {
-                stuck.insert(orphan.principal);
-                orphan.error = Some(describe(&error));
-            }
-        }
-    }
-}
-
-async fn remove(cloud: &Cloud, thing: &Thing) -> anyhow::Result<()> {
-    let call = match thing {
-        Thing::Identity(id) => Write::DeleteIdentity(id.clone()),
-        Thing::Credential(identity, name) => Write::DeleteCredential {
-            identity: identity.clone(),
-            name: name.clone(),
-        },
-        Thing::Claim(id, claim) => {
-            // There is no ETag, and a listing can lag.
-            let current = cloud.assignment(id).await?;
-            let Some(current) = current.filter(|current| current.claims.contains(claim)) else {
-                return Ok(());
-            };
-            let claims = current.claims.without(|other| other == claim);
-            if claims.is_empty() {
-                Write::DeleteGrant(GrantId::ArmRole(current.id))
-            } else {
-                Write::PutGrant(Held::ArmRole(Assignment { claims, ..current }))
-            }
-        }
-    };
-    cloud.write(call).await.map(drop)
-}
-
-fn lines(report: &Report) -> Vec<Line> {
-    let name = &report.cluster_name;
-    if report.orphans.is_empty() {
-        return vec![Line::new().plain(format_args!("Cluster {name} has no orphans."))];
-    }
-    let mut lines = Vec::new();
-    for owner in BTreeSet::from_iter(report.orphans.iter().map(|orphan| &orphan.binding)) {
-        lines.push(
-            Line::new().styled(
-                BOLD,
-                owner
-                    .as_deref()
-                    .unwrap_or("(the binding's name is not recorded)"),
-            ),
-        );
-        for orphan in report
-            .orphans
-            .iter()
-            .filter(|orphan| orphan.binding == *owner)
-        {
-            let (style, state, why) = match (&orphan.error, &orphan.spared) {
-                (Some(error), _) => (BAD, "failed", Some(error)),
-                (_, Some(why)) => (DIM, "spared", Some(why)),
-                _ if orphan.deleted => (GOOD, "deleted", None),
-                _ => (WARN, "orphan", orphan.note.as_ref()),
-            };
-            let head = Line::new().styled(style, format_args!("  {state:<8}"));
-            lines.push(head.plain(format_args!("{:<11}{}", orphan.kind, orphan.summary)));
-            lines.extend(why.map(|why| Line::new().styled(DIM, format_args!("{:21}{why}", ""))));
-        }
-        lines.push(Line::new());
-    }
-    let deleted = report
-        .orphans
-        .iter()
-        .filter(|orphan| orphan.deleted)
-        .count();
-    let (left, spared) = (
-        report.doomed().count() - deleted,
-        report.orphans.len() - report.doomed().count(),
-    );
-    lines.push(Line::new().plain(format_args!(
-        "Cluster {name}: {left} that --delete removes, {spared} spared, {deleted} deleted."
-    )));
-    lines
 }

@@ -13,3 +13,4 @@ pub mod policy;
 pub mod preview;
 pub mod request;
 pub mod restart;
+pub mod sweep;

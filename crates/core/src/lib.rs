@@ -30,7 +30,6 @@ pub mod reconcile;
 pub mod request;
 pub mod restart;
 mod step;
-pub mod sweep;
 pub mod usage;
 
-pub use compat::plan;
+pub use compat::{plan, sweep};

@@ -27,11 +27,19 @@ impl Api<'_> {
     /// An operation that counts against the rate limits of the scope's subscription.
     pub fn at(self, scope: &Scope, class: Class) -> Operation {
         Operation {
+            subscription: scope.subscription(),
+            ..self.in_tenant(class)
+        }
+    }
+
+    /// An operation outside any subscription.
+    pub fn in_tenant(self, class: Class) -> Operation {
+        Operation {
             connection: self.connection.clone(),
             caller: self.caller.clone(),
             name: self.name,
             class,
-            subscription: scope.subscription(),
+            subscription: None,
             identity: None,
             paging: None,
         }

@@ -9,7 +9,10 @@ use azbind_core::{
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::{Method, RequestBuilder, header::CONTENT_TYPE};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use tokio::time::Instant;
 use tracing::{debug, info};
 use url::Url;
@@ -17,7 +20,7 @@ use uuid::Uuid;
 
 use super::{
     connection::Connection,
-    error::{ArmError, ArmResult, ErrorBody},
+    error::{ArmError, ArmResult, ErrorBody, expected},
     fence,
     paging::Paging,
 };
@@ -67,6 +70,33 @@ impl Operation {
     pub fn paged<T: DeserializeOwned>(mut self) -> Self {
         self.paging = Some(Paging::of::<T>());
         self
+    }
+
+    /// Reads every page of a list that the SDK lacks, or cannot read in full.
+    pub async fn list<T: DeserializeOwned>(self, path: &str, version: &str) -> ArmResult<Vec<T>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Page<T> {
+            value: Vec<T>,
+            next_link: Option<String>,
+        }
+        // An entry that cannot be read fails the list, where the SDK's lists leave it out.
+        let operation = self.paged::<IgnoredAny>();
+        let mut url = operation.endpoint().clone();
+        url.set_path(path);
+        let mut entries = Vec::new();
+        loop {
+            if url.query_pairs().all(|(key, _)| key != "api-version") {
+                url.query_pairs_mut().append_pair("api-version", version);
+            }
+            let response = operation.send(Method::GET, &url, Bytes::new()).await?;
+            let page: Page<T> = expected(serde_json::from_slice(&response.body).ok())?;
+            entries.extend(page.value);
+            match page.next_link.filter(|link| !link.is_empty()) {
+                Some(link) => url = expected(url.join(&link).ok())?,
+                None => return Ok(entries),
+            }
+        }
     }
 
     pub async fn send(&self, method: Method, url: &Url, body: Bytes) -> ArmResult<HttpResponse> {

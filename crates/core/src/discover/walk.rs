@@ -42,6 +42,23 @@ impl<P: Nested> Walk<P> {
         self.remaining.find(|place| !is_covered(place))
     }
 
+    /// Places that can be listed side by side, since none of them lies within another.
+    pub fn next_batch(&mut self, limit: usize) -> Vec<P> {
+        let (mut batch, mut deferred) = (Vec::<P>::new(), Vec::new());
+        while batch.len() < limit
+            && let Some(place) = self.next_place()
+        {
+            if batch.iter().any(|outer| outer.contains(&place)) {
+                deferred.push(place);
+            } else {
+                batch.push(place);
+            }
+        }
+        deferred.extend(&mut self.remaining);
+        self.remaining = deferred.into_iter();
+        batch
+    }
+
     pub fn mark_listed(&mut self, place: P) {
         self.listed.push(place);
     }

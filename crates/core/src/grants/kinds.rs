@@ -6,6 +6,7 @@ pub mod arm_role;
 use std::fmt;
 
 use azbind_api::{binding::BindingSpec, policy::PolicySpec};
+use strum::VariantArray;
 
 use self::arm_role::{ArmRole, RoleEntry, RoleGrant, RoleRule};
 use super::kind::{Catalog, GrantKind, Label, Names, NotFound, SpecEntry};
@@ -15,7 +16,7 @@ use crate::{
     marks::Claims,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub enum Kind {
     ArmRole,
 }
@@ -198,6 +199,14 @@ pub enum Place {
 }
 
 impl Place {
+    /// Where to list the grants of every kind that lie within the scope.
+    pub fn all_within(scope: &Scope) -> Vec<Self> {
+        let place = |kind: &Kind| match kind {
+            Kind::ArmRole => Self::ArmRole(scope.clone()),
+        };
+        Kind::VARIANTS.iter().map(place).collect()
+    }
+
     pub fn kind(&self) -> Kind {
         match self {
             Self::ArmRole(_) => Kind::ArmRole,

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use azbind_api::{AzureProfile, keys};
 use azbind_azure::{Caller, Priority};
-use azbind_core::{profile::Profile, sweep::Sweep};
+use azbind_core::{discover::RetiredIssuers, profile::Profile};
 use futures::{StreamExt, future};
 use kube::{
     Api, Resource, ResourceExt,
@@ -49,12 +49,12 @@ pub(super) fn caller(priority: Priority) -> Caller {
     }
 }
 
-pub(super) fn sweep_of(profile: &Profile, cx: &Context) -> Sweep {
+pub(super) fn sweep_of(profile: &Profile, cx: &Context) -> RetiredIssuers {
     let all = cx.cache.profiles.all().into_iter();
     let all: Vec<_> = all
         .filter_map(|other| cx.sessions.profile(&other).ok())
         .collect();
-    Sweep::new(profile, &all)
+    RetiredIssuers::new(profile, &all)
 }
 
 pub(super) async fn remove_finalizer(object: &AzureProfile, cx: &Context) -> kube::Result<()> {

@@ -11,9 +11,9 @@ use azbind_core::{
     arm::ClientId,
     azure::Failure,
     conditions::{Conditions, Stall},
+    discover::RetiredIssuers,
     issuer,
     profile::{Profile, ProfileError},
-    sweep::Sweep,
 };
 use jiff::Timestamp;
 
@@ -25,7 +25,7 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(60);
 pub(super) struct Observed {
     pub profile: Result<Profile, ProfileError>,
     pub probe: Result<Probe, ProfileError>,
-    pub sweep: Option<Sweep>,
+    pub sweep: Option<RetiredIssuers>,
     /// The bindings that hold the profile, once it is being deleted.
     pub users: Option<Vec<User>>,
 }
@@ -194,7 +194,7 @@ impl Observed {
             );
             Problem::permanent(reason::ISSUER_UNREACHABLE, message)
         })?;
-        let accepted = self.sweep.as_ref().map_or(&[][..], Sweep::issuers);
+        let accepted = self.sweep.as_ref().map_or(&[][..], RetiredIssuers::issuers);
         match spec
             .retired_issuers
             .iter()

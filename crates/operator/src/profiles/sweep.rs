@@ -1,18 +1,14 @@
-//! Carries out a [`Sweep`], and records it in `status.sweptIssuers`.
+//! Removes the marks of retired issuers, and records that in `status.sweptIssuers`.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use azbind_api::AzureProfile;
-use azbind_azure::{Priority, Session};
+use azbind_azure::{Priority, Session, SessionReader};
 use azbind_core::{
-    arm::{IdentityId, PrincipalId, Scope},
-    azure::{Assignment, Call, Concern, Failure, FailureKind, Freshness, Identity, Reply},
+    azure::{Failure, FailureKind, Identity, Write},
+    discover::{self, Gap, Listing, RetiredIssuers},
+    grants::Held,
     profile::Profile,
-    sweep::{self, Sweep},
 };
 use futures::{StreamExt, future};
 use kube::{
@@ -34,7 +30,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(2);
 struct Sweeper {
     cx: Arc<Context>,
     /// By profile: what is being swept, and since when.
-    begun: Mutex<HashMap<String, (Sweep, Instant)>>,
+    begun: Mutex<HashMap<String, (RetiredIssuers, Instant)>>,
 }
 
 pub(super) async fn run(cx: Arc<Context>) {
@@ -108,174 +104,127 @@ async fn reconcile(object: Arc<AzureProfile>, sweeper: Arc<Sweeper>) -> kube::Re
     Ok(Action::requeue(profile.resync_interval()))
 }
 
-/// One look at everything in reach. A failure in one place does not spare the others.
+/// One search of everything in reach. A failure in one place does not spare the others.
 struct Pass<'a> {
     cx: &'a Context,
     profile: &'a Profile,
-    sweep: &'a Sweep,
+    retired: &'a RetiredIssuers,
     session: Session,
-    failure: Option<Failure>,
+    reader: SessionReader,
+    first_failure: Option<Failure>,
 }
 
 impl<'a> Pass<'a> {
-    async fn run(profile: &'a Profile, sweep: &'a Sweep, cx: &'a Context) -> Result<(), Failure> {
+    async fn run(
+        profile: &'a Profile,
+        retired: &'a RetiredIssuers,
+        cx: &'a Context,
+    ) -> Result<(), Failure> {
         let session = cx.sessions.session(profile).await?;
         session.sign_in().await?;
         let mut pass = Self {
             cx,
             profile,
-            sweep,
+            retired,
+            reader: session.reader(caller(Priority::Background)),
             session,
-            failure: None,
+            first_failure: None,
         };
-        let policies = cx.cache.policies.all();
-        let places = sweep::places(profile, policies.iter().map(|policy| &policy.spec));
-        let identities = pass.identities(&places).await;
-
-        let mut listable: Vec<Scope> = Vec::new();
-        for scope in places {
-            if listable.iter().any(|above| above.contains(&scope)) {
-                continue;
-            }
-            let call = Call::ListAssignments {
-                scope: scope.clone(),
-                concern: Concern::Everything,
-                freshness: Freshness::NOW,
-            };
-            if let Some(Reply::Assignments(found)) = pass.read(&call).await {
-                for assignment in &found {
-                    pass.release(assignment, identities.get(&assignment.principal))
-                        .await;
-                }
-                listable.push(scope);
-            }
-        }
-        for identity in identities.values() {
-            pass.distrust(identity).await;
-            pass.release_all(identity, &listable).await;
-        }
-        pass.failure.map_or(Ok(()), Err)
+        pass.sweep().await;
+        pass.first_failure.map_or(Ok(()), Err)
     }
 
-    async fn identities(
-        &mut self,
-        places: impl IntoIterator<Item = &Scope>,
-    ) -> BTreeMap<PrincipalId, Identity> {
-        let mut identities = Vec::new();
-        let mut listed: Vec<&Scope> = Vec::new();
-        for scope in places {
-            if listed.iter().any(|above| above.contains(scope)) {
-                continue;
+    async fn sweep(&mut self) {
+        let policies = self.cx.cache.policies.all();
+        let scopes = discover::named_scopes(self.profile, policies.iter().map(|p| &p.spec));
+        let identities = discover::identities(&self.reader, &scopes).await;
+        let grants = discover::grants(&self.reader, &scopes).await;
+        for gap in identities.gaps.into_iter().chain(grants.gaps) {
+            self.record_gap(gap);
+        }
+        for held in &grants.items {
+            self.release(held, &identities.items).await;
+        }
+        for identity in &identities.items {
+            self.delete_credentials(identity).await;
+            // Only a list by principal is documented to reach below its scope.
+            let own =
+                discover::grants_of(&self.reader, identity.principal_id, &grants.listed).await;
+            for gap in own.gaps {
+                self.record_failure(gap.into());
             }
-            let call = match IdentityId::try_from(scope.clone()) {
-                Ok(id) => Call::GetIdentity(id),
-                Err(_) => Call::ListIdentities {
-                    scope: scope.clone(),
-                    concern: Concern::Everything,
-                    freshness: Freshness::NOW,
-                },
-            };
-            match self.read(&call).await {
-                Some(Reply::Identity(found)) => identities.extend(found),
-                Some(Reply::Identities(found)) if scope.subscription().is_some() => {
-                    identities.extend(found);
-                    listed.push(scope);
-                }
-                _ => {}
+            for held in &own.items {
+                self.release(held, &identities.items).await;
             }
         }
-        identities
-            .into_iter()
-            .map(|found| (found.principal_id, found))
-            .collect()
     }
 
-    /// `identity` is the principal's, unless that has been deleted or lies out of sight.
-    async fn release(&mut self, listed: &Assignment, identity: Option<&Identity>) {
-        if self.sweep.release(listed).is_none() {
+    async fn release(&mut self, listed: &Held, identities: &[Identity]) {
+        let retired = self.retired;
+        if !listed
+            .claims()
+            .iter()
+            .any(|claim| retired.made_claim(claim))
+        {
             return;
         }
-        // Another cluster may have added its claim since the list was made.
-        let _held = self
-            .cx
-            .sessions
-            .lock(identity.map(|found| found.id.clone()))
-            .await;
-        let read = self.perform(&Call::GetAssignment(listed.id.clone())).await;
-        if let Some(Reply::Assignment(Some(current))) = self.note(read)
-            && let Some(write) = self.sweep.release(&current)
-        {
+        // There is none to lock if it has been deleted, or lies out of sight.
+        let identity = (identities.iter()).find(|found| found.principal_id == listed.principal());
+        let id = identity.map(|found| found.id.clone());
+        let _lock = self.cx.sessions.lock(id).await;
+        match discover::plan_release(&self.reader, &listed.id(), |c| retired.made_claim(c)).await {
+            Ok(Some(write)) => self.write(&write).await,
+            Ok(None) => {}
+            Err(failure) => self.record_failure(failure),
+        }
+    }
+
+    async fn delete_credentials(&mut self, identity: &Identity) {
+        let mut credentials = match discover::credentials(&self.reader, &identity.id).await {
+            Ok(credentials) => credentials,
+            Err(gap) => return self.record_gap(gap),
+        };
+        credentials.retain(|credential| self.retired.made_credential(credential));
+        for credential in credentials {
+            let _lock = self.cx.sessions.lock([identity.id.clone()]).await;
+            let write = Write::DeleteCredential {
+                identity: identity.id.clone(),
+                name: credential.name,
+            };
             self.write(&write).await;
         }
     }
 
-    /// Only a list by principal is documented to reach below its scope.
-    async fn release_all(&mut self, identity: &Identity, scopes: &[Scope]) {
-        for scope in scopes {
-            let found = self
-                .session
-                .assignments_of(identity.principal_id, scope)
-                .await;
-            for assignment in self.note(found).unwrap_or_default() {
-                self.release(&assignment, Some(identity)).await;
-            }
-        }
-    }
-
-    async fn distrust(&mut self, identity: &Identity) {
-        let list = Call::ListCredentials(identity.id.clone());
-        let Some(Reply::Credentials(credentials)) = self.read(&list).await else {
-            return;
-        };
-        let stale = credentials
-            .iter()
-            .filter_map(|found| self.sweep.distrust(&identity.id, found));
-        let writes: Vec<_> = stale.collect();
-        for write in &writes {
-            let _held = self.cx.sessions.lock([identity.id.clone()]).await;
-            self.write(write).await;
-        }
-    }
-
-    /// Where azbind may not look it cannot have written, except in the profile's own group.
-    async fn read(&mut self, call: &Call) -> Option<Reply> {
-        let is_home =
-            matches!(call, Call::ListIdentities { scope, .. } if *scope == self.profile.group);
-        match self.perform(call).await {
-            Err(failure) if failure.kind == FailureKind::Forbidden && !is_home => None,
-            outcome => self.note(outcome),
-        }
-    }
-
-    async fn write(&mut self, call: &Call) {
+    async fn write(&mut self, write: &Write) {
         // A pass can take minutes, and a wrong entry in the list must be stoppable.
         self.cx.cache.profiles.current().await;
         let current = self.cx.cache.profiles.named(&self.profile.name);
         let current = current.and_then(|object| self.cx.sessions.profile(&object).ok());
-        let outcome = if current.is_some_and(|now| sweep_of(&now, self.cx) == *self.sweep) {
-            self.perform(call).await
-        } else {
-            Err(Failure::new(FailureKind::NotYet, "the profile has changed"))
-        };
-        if self.note(outcome).is_some() {
-            info!(%call, "removed a retired issuer's mark");
+        if current.is_none_or(|now| sweep_of(&now, self.cx) != *self.retired) {
+            let changed = Failure::new(FailureKind::NotYet, "the profile has changed");
+            return self.record_failure(changed);
+        }
+        match self
+            .session
+            .write(write, &caller(Priority::Background))
+            .await
+        {
+            Ok(_) => info!(call = %write, "removed a retired issuer's mark"),
+            Err(failure) => self.record_failure(Failure {
+                detail: format!("cannot {write}: {failure}"),
+                ..failure
+            }),
         }
     }
 
-    async fn perform(&self, call: &Call) -> Result<Reply, Failure> {
-        let outcome = self
-            .session
-            .perform(call, &caller(Priority::Background))
-            .await;
-        outcome.map_err(|failure| Failure {
-            detail: format!("cannot {call}: {failure}"),
-            ..failure
-        })
+    /// Where azbind may not look it cannot have written, except in the profile's own group.
+    fn record_gap(&mut self, gap: Gap) {
+        if !gap.is_forbidden() || gap.listing == Listing::Identities(self.profile.group.clone()) {
+            self.record_failure(gap.into());
+        }
     }
 
-    fn note<T>(&mut self, outcome: Result<T, Failure>) -> Option<T> {
-        outcome
-            .map_err(|failure| self.failure.get_or_insert(failure))
-            .ok()
+    fn record_failure(&mut self, failure: Failure) {
+        self.first_failure.get_or_insert(failure);
     }
 }

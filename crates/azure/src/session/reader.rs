@@ -1,0 +1,39 @@
+//! A session as the search by marks uses it.
+
+use azbind_core::{
+    arm::{PrincipalId, Scope},
+    azure::{Failure, Read, Response},
+    discover::Reader,
+    grants::{Held, Place},
+};
+
+use super::Session;
+use crate::{pace::Caller, scopes};
+
+/// Reads through a session on behalf of one caller.
+pub struct SessionReader {
+    pub(super) session: Session,
+    pub(super) caller: Caller,
+}
+
+impl Reader for SessionReader {
+    async fn read(&self, read: &Read) -> Result<Response, Failure> {
+        self.session.read(read, &self.caller).await
+    }
+
+    async fn grants_of(&self, principal: PrincipalId, place: &Place) -> Result<Vec<Held>, Failure> {
+        let api = self.session.api(place.kind().names().list, &self.caller);
+        let grants = &self.session.0.resources.grants;
+        grants.list_of(api, principal, place).await
+    }
+
+    async fn subscriptions(&self) -> Result<Vec<Scope>, Failure> {
+        let api = self.session.api("list_subscriptions", &self.caller);
+        Ok(scopes::subscriptions(api).await?)
+    }
+
+    async fn management_groups(&self) -> Result<Vec<Scope>, Failure> {
+        let api = self.session.api("list_management_groups", &self.caller);
+        Ok(scopes::management_groups(api).await?)
+    }
+}

@@ -1,0 +1,310 @@
+//! Which marks in Azure have no binding behind them, and which of those must stay.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use azbind_api::{WorkloadIdentityBinding, binding::DeletionPolicy, conditions::kind};
+use azbind_core::{
+    arm::{IdentityId, PrincipalId},
+    azure::{Credential, Identity},
+    discover::{Gap, Listing, Recorded},
+    grants::Held,
+    marks::{self, Account, Claim, Owner, cluster_made_credential, is_azbind_credential},
+    profile::Profile,
+    request::Desired,
+};
+
+use super::{
+    observed::{InAzure, InCluster},
+    report::{Orphan, Report, Spared, Target},
+};
+use crate::{cluster::full_name, grant_names::GrantNames};
+
+pub(super) fn report(
+    profile: &Profile,
+    azure: &InAzure,
+    cluster: &InCluster,
+    names: &GrantNames,
+    allow_partial_search: bool,
+) -> Report {
+    let live = |object| LiveBinding::new(object, profile);
+    let identities = azure.identities.iter();
+    let tagged = (identities.clone()).filter_map(|identity| Owner::from_tags(&identity.tags));
+    let claims = azure.grants.iter().flat_map(|held| held.claims().iter());
+    let classifier = Classifier {
+        azure,
+        cluster,
+        names,
+        cluster_name: &profile.spec.cluster_name,
+        gaps: if allow_partial_search {
+            &[]
+        } else {
+            &azure.gaps
+        },
+        bindings: cluster.bindings.iter().map(live).collect(),
+        owners: tagged
+            .chain(claims.map(|claim| claim.owner.clone()))
+            .collect(),
+        by_principal: identities
+            .map(|found| (found.principal_id, found))
+            .collect(),
+    };
+    Report {
+        cluster_name: profile.spec.cluster_name.clone(),
+        orphans: classifier.orphans(),
+        unsearched: azure.gaps.clone(),
+        allow_partial_search,
+    }
+}
+
+/// A binding that exists, whichever profile it uses: it may be on its way from one to another.
+struct LiveBinding<'a> {
+    object: &'a WorkloadIdentityBinding,
+    owner: Owner,
+    /// What the names of its credentials start with.
+    credential_stem: String,
+    recorded: Recorded,
+    desired: Option<IdentityId>,
+}
+
+impl<'a> LiveBinding<'a> {
+    fn new(object: &'a WorkloadIdentityBinding, profile: &Profile) -> Self {
+        let owner = profile.owner(object.namespace(), object.name());
+        Self {
+            object,
+            credential_stem: stem(&owner.credential_name("", "")).into(),
+            owner,
+            recorded: Recorded::of(object),
+            desired: Desired::new(object, profile).ok().map(|d| d.identity),
+        }
+    }
+
+    fn name(&self) -> String {
+        full_name(self.object)
+    }
+
+    /// Only then is its status known to record all that it has.
+    fn is_settled(&self) -> bool {
+        self.object.is_observed() && self.object.holds(kind::READY) && !self.object.spec.suspend
+    }
+
+    fn uses(&self, id: &IdentityId) -> bool {
+        self.recorded.has_identity(id) || self.desired.as_ref() == Some(id)
+    }
+
+    /// If the binding has left the identity behind, why its marks there stay all the same.
+    /// `None` if it uses the identity, or is going to clean it up.
+    fn left_behind(&self, id: &IdentityId) -> Option<Spared> {
+        if !self.is_settled() || self.recorded.is_published(id) {
+            None
+        } else if self.recorded.has_identity(id) {
+            let is_orphaned = self.object.deletion_policy() == DeletionPolicy::Orphan;
+            is_orphaned.then(|| Spared::RecordedBy(self.name()))
+        } else {
+            Some(Spared::BindingExists(self.name()))
+        }
+    }
+}
+
+/// A credential's name without the hash of its issuer and subject.
+fn stem(credential: &str) -> &str {
+    credential
+        .rsplit_once('-')
+        .map_or(credential, |(stem, _)| stem)
+}
+
+struct Classifier<'a> {
+    azure: &'a InAzure,
+    cluster: &'a InCluster,
+    names: &'a GrantNames,
+    cluster_name: &'a str,
+    /// Those that the user has not accepted.
+    gaps: &'a [Gap],
+    bindings: Vec<LiveBinding<'a>>,
+    /// Every owner that a tag or a claim names, to put a name to a credential's hash.
+    owners: BTreeSet<Owner>,
+    by_principal: BTreeMap<PrincipalId, &'a Identity>,
+}
+
+impl Classifier<'_> {
+    fn orphans(&self) -> Vec<Orphan> {
+        let mut orphans = Vec::new();
+        for held in &self.azure.grants {
+            orphans.extend(held.claims().iter().filter_map(|c| self.claim(held, c)));
+        }
+        for identity in &self.azure.identities {
+            let credentials = self.azure.credentials_of(&identity.id).iter();
+            orphans.extend(credentials.filter_map(|found| self.credential(identity, found)));
+        }
+        for identity in &self.azure.identities {
+            orphans.extend(self.identity(identity).into_iter().flatten());
+        }
+        orphans
+    }
+
+    fn claim(&self, held: &Held, claim: &Claim) -> Option<Orphan> {
+        if claim.owner.cluster != self.cluster_name {
+            return None;
+        }
+        let (id, principal) = (held.id(), held.principal());
+        let identity = self.by_principal.get(&principal).copied();
+        let is_ours = self.cluster.issuers.iter().any(|i| claim.is_from(i));
+        let kept = match (self.binding(|live| live.owner == claim.owner), identity) {
+            (None, _) => None,
+            (Some(_), _) if !is_ours => return None,
+            (Some(live), Some(identity)) => Some(live.left_behind(&identity.id)?),
+            (Some(live), None) if !live.is_settled() => return None,
+            (Some(live), None) if live.recorded.has_principal(principal) => return None,
+            (Some(_), None) => None,
+        };
+        // A binding that counts on the grant without a claim of its own would lose it.
+        let dependent = self.binding(|live| {
+            live.recorded.has_grant(&id) && held.claims().iter().all(|c| c.owner != live.owner)
+        });
+        let may_have_missed_identity = identity.is_none()
+            && self.gaps.iter().any(|gap| {
+                !gap.is_forbidden()
+                    && matches!(gap.listing, Listing::Identities(_) | Listing::Subscriptions)
+            });
+
+        let label = self.names.label(held);
+        let summary = format!("{} at {}", label.name, label.target);
+        let target = Target::Claim(id, claim.clone());
+        let mut orphan = Orphan::new(target, principal, Some(&claim.owner), summary);
+        orphan.spared = (!is_ours)
+            .then_some(Spared::ClaimOfOtherIssuer)
+            .or_else(|| self.used_by_pod(identity?))
+            .or(kept)
+            .or(dependent.map(|live| Spared::RecordedBy(live.name())))
+            .or(may_have_missed_identity.then_some(Spared::IdentityUnknown));
+        orphan.note = match identity {
+            None => Some(format!(
+                "its principal {principal} is deleted, or in a subscription that was not searched"
+            )),
+            Some(_) if held.claims().iter().count() > 1 => {
+                Some("others claim it too, so only this claim goes".into())
+            }
+            Some(identity) => self.named_by_account(identity),
+        };
+        Some(orphan)
+    }
+
+    fn credential(&self, identity: &Identity, credential: &Credential) -> Option<Orphan> {
+        let Credential { name, issuer, .. } = credential;
+        if !cluster_made_credential(self.cluster_name, name) {
+            return None;
+        }
+        let is_ours = self.cluster.issuers.contains(issuer);
+        let maker = self.binding(|live| live.credential_stem == stem(name));
+        let kept = match maker {
+            None => None,
+            Some(_) if !is_ours => return None,
+            Some(live) => Some(live.left_behind(&identity.id)?),
+        };
+        // Azure allows one credential for a subject, so another binding may count on this one.
+        let account = Account::from_subject(&credential.subject);
+        let dependent = (account.as_ref())
+            .and_then(|account| self.binding(|l| l.recorded.has_credential(&identity.id, account)));
+
+        let who = account.map_or_else(|| credential.subject.clone(), |a| a.to_string());
+        let summary = format!("for account {who}, on {}", identity.id.name());
+        let owner = (maker.map(|live| &live.owner))
+            .or_else(|| self.owners.iter().find(|owner| owner.made_credential(name)));
+        let target = Target::Credential(identity.id.clone(), name.clone());
+        let mut orphan = Orphan::new(target, identity.principal_id, owner, summary);
+        orphan.spared = (!is_ours)
+            .then(|| Spared::CredentialOfOtherIssuer(issuer.clone()))
+            .or_else(|| self.used_by_pod(identity))
+            .or(kept)
+            .or(dependent.map(|live| Spared::RecordedBy(live.name())));
+        orphan.note = self.named_by_account(identity);
+        Some(orphan)
+    }
+
+    /// The identity, and its tags as well if only somebody else's credential keeps it.
+    fn identity(&self, identity: &Identity) -> Option<Vec<Orphan>> {
+        let id = &identity.id;
+        // Tags get copied, so the name has to agree with them.
+        let owner = Owner::from_tags(&identity.tags).filter(|owner| {
+            owner.cluster == self.cluster_name && owner.named_identity(id.name())
+        })?;
+        let is_ours = marks::tag(&identity.tags, marks::ISSUER_TAG).map(|digest| {
+            (self.cluster.issuers.iter()).any(|issuer| marks::issuer_digest(issuer) == digest)
+        });
+        // Elsewhere in the tenant, an unrelated cluster may have the same name.
+        if !self.azure.is_named(id) && is_ours != Some(true) {
+            return None;
+        }
+        let kept = match self.binding(|live| live.owner == owner) {
+            None => None,
+            Some(_) if is_ours == Some(false) => return None,
+            Some(live) => Some(live.left_behind(id)?),
+        };
+        let in_use = (self.used_by_pod(identity).or(kept))
+            .or_else(|| Some(Spared::UsedByBinding(self.binding(|l| l.uses(id))?.name())))
+            .or_else(|| self.remaining_mark(identity));
+        let mut credentials = self.azure.credentials_of(id).iter();
+        let foreign = credentials.find(|found| !is_azbind_credential(&found.name));
+        let unknown = self.unknown(id);
+
+        let name = format!("{}/{}", id.group_name(), id.name());
+        let orphan = |target, summary, spared| Orphan {
+            spared,
+            note: self.named_by_account(identity),
+            ..Orphan::new(target, identity.principal_id, Some(&owner), summary)
+        };
+        let whole = |spared| orphan(Target::Identity(id.clone()), name.clone(), spared);
+        Some(match (in_use, foreign) {
+            (None, Some(foreign)) => vec![
+                whole(Some(Spared::ForeignCredential(foreign.clone()))),
+                orphan(
+                    Target::Tags(id.clone()),
+                    format!("azbind's, on {name}"),
+                    unknown,
+                ),
+            ],
+            (in_use, _) => vec![whole(in_use.or(unknown))],
+        })
+    }
+
+    /// A credential or a claim of azbind's that stays on the identity.
+    fn remaining_mark(&self, identity: &Identity) -> Option<Spared> {
+        let stays = |orphan: Option<Orphan>| orphan.is_none_or(|orphan| orphan.spared.is_some());
+        let credential = (self.azure.credentials_of(&identity.id).iter())
+            .filter(|found| is_azbind_credential(&found.name))
+            .find(|found| stays(self.credential(identity, found)));
+        if let Some(credential) = credential {
+            return Some(Spared::StillTrusts(credential.clone()));
+        }
+        (self.azure.grants.iter())
+            .filter(|held| held.principal() == identity.principal_id)
+            .find_map(|held| held.claims().iter().find(|c| stays(self.claim(held, c))))
+            .map(|claim| Spared::StillClaimed(claim.owner.clone()))
+    }
+
+    /// What the search could not find out about the identity. No flag excuses unknown credentials,
+    /// since one of them may be somebody else's.
+    fn unknown(&self, id: &IdentityId) -> Option<Spared> {
+        let may_hide_grants = |gap: &Gap| match gap.listing {
+            Listing::Subscriptions | Listing::ManagementGroups | Listing::Grants(_) => true,
+            Listing::Identities(_) | Listing::Credentials(_) => false,
+        };
+        if !self.azure.credentials.contains_key(id) {
+            return Some(Spared::CredentialsUnknown);
+        }
+        (self.gaps.iter().any(may_hide_grants)).then_some(Spared::GrantsUnknown)
+    }
+
+    fn binding(&self, matches: impl Fn(&LiveBinding) -> bool) -> Option<&LiveBinding<'_>> {
+        self.bindings.iter().find(|live| matches(live))
+    }
+
+    fn used_by_pod(&self, identity: &Identity) -> Option<Spared> {
+        let pod = self.cluster.pods.get(&identity.client_id)?;
+        Some(Spared::UsedByPod(pod.clone()))
+    }
+
+    fn named_by_account(&self, identity: &Identity) -> Option<String> {
+        let account = self.cluster.accounts.get(&identity.client_id)?;
+        Some(format!("account {account} still names the identity"))
+    }
+}

@@ -1,0 +1,182 @@
+//! Lists identities, credentials and grants of every kind. A failure in one place does not end
+//! the search of the others: it is returned as a gap, for the caller to weigh.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+
+use super::{
+    reader::{Gap, Listing, Reader},
+    walk::{Nested, Walk},
+};
+use crate::{
+    arm::{IdentityId, PrincipalId, Scope},
+    azure::{
+        Concern, Credential, Failure, FailureKind, Freshness, Identity, Read, Response, Write,
+    },
+    grants::{GrantId, Held, Place, Release, release},
+    marks::Claim,
+};
+
+/// Calls are paced anyway, so this only hides their latency.
+const AT_ONCE: usize = 8;
+
+/// The result of a search through places of type `P`.
+#[derive(Clone, Debug)]
+pub struct Found<T, P> {
+    /// Each once, in the order of their ids.
+    pub items: Vec<T>,
+    /// The outermost places that could be listed.
+    pub listed: Vec<P>,
+    pub gaps: Vec<Gap>,
+}
+
+impl<T, P> Found<T, P> {
+    /// For a caller that has no use for a partial answer.
+    pub fn complete(self) -> Result<Vec<T>, Gap> {
+        self.gaps.into_iter().next().map_or(Ok(self.items), Err)
+    }
+}
+
+impl Found<Held, Place> {
+    /// Whether a listing showed a grant from below its place. Azure documents that only for
+    /// listings by principal, so without this proof the caller needs [`grants_of`] as well.
+    pub fn reaches_down(&self) -> bool {
+        self.items.iter().any(|held| {
+            let place = held.id().place();
+            (self.listed.iter()).any(|outer| *outer != place && outer.contains(&place))
+        })
+    }
+}
+
+/// The identities in those of the scopes that can hold any.
+pub async fn identities(reader: &impl Reader, scopes: &BTreeSet<Scope>) -> Found<Identity, Scope> {
+    let holds_identities = |scope: &Scope| {
+        scope.subscription().map(Scope::of_subscription).as_ref() == Some(scope)
+            || scope.group().as_ref() == Some(scope)
+            || IdentityId::try_from(scope.clone()).is_ok()
+    };
+    let mut scopes = scopes.clone();
+    scopes.retain(holds_identities);
+    let list = |scope: Scope| async move {
+        let read = match IdentityId::try_from(scope.clone()) {
+            Ok(id) => Read::Identity(id),
+            Err(_) => Read::Identities {
+                scope: scope.clone(),
+                concern: Concern::Everything,
+                freshness: Freshness::NOW,
+            },
+        };
+        match reader.read(&read).await {
+            Ok(Response::Identity(found)) => Ok(Vec::from_iter(found)),
+            Ok(Response::Identities(found)) => Ok(found),
+            other => Err(Listing::Identities(scope).failed(failure_of(other))),
+        }
+    };
+    list_outermost(scopes, list, |identity: &Identity| identity.id.clone()).await
+}
+
+pub async fn credentials(reader: &impl Reader, of: &IdentityId) -> Result<Vec<Credential>, Gap> {
+    match reader.read(&Read::Credentials(of.clone())).await {
+        Ok(Response::Credentials(found)) => Ok(found),
+        other => Err(Listing::Credentials(of.clone()).failed(failure_of(other))),
+    }
+}
+
+/// Every principal's grants in the scopes.
+pub async fn grants(reader: &impl Reader, scopes: &BTreeSet<Scope>) -> Found<Held, Place> {
+    let list = |place: Place| async move {
+        let read = Read::Grants {
+            place: place.clone(),
+            concern: Concern::Everything,
+            freshness: Freshness::NOW,
+        };
+        match reader.read(&read).await {
+            Ok(Response::Grants(found)) => Ok(found),
+            other => Err(Listing::Grants(place).failed(failure_of(other))),
+        }
+    };
+    let places = scopes.iter().flat_map(Place::all_within).collect();
+    list_outermost(places, list, Held::id).await
+}
+
+/// One principal's grants in the places.
+pub async fn grants_of(
+    reader: &impl Reader,
+    principal: PrincipalId,
+    places: &[Place],
+) -> Found<Held, Place> {
+    let list = |place: Place| async move {
+        let found = reader.grants_of(principal, &place).await;
+        found.map_err(|failure| Listing::Grants(place).failed(failure))
+    };
+    list_outermost(places.iter().cloned().collect(), list, Held::id).await
+}
+
+/// The write that takes the claims off a grant, unless they have gone already.
+///
+/// The grant is read again, since there is no ETag and another claim may have been added since it
+/// was listed.
+pub async fn plan_release(
+    reader: &impl Reader,
+    id: &GrantId,
+    leaves: impl Fn(&Claim) -> bool,
+) -> Result<Option<Write>, Failure> {
+    let read = Read::Grant(id.clone());
+    let current = match reader.read(&read).await {
+        Ok(Response::Grant(current)) => current,
+        other => {
+            let failure = failure_of(other);
+            let detail = format!("cannot {read}: {failure}");
+            return Err(Failure { detail, ..failure });
+        }
+    };
+    let released = current.and_then(|held| release(&held, leaves));
+    Ok(released.map(|released| match released {
+        Release::Keep(held) => Write::PutGrant(held),
+        Release::Delete => Write::DeleteGrant(id.clone()),
+    }))
+}
+
+/// Lists each place, unless one around it could be listed.
+async fn list_outermost<P, T, Id, F>(
+    places: BTreeSet<P>,
+    list: impl Fn(P) -> F,
+    id: fn(&T) -> Id,
+) -> Found<T, P>
+where
+    P: Nested + Clone,
+    Id: Ord,
+    F: Future<Output = Result<Vec<T>, Gap>>,
+{
+    let mut walk = Walk::new(places);
+    let (mut items, mut listed, mut gaps) = (BTreeMap::new(), Vec::new(), Vec::new());
+    loop {
+        let batch = walk.next_batch(AT_ONCE);
+        if batch.is_empty() {
+            break;
+        }
+        let listings = Vec::from_iter(batch.iter().cloned().map(&list));
+        for (place, result) in batch.into_iter().zip(join_all(listings).await) {
+            match result {
+                Ok(found) => {
+                    items.extend(found.into_iter().map(|item| (id(&item), item)));
+                    walk.mark_listed(place.clone());
+                    listed.push(place);
+                }
+                Err(gap) => gaps.push(gap),
+            }
+        }
+    }
+    Found {
+        items: items.into_values().collect(),
+        listed,
+        gaps,
+    }
+}
+
+/// A response of the wrong type must not pass for an empty one.
+fn failure_of(result: Result<Response, Failure>) -> Failure {
+    let mismatch = || Failure::new(FailureKind::Unavailable, "the reply does not fit the call");
+    result.err().unwrap_or_else(mismatch)
+}
