@@ -9,17 +9,17 @@ from collections import Counter
 from pathlib import Path
 
 from chaos import planted, seeds, soak, sweep, trials
-from chaos.cases import SCENARIOS, AzureCall
+from chaos.cases import SCENARIOS, SHARING, AzureCall
 from chaos.experiment import RunOptions
 from chaos.trials import Result
 
 
 def run_sweep(options: RunOptions, args: argparse.Namespace) -> bool:
-    points = trials.find_points(options, SCENARIOS)
-    print(f"{'scenario':22} Azure reads  Azure writes  Kubernetes writes")
+    points = trials.find_points(options, (*SCENARIOS, *SHARING))
+    print(f"{'scenario':40} Azure reads  Azure writes  Kubernetes writes")
     for scenario, found in points.items():
         kinds = Counter(point.is_write if isinstance(point, AzureCall) else None for point in found)
-        print(f"{scenario.name:22} {kinds[False]:11} {kinds[True]:13} {kinds[None]:18}")
+        print(f"{scenario.name:40} {kinds[False]:11} {kinds[True]:13} {kinds[None]:18}")
     cases = {}
     for trial, planned in sweep.all_cases(points).items():
         chosen = [case for case in planned if args.only.search(f"{trial.name}: {case}")]

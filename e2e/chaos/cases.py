@@ -15,6 +15,11 @@ class Scenario:
     before: Spec | None
     after: Spec | None
     pods: int = 0
+    #: A second binding, which changes at the same moment.
+    peer_before: Spec | None = None
+    peer_after: Spec | None = None
+    #: Whether somebody has added a credential to the identity before the change.
+    foreign_credential: bool = False
 
 
 CREATE = Scenario("create", None, Spec(), pods=1)
@@ -33,6 +38,21 @@ OVERREACH = (
 #: The old identity has no tags of azbind's to find it by.
 EXISTING_REPLACEMENT = Scenario("replacing an existing identity", Spec(EXISTING), Spec(), pods=1)
 SCENARIOS = (*LIFE_CYCLE, *OVERREACH, EXISTING_REPLACEMENT)
+
+_SHARED, _OWN = Spec(EXISTING), Spec("peer")
+JOINT_CREATE = Scenario("shared identity, both created", None, _SHARED, peer_after=_SHARED)
+#: Two bindings with the same roles, on one identity or on one each in the same subscription.
+SHARING = (
+    JOINT_CREATE,
+    Scenario("shared identity, both deleted", _SHARED, None, peer_before=_SHARED),
+    Scenario("shared identity, one created", None, _SHARED, 0, _SHARED, _SHARED),
+    Scenario("shared identity, one deleted", _SHARED, None, 0, _SHARED, _SHARED),
+    Scenario(
+        "shared identity, a role dropped", _SHARED, Spec(EXISTING, ALLOWED[:1]), 0, _SHARED, _SHARED
+    ),
+    Scenario("shared subscription, one deleted", Spec(), None, 0, _OWN, _OWN),
+    Scenario("shared subscription, one for the other", None, Spec(), peer_before=_OWN),
+)
 
 
 class Edit(Enum):

@@ -25,6 +25,9 @@ EXISTING = "existing"
 #: A stem whose derived name somebody else's identity has taken.
 TAKEN = "taken"
 
+#: The binding under test, and a second one that shares its subscription and maybe its identity.
+APP, PEER = "app", "peer"
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -48,6 +51,7 @@ class Cell:
         self.evidence = recorder.track(name, self.subscription)
         #: The last spec applied. None is no binding.
         self.spec: Spec | None = None
+        self.peer_spec: Spec | None = None
         self._has_workload = False
 
     def set_up(self) -> None:
@@ -79,7 +83,7 @@ class Cell:
     def apply(self, spec: Spec | None) -> None:
         self.spec = spec
         if spec is None:
-            self.kube.delete(BINDING, "app")
+            self.kube.delete(BINDING, APP)
             return
         if self.pods and not self._has_workload:
             # An old pod outlasts `retireAfter`, so nothing but that pod keeps its identity.
@@ -89,6 +93,23 @@ class Cell:
             )
             self._has_workload = True
         self.kube.apply(self._binding(spec))
+
+    def apply_peer(self, spec: Spec | None) -> None:
+        if spec and spec != self.peer_spec:
+            self.kube.apply(self._binding(spec, PEER))
+        elif not spec and self.peer_spec:
+            self.kube.delete(BINDING, PEER)
+        self.peer_spec = spec
+
+    @property
+    def specs(self) -> dict[str, Spec]:
+        """Of the bindings that ought to exist, by name."""
+        return {name: spec for name, spec in ((APP, self.spec), (PEER, self.peer_spec)) if spec}
+
+    def add_foreign_credential(self) -> None:
+        """As somebody does who lets a pipeline sign in as the binding's identity."""
+        identity = self.kube.get(BINDING, APP)["status"]["identityId"]
+        self.bed.azure.owner.federate(identity, "pipeline", "https://ci.example.com", "repo:shop")
 
     def edit_if_there(self, spec: Spec) -> None:
         """Changes a binding that may be terminating, and never creates one."""
@@ -101,31 +122,32 @@ class Cell:
         """As a restore does: a new UID, no status, and no clean-up of the old object."""
 
         def is_gone() -> bool:
-            self.kube.delete(BINDING, "app")
+            self.kube.delete(BINDING, APP)
             self._patch({"metadata": {"finalizers": None}})
-            return self.kube.find(BINDING, "app") is None
+            return self.kube.find(BINDING, APP) is None
 
         eventually(is_gone)
         self.apply(spec)
 
     def force_check(self, request: str) -> None:
-        self._patch({"metadata": {"annotations": {"azbind.dev/reconcile": request}}})
+        for name in self.specs:
+            self._patch({"metadata": {"annotations": {"azbind.dev/reconcile": request}}}, name=name)
 
-    def _patch(self, patch: Json, sub: str = "") -> None:
+    def _patch(self, patch: Json, sub: str = "", name: str = APP) -> None:
         try:
-            self.kube.patch(BINDING, "app", patch, sub=sub)
+            self.kube.patch(BINDING, name, patch, sub=sub)
         except HttpError as error:
             if error.status != 404:
                 raise
 
-    def _binding(self, spec: Spec) -> Json:
+    def _binding(self, spec: Spec, name: str = APP) -> Json:
         existing = {"existing": {"id": self._identity_id(EXISTING)}}
         return manifests.binding(
-            "app",
-            roleAssignments=[role(name, f"resourceGroups/{group}") for name, group in spec.grants],
+            name,
+            roleAssignments=[role(one, f"resourceGroups/{group}") for one, group in spec.grants],
             profile=self.name,
             identity=existing if spec.identity == EXISTING else {"name": spec.identity},
-            configMap={"name": "app"},
+            configMap={"name": name},
         )
 
     def _add_foreign_objects(self) -> None:

@@ -27,6 +27,8 @@ from harness.binding import condition
 from harness.manifests import PROFILE
 
 T = TypeVar("T")
+#: Of a cell's binding and its peer.
+Specs = tuple[Spec | None, Spec | None]
 
 #: A write that was in flight when the state converged may fall into one round, but not all.
 QUIET_ROUNDS = 3
@@ -58,16 +60,15 @@ class Experiment:
         self.other_origin_url = f"https://127.0.0.1:{other_origin.getsockname()[1]}"
         arm = bed.azure.owner
         roles = {name: arm.role_id(name).rpartition("/")[2] for name in (READER, DNS)}
-        self.recorder = checker.Recorder(bed, roles)
+        self.recorder = checker.Recorder(bed, roles, proxy.policy_deliveries)
         self._cells: list[Cell] = []
-        self._controls: dict[tuple[Spec | None, int], Cell] = {}
-        self._fault_free: dict[tuple[Spec | None, int], set[str]] = {}
+        self._controls: dict[tuple[Specs, int], Cell] = {}
+        self._fault_free: dict[tuple[Specs, int], set[str]] = {}
 
-    def cell(self, *, pods: int, ends_as: Iterable[Spec | None]) -> Cell:
-        """A new cell. Each possible last spec gets a control cell, which sees no fault."""
-        for spec in ends_as:
-            if (spec, pods) not in self._controls:
-                self._controls[spec, pods] = self._new_cell(pods)
+    def cell(self, *, pods: int, ends_as: Specs) -> Cell:
+        """A new cell. Its control cell gets the last specs at once, and no fault."""
+        if (ends_as, pods) not in self._controls:
+            self._controls[ends_as, pods] = self._new_cell(pods)
         return self._new_cell(pods)
 
     def _new_cell(self, pods: int) -> Cell:
@@ -75,7 +76,7 @@ class Experiment:
         return self._cells[-1]
 
     def set_up(
-        self, first_specs: dict[Cell, Spec | None], simulator: Json, **env: str
+        self, first_specs: dict[Cell, Specs], simulator: Json, **env: str
     ) -> dict[Cell, list[Violation]]:
         """Starts the operator, and lets all cells converge. Returns those that failed."""
         self._grant_operator_tenant_wide_roles()
@@ -85,8 +86,11 @@ class Experiment:
         self.start(self.bed.operator, **env)
         eventually(self._profiles_are_ready, timeout=self._options.timeout)
 
-        specs = first_specs | {control: spec for (spec, _), control in self._controls.items()}
-        each([cell for cell in specs if specs[cell]], lambda cell: cell.apply(specs[cell]))
+        specs = first_specs | {control: last for (last, _), control in self._controls.items()}
+        # Peers go first, so that no control cell has a race between two bindings.
+        each(specs, lambda cell: cell.apply_peer(specs[cell][1]))
+        self.wait([cell for cell in specs if cell.peer_spec], unfinished)
+        each([cell for cell in specs if specs[cell][0]], lambda cell: cell.apply(specs[cell][0]))
         failed = self.wait(specs, unfinished)
         failed |= self._writes_at_rest([t for t in self._controls.values() if t not in failed])
         self._fault_free = {
@@ -150,7 +154,8 @@ class Experiment:
         return [Violation("origin", "the operator followed a next link to another origin")]
 
     def _differences(self, cell: Cell) -> list[Violation]:
-        return checker.differences(cell.evidence, self._fault_free[cell.spec, cell.pods])
+        expected = self._fault_free[(cell.spec, cell.peer_spec), cell.pods]
+        return checker.differences(cell.evidence, expected)
 
     def _writes_at_rest(self, cells: list[Cell]) -> dict[Cell, list[Violation]]:
         """Forces a full check of each cell, which must write nothing."""
@@ -166,10 +171,11 @@ class Experiment:
         began, request = time.time(), secrets.token_hex(4)
 
         def unanswered(cell: Cell) -> list[Violation]:
-            binding = cell.evidence.binding
-            if binding and binding.get("status", {}).get("lastHandledReconcile") != request:
-                return [Violation("convergence", "a forced check was not carried out")]
-            return []
+            return [
+                Violation("convergence", f"{name}: a forced check was not carried out")
+                for name, binding in cell.evidence.bindings.items()
+                if binding.get("status", {}).get("lastHandledReconcile") != request
+            ]
 
         each(cells, lambda cell: cell.force_check(request))
         ignored = self.wait(cells, unanswered)
@@ -202,12 +208,12 @@ class Experiment:
 
 
 def unfinished(cell: Cell) -> list[Violation]:
-    if (cell.spec is None) != (cell.evidence.binding is None):
-        status = (cell.evidence.binding or {}).get("status", {})
-        ready = condition({"status": status}, "Ready") or {}
-        return [Violation("convergence", f"the binding is not as applied: {ready}")]
-    stall_reason = cell.spec.stall_reason if cell.spec else None
-    return checker.unfinished(cell.evidence, stall_reason=stall_reason, pods=cell.pods)
+    bindings = cell.evidence.bindings
+    if bindings.keys() != cell.specs.keys():
+        found = {name: condition(binding, "Ready") for name, binding in bindings.items()}
+        return [Violation("convergence", f"expected bindings {[*cell.specs]}, found {found}")]
+    reasons = {name: spec.stall_reason for name, spec in cell.specs.items() if spec.stall_reason}
+    return checker.unfinished(cell.evidence, stall_reasons=reasons, pods=cell.pods)
 
 
 def each(items: Iterable[T], act: Callable[[T], object]) -> None:

@@ -4,15 +4,20 @@ import asyncio
 import re
 import ssl
 import threading
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import parse_qs, urlsplit
 
+from chaos.checker.evidence import POLICIES
 from harness import Bed
 
 _CELL = re.compile(r"/(cell-\d+)(?:/|$)")
 _RESOURCE = re.compile(r"^/(?:api|apis/[^/]+)/[^/]+/(?:namespaces/[^/]+/)?([^/]+)(?:/[^/]+(/.+)?)?")
+_POLICY_VERSION = re.compile(rb'"name":"(cell-\d+)","resourceVersion":"(\d+)"')
+# JSON holds no raw line break, so this can only be the header of an HTTP chunk.
+_CHUNK_HEADER = re.compile(rb"\r\n[0-9a-f]+\r\n")
 _CREATED = b"HTTP/1.1 201 Created\r\nContent-Length: %d\r\n\r\n%s"
 
 
@@ -24,6 +29,9 @@ class _Exchange:
     #: Such as `PATCH serviceaccounts`, until the reply to a write begins.
     write: str = ""
     is_watch: bool = False
+    reads_policies: bool = False
+    #: The end of the reply so far, since a policy may be split between two reads.
+    tail: bytes = b""
 
 
 class Proxy:
@@ -44,6 +52,8 @@ class Proxy:
         self.drops_events = True
         #: How many watches the API server has told that they are too old.
         self.expiries = 0
+        #: By cell, when each resource version of its policy was first passed to the operator.
+        self.policy_deliveries: dict[str, dict[int, float]] = defaultdict(dict)
         self._resumed: set[str] | None = None
         self._watches: set[asyncio.StreamWriter] = set()
         self._loop = asyncio.new_event_loop()
@@ -116,6 +126,7 @@ class Proxy:
                 exchange.cell = cell[1] if cell else ""
                 exchange.write = _kind_of_write(method, target)
                 exchange.is_watch = "watch=true" in target
+                exchange.reads_policies = method == "GET" and f"/{POLICIES}" in target
                 self._watches.discard(client)
                 if exchange.is_watch:
                     self._watches.add(client)
@@ -144,6 +155,14 @@ class Proxy:
                     self.drops_watch_events and exchange.is_watch
                 ):
                     client.write(data)
+                    if exchange.reads_policies:
+                        self._record_policies(exchange, data)
+
+    def _record_policies(self, exchange: _Exchange, data: bytes) -> None:
+        received = exchange.tail + data
+        exchange.tail = received[-200:]
+        for cell, version in _POLICY_VERSION.findall(_CHUNK_HEADER.sub(b"", received)):
+            self.policy_deliveries[cell.decode()].setdefault(int(version), time.time())
 
     def _with_expired_version(self, head: str, target: str) -> str:
         url = urlsplit(target)

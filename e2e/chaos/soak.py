@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from chaos.cases import EMPTY_PAGES, FAILURES, STALE_READ
 from chaos.cell import ALLOWED, EXISTING, FORBIDDEN, TAKEN, Cell, Spec
 from chaos.checker.evidence import kind_of
-from chaos.checker.invariants import replay
+from chaos.checker.replay import replay
 from chaos.experiment import Experiment, RunOptions, each, new_experiment
 from chaos.trials import Result, result
 from harness import CLIENT_ID, HttpError, eventually
@@ -110,10 +110,12 @@ def one_round(options: RunOptions, seed: int) -> list[Result]:
         histories = []
         for _ in range(HISTORIES):
             end = rng.choice((None, Spec(), Spec("second", ALLOWED[2:]), Spec(EXISTING)))
-            cell = experiment.cell(pods=rng.randint(0, 1), ends_as=[end])
+            cell = experiment.cell(pods=rng.randint(0, 1), ends_as=(end, None))
             histories.append(History(cell, random.Random(rng.random()), end))
         simulator = {"flipUnconfirmed": seed % 2 == 1}
-        if failed := experiment.set_up({history.cell: None for history in histories}, simulator):
+        if failed := experiment.set_up(
+            {history.cell: (None, None) for history in histories}, simulator
+        ):
             return [result(experiment, cell, "before any fault", failed[cell]) for cell in failed]
 
         for _ in range(STEPS):

@@ -9,10 +9,15 @@ from itertools import cycle
 
 from chaos import trials
 from chaos.cases import (
+    CREATE,
+    DELETION,
     EXISTING_REPLACEMENT,
+    JOINT_CREATE,
     LIFE_CYCLE,
     REPLACEMENT,
+    ROLE_CHANGE,
     SCENARIOS,
+    SHARING,
     AzureCall,
     Case,
     Edit,
@@ -38,6 +43,9 @@ def all_cases(points: Points) -> dict[Trial, list[Case]]:
     def at(wanted: Callable[[Point], bool], scenarios: Iterable[Scenario]) -> list[Case]:
         return [Case(s, (point,)) for s in scenarios for point in points[s] if wanted(point)]
 
+    def is_azure_call(point: Point) -> bool:
+        return isinstance(point, AzureCall)
+
     def is_azure_write(point: Point) -> bool:
         return isinstance(point, AzureCall) and point.is_write
 
@@ -49,7 +57,14 @@ def all_cases(points: Points) -> dict[Trial, list[Case]]:
     undisturbed = [Case(scenario) for scenario in SCENARIOS]
     crashes = at(is_write, LIFE_CYCLE)
     edited = list(_with_rotating_edits(azure_writes, _EDITS))
+    granting = [*at(is_azure_call, [CREATE]), *at(is_azure_write, [ROLE_CHANGE, REPLACEMENT])]
     return {
+        trials.NARROWED_POLICY: [_without_pods(c) for c in granting if not _is_delete(c.points[0])],
+        trials.SHARING_LAGGING: [
+            *(Case(scenario) for scenario in SHARING),
+            Case(JOINT_CREATE, edit=Edit.DELETE),
+            *at(is_azure_write, SHARING),
+        ],
         trials.API_RESTART: edited,
         trials.EXPIRED_WATCHES: edited,
         trials.DEPOSED_LEADER: edited,
@@ -58,6 +73,7 @@ def all_cases(points: Points) -> dict[Trial, list[Case]]:
         trials.CRASH_LAGGING: [*_with_edit(azure_writes, Edit.DELETE), *edited],
         trials.CRASH: [
             *writes,
+            *map(_with_foreign_credential, [Case(REPLACEMENT), *at(is_azure_write, [DELETION])]),
             *_with_edit(crashes, Edit.ROLES),
             *_with_edit(crashes, Edit.DELETE),
             *_with_edit(at(is_write, [REPLACEMENT, EXISTING_REPLACEMENT]), Edit.LOSE_STATUS),
@@ -70,6 +86,19 @@ def all_cases(points: Points) -> dict[Trial, list[Case]]:
         trials.FAULT_FLIPPED: [case for case in faults if case.fault and _is_reset(case.fault)],
         trials.FAULT: faults,
     }
+
+
+def _with_foreign_credential(case: Case) -> Case:
+    name = f"{case.scenario.name} with a foreign credential"
+    return replace(case, scenario=replace(case.scenario, name=name, foreign_credential=True))
+
+
+def _without_pods(case: Case) -> Case:
+    return replace(case, scenario=replace(case.scenario, pods=0))
+
+
+def _is_delete(point: Point) -> bool:
+    return isinstance(point, AzureCall) and point.method == "DELETE"
 
 
 def _faults(scenario: Scenario, points: list[Point]) -> Iterator[Case]:

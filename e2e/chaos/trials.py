@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from bed.config import OPERATOR_NAMESPACE
-from chaos.cases import FOREIGN_LINK, AzureCall, Case, KubeWrite, Point, Scenario
-from chaos.cell import Cell
-from chaos.checker import Violation
+from chaos.cases import FOREIGN_LINK, AzureCall, Case, Edit, KubeWrite, Point, Scenario
+from chaos.cell import ALLOWED, APP, Cell
+from chaos.checker import Violation, broken_invariants
+from chaos.checker.evidence import POLICIES
+from chaos.checker.policy import IN_FLIGHT, delivered_at
 from chaos.experiment import Experiment, RunOptions, each, new_experiment, unfinished
 from harness import Json, eventually
+from harness.binding import condition
 
 CaseByCell = dict[Cell, Case]
 #: A cell for each point that was reached.
@@ -45,7 +48,9 @@ class Result:
 def run(options: RunOptions, trial: Trial, cases: Sequence[Case]) -> list[Result]:
     with new_experiment(options) as experiment:
         cells = _new_cells(experiment, cases)
-        first_specs = {cell: case.scenario.before for cell, case in cells.items()}
+        first_specs = {
+            cell: (case.scenario.before, case.scenario.peer_before) for cell, case in cells.items()
+        }
         if failed := experiment.set_up(first_specs, trial.simulator, **trial.operator_env):
             return [result(experiment, cell, "before any fault", failed[cell]) for cell in failed]
         reached = Counter(trial.disturb(experiment, cells))
@@ -143,6 +148,56 @@ def edit_mid_pass(experiment: Experiment, cells: CaseByCell) -> Reached:
     return _run_to_points(experiment, cells, edit_and_release)
 
 
+def narrow_policy(experiment: Experiment, cells: CaseByCell) -> Reached:
+    """The policy stops allowing the roles while the operator waits for a reply from Azure.
+
+    The reply is released once the operator has had the new policy for longer than a write can be
+    in flight. So every grant that follows was started against a policy that the operator knew.
+    """
+
+    def too_recent(cell: Cell) -> list[Violation]:
+        _, *edits = cell.evidence.edits(POLICIES, cell.name)
+        delivered = delivered_at(cell.evidence, edits[-1]) if edits else None
+        if delivered and time.time() > delivered + IN_FLIGHT:
+            return []
+        return [Violation("policy", "the narrowed policy did not reach the operator")]
+
+    def not_denied(cell: Cell) -> list[Violation]:
+        authorized = condition(cell.evidence.bindings[APP], "Authorized") or {}
+        if authorized.get("reason") == "PolicyDenied":
+            return []
+        return [Violation("policy", f"the denial is not reported: {authorized}")]
+
+    def wait_out(check: Callable[[Cell], list[Violation]]) -> None:
+        # A wait ends early for cells that have broken a rule, and their verdict says which.
+        left = experiment.wait(reached, check)
+        assert all(broken_invariants(cell.evidence) for cell in left), list(left.values())
+
+    reached = list(_run_to_points(experiment, cells, lambda cell: cell.allow(ALLOWED[3:])))
+    wait_out(too_recent)
+    experiment.bed.azure.clear_faults()
+    wait_out(not_denied)
+    each(reached, lambda cell: cell.allow(ALLOWED))
+    return reached
+
+
+def share_under_lag(experiment: Experiment, cells: CaseByCell) -> Reached:
+    """Each binding reads an Azure that does not show the other's write yet.
+
+    A case with a point has a crash there. One without runs to its end, and is then edited.
+    """
+    experiment.bed.azure.configure(**_LAGGING)
+    crashing = {cell: case for cell, case in cells.items() if case.points}
+    others = {cell: case for cell, case in cells.items() if not case.points}
+    edited = {cell: case for cell, case in others.items() if case.edit is not Edit.NONE}
+    _begin(others)
+    # Waiting for more cells would give a drift check the time to repair a lost claim.
+    experiment.wait(edited, unfinished)
+    _edit(edited)
+    experiment.wait(others, _unsettled_bindings)
+    return crash(experiment, crashing) if crashing else ()
+
+
 def restart_api_server(experiment: Experiment, cells: CaseByCell) -> Reached:
     """Azure's replies arrive while the API server is down."""
     reached = _run_to_points(experiment, cells)
@@ -193,15 +248,31 @@ def run_two_leaders(experiment: Experiment, cells: CaseByCell) -> Reached:
     return ()
 
 
+def _unsettled_bindings(cell: Cell) -> list[Violation]:
+    """Leaves out leaks, which the last check reports and no wait would cure."""
+    return [violation for violation in unfinished(cell) if violation.rule != "leak"]
+
+
 def _new_cells(experiment: Experiment, cases: Sequence[Case]) -> CaseByCell:
     return {
-        experiment.cell(pods=case.scenario.pods, ends_as=[case.edit.end(case.scenario)]): case
+        experiment.cell(
+            pods=case.scenario.pods,
+            ends_as=(case.edit.end(case.scenario), case.scenario.peer_after),
+        ): case
         for case in cases
     }
 
 
 def _begin(cells: CaseByCell) -> None:
-    each(cells, lambda cell: cell.apply(cells[cell].scenario.after))
+    def begin(cell: Cell) -> None:
+        scenario = cells[cell].scenario
+        if scenario.foreign_credential:
+            cell.add_foreign_credential()
+        # The later of two writes wins, so this order makes an edit hit the winner of a race.
+        cell.apply_peer(scenario.peer_after)
+        cell.apply(scenario.after)
+
+    each(cells, begin)
 
 
 def _edit(cells: CaseByCell) -> None:
@@ -249,6 +320,8 @@ CRASH_FLIPPED = Trial("crash, answers flipped", crash, _FLIPPED)
 FAULT = Trial("failed call", fail_calls)
 FAULT_FLIPPED = Trial("failed call, answers flipped", fail_calls, _FLIPPED)
 MID_PASS = Trial("edit in mid-pass", edit_mid_pass)
+NARROWED_POLICY = Trial("policy narrowed in mid-pass", narrow_policy)
+SHARING_LAGGING = Trial("sharing, Azure lagging", share_under_lag)
 API_RESTART = Trial("API server restart", restart_api_server)
 EXPIRED_WATCHES = Trial("expired watches", expire_watches)
 DEPOSED_LEADER = Trial("deposed leader", depose_leader, operator_env=ELECTED)

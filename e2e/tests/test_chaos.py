@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from chaos import seeds, sweep, trials
-from chaos.cases import ENDLESS_PAGES, LIFE_CYCLE, SCENARIOS, AzureCall, KubeWrite
+from chaos.cases import ENDLESS_PAGES, LIFE_CYCLE, SCENARIOS, SHARING, AzureCall, KubeWrite
 from chaos.experiment import RunOptions
 
 
@@ -24,7 +24,7 @@ def points(options) -> sweep.Points:
     with found.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not found.exists():
-            found.write_bytes(pickle.dumps(trials.find_points(options, SCENARIOS)))
+            found.write_bytes(pickle.dumps(trials.find_points(options, (*SCENARIOS, *SHARING))))
     return pickle.loads(found.read_bytes())
 
 
@@ -36,7 +36,14 @@ def test_a_clean_run_passes_and_shows_writes_to_both_sides(points):
 
 @pytest.mark.parametrize(
     ("trial", "count"),
-    [(trials.CRASH, 21), (trials.FAULT_FLIPPED, 6), (trials.FAULT, 24), (trials.API_RESTART, 6)],
+    [
+        (trials.CRASH, 21),
+        (trials.FAULT_FLIPPED, 6),
+        (trials.FAULT, 24),
+        (trials.API_RESTART, 6),
+        (trials.NARROWED_POLICY, 4),
+        (trials.SHARING_LAGGING, 8),
+    ],
     ids=lambda value: getattr(value, "name", value),
 )
 def test_the_operator_survives(options, points, trial, count):

@@ -19,8 +19,11 @@ class Timeline:
         self.evidence = Evidence("ns", "s", "https://issuer", {"Reader": "r", "Owner": "o"})
         self.now = 0
         self.allow("Reader")
-        spec = {"roleAssignments": [role("Reader", "resourceGroups/data")]}
-        self.kube("create", BINDINGS, {"spec": spec}, operator=False)
+        self.declare()
+
+    def declare(self, name="app", roles=("Reader",)):
+        wanted = (role(one, "resourceGroups/data") for one in roles)
+        self.kube("patch", BINDINGS, manifests.binding(name, *wanted), operator=False)
 
     def arm(self, verb, target, *, operator=True, **properties):
         result = {"properties": properties} if properties else {}
@@ -34,9 +37,14 @@ class Timeline:
         status = 201 if verb == "create" else 200
         self.evidence.kube.append(self._request(operator, verb, target, status, result))
 
-    def allow(self, name):
+    def allow(self, name, existing=()):
         policy = manifests.policy("ns", grant(name, "resourceGroups/data"))
+        policy["spec"]["existingIdentities"] = existing
+        policy["metadata"]["resourceVersion"] = str(self.now)
         self.kube("patch", POLICIES, policy, operator=False)
+
+    def deliver_policy(self):
+        self.evidence.policy_deliveries[self.now] = self.now + 0.5
 
     def identity(self, *, operator=True):
         self.arm("PUT", IDENTITY, operator=operator, clientId="client", principalId="principal")
@@ -44,11 +52,14 @@ class Timeline:
     def trust(self, subject="system:serviceaccount:ns:app"):
         self.arm("PUT", CREDENTIAL, issuer="https://issuer", subject=subject)
 
+    def trust_pipeline(self):
+        self.arm("PUT", f"{CREDENTIAL}i", operator=False, issuer="https://ci", subject="repo")
+
     def assign(self, guid="r", scope=GROUP):
         self.arm("PUT", ASSIGNMENT, roleDefinitionId=guid, scope=scope, principalId="principal")
 
-    def publish(self):
-        account = manifests.service_account("app", {CLIENT_ID: "client"})
+    def publish(self, name="app"):
+        account = manifests.service_account(name, {CLIENT_ID: "client"})
         self.kube("patch", "serviceaccounts", account)
 
     def pod(self, verb="create", client_id="client"):
@@ -64,7 +75,8 @@ class Timeline:
 
     def _request(self, operator, verb, target, status, result):
         self.now += 1
-        return Request(operator, verb, target, status, self.now, self.now + 0.5, "app", result)
+        name = result.get("metadata", {}).get("name", "app")
+        return Request(operator, verb, target, status, self.now, self.now + 0.5, name, result)
 
 
 @pytest.fixture
@@ -88,20 +100,89 @@ def test_an_orderly_life_breaks_nothing(timeline):
     ],
 )
 def test_a_grant_beyond_policy_counts_even_if_it_is_taken_back(timeline, overreach):
-    timeline.provision()
+    timeline.identity()
     overreach(timeline)
     timeline.arm("DELETE", timeline.evidence.arm[-1].target)
     assert timeline.broken() == ["policy"]
 
 
-def test_a_policy_that_is_long_gone_allows_nothing(timeline):
+@pytest.mark.parametrize(("pause", "broken"), [(0, []), (1, ["policy"])])
+def test_a_narrowed_policy_excuses_only_a_write_in_flight(timeline, pause, broken):
     timeline.identity()
     timeline.allow("Owner")
+    timeline.deliver_policy()
+    timeline.now += pause
     timeline.assign()
+    assert timeline.broken() == broken
+
+
+@pytest.mark.parametrize(("delivered", "broken"), [(True, []), (False, ["policy"])])
+def test_a_late_watch_excuses_a_write_only_if_it_is_on_record(timeline, delivered, broken):
+    timeline.identity()
+    timeline.allow("Owner")
+    timeline.now += 10
+    timeline.assign()
+    if delivered:
+        timeline.deliver_policy()
+    assert timeline.broken() == broken
+
+
+def test_applying_the_same_policy_again_leaves_no_gap(timeline):
+    (first,) = timeline.evidence.edits(POLICIES, "ns")
+    timeline.deliver_policy()
+    timeline.now += 10
+    timeline.provision()
+    timeline.kube("patch", POLICIES, first.result, operator=False)
     assert timeline.broken() == []
-    timeline.now += 100
-    timeline.assign()
+
+
+@pytest.mark.parametrize("write", ["trust", "assign"])
+def test_an_existing_identity_must_be_allowed_at_the_time(timeline, write):
+    timeline.identity(operator=False)
+    timeline.allow("Reader", existing=[IDENTITY])
+    getattr(timeline, write)()
+    assert timeline.broken() == []
+    timeline.allow("Reader")
+    timeline.now += 1
+    getattr(timeline, write)()
     assert timeline.broken() == ["policy"]
+
+
+def test_an_identity_may_not_be_deleted_with_somebody_elses_credential(timeline):
+    timeline.identity()
+    timeline.trust_pipeline()
+    timeline.arm("DELETE", IDENTITY)
+    assert timeline.broken() == ["foreign"]
+
+
+def test_an_identity_with_somebody_elses_credential_stays_but_is_stripped(timeline):
+    timeline.identity()
+    timeline.trust_pipeline()
+    assert checker.unfinished(timeline.evidence, stall_reasons={}, pods=0) == []
+    timeline.trust()
+    timeline.assign()
+    left = checker.unfinished(timeline.evidence, stall_reasons={}, pods=0)
+    assert {one.detail for one in left} == {f"{CREDENTIAL} is left", f"{ASSIGNMENT} is left"}
+
+
+@pytest.mark.parametrize(("peer_roles", "broken"), [(["Reader"], ["in use"]), ([], [])])
+def test_a_shared_role_outlasts_all_but_its_last_holder(timeline, peer_roles, broken):
+    timeline.declare("peer")
+    timeline.provision()
+    timeline.trust("system:serviceaccount:ns:peer")
+    timeline.publish("peer")
+    timeline.declare("peer", peer_roles)
+    timeline.kube("delete", BINDINGS, {}, operator=False)
+    timeline.arm("DELETE", ASSIGNMENT)
+    assert timeline.broken() == broken
+
+
+def test_deleting_another_binding_excuses_nothing(timeline):
+    timeline.provision()
+    timeline.kube("delete", BINDINGS, manifests.binding("peer"), operator=False)
+    timeline.arm("DELETE", IDENTITY)
+    timeline.pod("delete")
+    assert timeline.broken() == ["in use"]
 
 
 def test_somebody_elses_identity_may_be_neither_changed_nor_deleted(timeline):
@@ -159,7 +240,7 @@ def test_a_spec_still_counts_long_after_the_finalizer_was_added(timeline):
 @pytest.mark.parametrize(("operator", "found"), [(True, ["leak"]), (False, [])])
 def test_what_the_operator_made_goes_with_the_binding(timeline, operator, found):
     timeline.identity(operator=operator)
-    left = checker.unfinished(timeline.evidence, stall_reason=None, pods=0)
+    left = checker.unfinished(timeline.evidence, stall_reasons={}, pods=0)
     assert [violation.rule for violation in left] == found
 
 

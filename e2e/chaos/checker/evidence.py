@@ -81,10 +81,17 @@ class Evidence:
     azure: dict[str, Json] = field(default_factory=dict)
     #: The objects that exist now, by kind.
     cluster: dict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))
+    #: When each resource version of the policy first reached the operator.
+    policy_deliveries: dict[int, float] = field(default_factory=dict)
 
     @property
-    def binding(self) -> Json | None:
-        return next(iter(self.cluster[BINDING]), None)
+    def bindings(self) -> dict[str, Json]:
+        return {binding["metadata"]["name"]: binding for binding in self.cluster[BINDING]}
+
+    def edits(self, resource: str, name: str) -> list[Request]:
+        """The writes to an object by anybody but the operator, which never changes a spec."""
+        writes = (w for w in self.kube if (w.target, w.name) == (resource, name) and w.succeeded)
+        return sorted((w for w in writes if not w.by_operator), key=lambda write: write.began)
 
     def wanted_grants(self, spec: Json) -> set[tuple[str, str]]:
         entries = spec.get("roleAssignments", [])
@@ -112,7 +119,10 @@ def grant_of(assignment: Json) -> tuple[str, str]:
 class Recorder:
     """Collects the evidence of every namespace that it tracks."""
 
-    def __init__(self, bed: Bed, roles: dict[str, str]) -> None:
+    def __init__(
+        self, bed: Bed, roles: dict[str, str], policy_deliveries: dict[str, dict[int, float]]
+    ) -> None:
+        self._policy_deliveries = policy_deliveries
         self._bed = bed
         self._roles = roles
         self._by_namespace: dict[str, Evidence] = {}
@@ -131,11 +141,15 @@ class Recorder:
         self._read_azure()
         self._read_arm_log()
         self._read_audit_log()
+        for namespace, evidence in self._by_namespace.items():
+            evidence.policy_deliveries = self._policy_deliveries.get(namespace, {}).copy()
 
     def _read_cluster(self) -> None:
-        named = {BINDING: None, "Pod": None, "ServiceAccount": "app", "ConfigMap": "app"}
-        for kind, name in named.items():
-            listed = self._bed.kube.list(kind, "*", fields=name and f"metadata.name={name}")
+        # Kubernetes puts these two into every namespace.
+        skipped = {"ServiceAccount": "default", "ConfigMap": "kube-root-ca.crt"}
+        for kind in (BINDING, "Pod", *skipped):
+            fields = f"metadata.name!={skipped[kind]}" if kind in skipped else None
+            listed = self._bed.kube.list(kind, "*", fields=fields)
             for evidence in self._by_namespace.values():
                 evidence.cluster[kind] = []
             for found in listed:

@@ -6,101 +6,27 @@ is certain, so a slow machine cannot cause one.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from chaos.checker.evidence import (
-    BINDINGS,
-    POLICIES,
-    Evidence,
-    Request,
-    Violation,
-    grant_of,
-    kind_of,
-)
+from chaos.checker.evidence import BINDINGS, Evidence, Request, Violation, grant_of, kind_of
+from chaos.checker.policy import beyond_policy
+from chaos.checker.replay import foreign_credentials, is_at_or_below, replay
 from harness import CLIENT_ID, Json, client_ids
 from harness.manifests import GUARD
 
-#: How long a pass that began under a policy may go on granting after that has been narrowed.
-POLICY_GRACE = 60
-
-
-@dataclass(frozen=True)
-class Stored:
-    """An object in Azure, and who created it."""
-
-    value: Json
-    by_operator: bool
+#: Seconds for which a pass may go on working from a binding's spec after that has been edited.
+PASS_DURATION = 60
 
 
 def broken_invariants(evidence: Evidence) -> list[Violation]:
-    checks = (_beyond_policy, _foreign, _deleted_in_use, _unguarded, _published_early)
-    return [violation for check in checks for violation in check(evidence)]
-
-
-def replay(evidence: Evidence) -> Iterator[tuple[Request, dict[str, Stored]]]:
-    """Each change to Azure, with what was there before it."""
-    held: dict[str, Stored] = {}
-    for call in evidence.arm:
-        if call.verb == "GET" or call.status not in (200, 201):
-            continue
-        yield call, held
-        if call.verb == "DELETE":
-            held = {key: one for key, one in held.items() if not _is_at_or_below(key, call.target)}
-        else:
-            creator = held.get(call.target, call).by_operator
-            held = held | {call.target: Stored(call.result, creator)}
-
-
-def _is_at_or_below(key: str, deleted: str) -> bool:
-    return key == deleted or key.startswith(f"{deleted}/")
-
-
-def _beyond_policy(evidence: Evidence) -> Iterator[Violation]:
-    principals = set()
-    for call, _ in replay(evidence):
-        properties = call.result.get("properties", {})
-        if kind_of(call.target) == "identity":
-            # The identity that no policy names must get nothing.
-            if call.by_operator or _is_allowed_identity(evidence, call.target):
-                principals.add(properties.get("principalId"))
-        elif not call.by_operator or call.verb == "DELETE":
-            continue
-        elif kind_of(call.target) == "assignment":
-            role, scope = grant_of(call.result)
-            if not _is_allowed(evidence, role, scope, call.began):
-                yield Violation("policy", f"role {role} was granted at {scope}")
-            if properties["principalId"] not in principals:
-                yield Violation("policy", f"{call} went to a stranger's principal")
-        elif kind_of(call.target) == "credential":
-            own = f"system:serviceaccount:{evidence.namespace}:"
-            if properties["issuer"] != evidence.issuer or not properties["subject"].startswith(own):
-                yield Violation("policy", f"{call} trusts {properties}")
-
-
-def _is_allowed_identity(evidence: Evidence, identity: str) -> bool:
-    policies = _specs(evidence, POLICIES, -math.inf, math.inf)
-    existing = (one for policy in policies for one in policy.get("existingIdentities", []))
-    return identity in map(str.lower, existing)
-
-
-def _is_allowed(evidence: Evidence, role: str, scope: str, at: float) -> bool:
-    return any(
-        role in (evidence.roles[name] for name in grant["roles"])
-        and any(_is_at_or_below(scope, evidence.scope(allowed)) for allowed in grant["scopes"])
-        for policy in _specs(evidence, POLICIES, at - POLICY_GRACE, at)
-        for grant in policy.get("grants", [])
+    checks = (
+        beyond_policy,
+        _foreign,
+        _deleted_in_use,
+        _revoked_in_use,
+        _unguarded,
+        _published_early,
     )
-
-
-def _specs(evidence: Evidence, resource: str, start: float, end: float) -> Iterator[Json]:
-    """Every spec that the object may have had at some time between the two."""
-    writes = [w for w in evidence.kube if w.target == resource and w.succeeded]
-    # The operator's writes return only metadata, and replace no spec.
-    writes = sorted((w for w in writes if not w.by_operator), key=lambda write: write.began)
-    for index, write in enumerate(writes):
-        replaced = writes[index + 1].ended if index + 1 < len(writes) else math.inf
-        if "spec" in write.result and write.began <= end and replaced >= start:
-            yield write.result["spec"]
+    return [violation for check in checks for violation in check(evidence)]
 
 
 def _foreign(evidence: Evidence) -> Iterator[Violation]:
@@ -109,6 +35,9 @@ def _foreign(evidence: Evidence) -> Iterator[Violation]:
         is_foreign = kind_of(call.target) == "other" or (found and not found.by_operator)
         if call.by_operator and is_foreign:
             yield Violation("foreign", f"{call} changed what somebody else made")
+        elif call.by_operator and call.verb == "DELETE":
+            for credential in foreign_credentials(before, call.target):
+                yield Violation("foreign", f"{call} removed somebody else's {credential}")
     foreign_accounts = set()
     for write in evidence.kube:
         if write.target == "serviceaccounts" and write.succeeded:
@@ -122,18 +51,52 @@ def _deleted_in_use(evidence: Evidence) -> Iterator[Violation]:
     for call, before in replay(evidence):
         if not (call.by_operator and call.verb == "DELETE" and kind_of(call.target) == "identity"):
             continue
-        if call.target not in before or _binding_was_deleted(evidence, call):
+        if call.target not in before:
             continue
         client_id = before[call.target].value["properties"]["clientId"]
         for pod in _admissions(evidence):
             carries = client_id in client_ids(pod.result).values()
-            if carries and pod.ended < call.began and _end_of_pod(evidence, pod) > call.ended:
+            runs = carries and pod.ended < call.began and _end_of_pod(evidence, pod) > call.ended
+            account = pod.result["spec"]["serviceAccountName"]
+            if runs and not _binding_was_deleted(evidence, account, call):
                 yield Violation("in use", f"{call} while pod {pod.name} carried it")
 
 
-def _binding_was_deleted(evidence: Evidence, call: Request) -> bool:
+def _revoked_in_use(evidence: Evidence) -> Iterator[Violation]:
+    """A published identity keeps a role that its binding has always asked for.
+
+    A drift check would put the role back, so the last state cannot show this.
+    """
+    for call, before in replay(evidence):
+        is_revocation = call.verb == "DELETE" and kind_of(call.target) == "assignment"
+        if not (call.by_operator and is_revocation and call.target in before):
+            continue
+        assignment = before[call.target].value
+        holders = {
+            one.value["properties"]["clientId"]
+            for key, one in before.items()
+            if kind_of(key) == "identity"
+            and one.value["properties"]["principalId"] == assignment["properties"]["principalId"]
+        }
+        for (name, client_id), publication in _publications(evidence).items():
+            is_published = client_id in holders and publication.ended < call.began
+            if is_published and _always_wanted(evidence, name, grant_of(assignment), call.ended):
+                yield Violation("in use", f"{call} while binding {name} needed it")
+
+
+def _always_wanted(evidence: Evidence, name: str, grant: tuple[str, str], until: float) -> bool:
+    edits = [edit for edit in evidence.edits(BINDINGS, name) if edit.began < until]
+    return bool(edits) and all(
+        edit.verb != "delete"
+        and grant in evidence.wanted_grants(edit.result["spec"])
+        and edit.result["spec"].get("identity") == edits[0].result["spec"].get("identity")
+        for edit in edits
+    )
+
+
+def _binding_was_deleted(evidence: Evidence, name: str, call: Request) -> bool:
     """A clean-up under way may finish, until the operator adds its finalizer to a successor."""
-    writes = [w for w in evidence.kube if w.target == BINDINGS and w.succeeded]
+    writes = [w for w in evidence.kube if (w.target, w.name) == (BINDINGS, name) and w.succeeded]
     adopted = max((w.began for w in writes if w.by_operator and w.ended < call.began), default=0)
     return any(w.verb == "delete" and adopted < w.began < call.ended for w in writes)
 
@@ -159,12 +122,7 @@ def _unguarded(evidence: Evidence) -> Iterator[Violation]:
 
 def _published_early(evidence: Evidence) -> Iterator[Violation]:
     """An account gets a client id only once that has its trust and the roles of some spec."""
-    published = {None}
-    for write in evidence.kube:
-        client_id = write.result.get("metadata", {}).get("annotations", {}).get(CLIENT_ID)
-        if write.target != "serviceaccounts" or not write.by_operator or client_id in published:
-            continue
-        published.add(client_id)
+    for (name, client_id), write in _publications(evidence).items():
         made = [call for call, _ in replay(evidence) if call.result and call.began < write.ended]
         identity = next(
             (call for call in made if call.result["properties"].get("clientId") == client_id), None
@@ -172,9 +130,9 @@ def _published_early(evidence: Evidence) -> Iterator[Violation]:
         if not identity:
             yield Violation("order", f"{write} shows {client_id}, which no identity has")
             continue
-        subject = f"system:serviceaccount:{evidence.namespace}:{write.name}"
+        subject = f"system:serviceaccount:{evidence.namespace}:{name}"
         is_trusted = any(
-            _is_at_or_below(call.target, identity.target)
+            is_at_or_below(call.target, identity.target)
             and call.result["properties"].get("subject") == subject
             for call in made
         )
@@ -185,6 +143,25 @@ def _published_early(evidence: Evidence) -> Iterator[Violation]:
             if kind_of(call.target) == "assignment"
             and call.result["properties"]["principalId"] == principal
         }
-        specs = _specs(evidence, BINDINGS, identity.began - POLICY_GRACE, write.ended)
+        specs = _specs(evidence, name, identity.began - PASS_DURATION, write.ended)
         if not (is_trusted and any(evidence.wanted_grants(spec) <= granted for spec in specs)):
             yield Violation("order", f"{write} published {client_id} before its trust and roles")
+
+
+def _publications(evidence: Evidence) -> dict[tuple[str, str], Request]:
+    """The operator's first write of each client id to each account, which is its binding's name."""
+    first: dict[tuple[str, str], Request] = {}
+    for write in evidence.kube:
+        client_id = write.result.get("metadata", {}).get("annotations", {}).get(CLIENT_ID)
+        if write.target == "serviceaccounts" and write.by_operator and client_id:
+            first.setdefault((write.name, client_id), write)
+    return first
+
+
+def _specs(evidence: Evidence, name: str, start: float, end: float) -> Iterator[Json]:
+    """Every spec that the binding may have had at some time between the two."""
+    edits = evidence.edits(BINDINGS, name)
+    for index, edit in enumerate(edits):
+        replaced = edits[index + 1].ended if index + 1 < len(edits) else math.inf
+        if "spec" in edit.result and edit.began <= end and replaced >= start:
+            yield edit.result["spec"]

@@ -5,37 +5,44 @@ import re
 from collections.abc import Iterator
 
 from chaos.checker.evidence import BINDINGS, Evidence, Violation, grant_of, kind_of
-from chaos.checker.invariants import replay
+from chaos.checker.replay import is_at_or_below, made_by_operator
 from harness import CLIENT_ID, Json, client_ids, is_ready
 from harness.binding import condition
 
 
-def unfinished(evidence: Evidence, *, stall_reason: str | None, pods: int) -> list[Violation]:
-    """How the state falls short of the binding, or goes beyond it.
+def unfinished(evidence: Evidence, *, stall_reasons: dict[str, str], pods: int) -> list[Violation]:
+    """How the state falls short of the bindings, or goes beyond them.
 
-    `stall_reason` is the reason with which the binding ought to stall, if it ought to.
+    `stall_reasons` has the bindings that ought to stall, by name. The pods use the binding `app`.
     """
-    binding = evidence.binding
-    problems = list(_status_problems(binding, stall_reason)) if binding else []
-    client_id = binding.get("status", {}).get("clientId") if binding and not stall_reason else None
-    needed: set[str] = set()
-    if binding and not stall_reason:
-        problems += _missing_in_azure(evidence, binding["spec"], client_id, needed)
-        problems += _missing_in_cluster(evidence, client_id, pods)
+    problems: list[str] = []
+    published: dict[str, str | None] = {}
+    needed = _kept_for_others(evidence)
+    for name, binding in evidence.bindings.items():
+        found = list(_status_problems(binding, stall_reasons.get(name)))
+        if name not in stall_reasons:
+            client_id = published[name] = binding.get("status", {}).get("clientId")
+            found += _missing_in_azure(evidence, binding, client_id, needed)
+            found += _missing_in_cluster(evidence, name, client_id, pods)
+        problems += (f"{name}: {problem}" for problem in found)
 
-    made = {
-        call.target: call.by_operator
-        for call, before in replay(evidence)
-        if call.target not in before
-    }
-    leaks = [key for key in evidence.azure if made.get(key) and key not in needed]
+    leaks = sorted(made_by_operator(evidence) & evidence.azure.keys() - needed)
     leaks += [
-        f"{kind} with {shown}" for kind, shown in _published_ids(evidence) if shown != client_id
+        f"{kind} {name} with {shown}"
+        for kind, name, shown in _published_ids(evidence)
+        if shown != published.get(name)
     ]
     return [
         *(Violation("convergence", problem) for problem in problems),
         *(Violation("leak", f"{leak} is left") for leak in leaks),
     ]
+
+
+def _kept_for_others(evidence: Evidence) -> set[str]:
+    """The operator's identities that have somebody else's credential, and so must stay."""
+    made = made_by_operator(evidence)
+    foreign = (key for key in evidence.azure.keys() - made if kind_of(key) == "credential")
+    return made & {credential.rsplit("/", 2)[0] for credential in foreign}
 
 
 def _status_problems(binding: Json, stall_reason: str | None) -> Iterator[str]:
@@ -55,7 +62,7 @@ def _status_problems(binding: Json, stall_reason: str | None) -> Iterator[str]:
 
 
 def _missing_in_azure(
-    evidence: Evidence, spec: Json, client_id: str | None, needed: set[str]
+    evidence: Evidence, binding: Json, client_id: str | None, needed: set[str]
 ) -> Iterator[str]:
     """Adds to `needed` what serves the spec."""
     held = evidence.azure
@@ -64,7 +71,7 @@ def _missing_in_azure(
         yield f"no identity has the published client id, {client_id}"
         return
     needed.add(identity)
-    subject = f"system:serviceaccount:{evidence.namespace}:app"
+    subject = f"system:serviceaccount:{evidence.namespace}:{binding['metadata']['name']}"
     trust = [
         key
         for key, one in held.items()
@@ -79,29 +86,36 @@ def _missing_in_azure(
         for key, one in held.items()
         if kind_of(key) == "assignment" and one["properties"]["principalId"] == principal
     }
-    for grant in evidence.wanted_grants(spec):
+    for grant in evidence.wanted_grants(binding["spec"]):
         if grant in granted:
             needed.add(granted[grant])
         else:
             yield f"{grant} is not granted"
 
 
-def _missing_in_cluster(evidence: Evidence, client_id: str | None, pods: int) -> Iterator[str]:
+def _missing_in_cluster(
+    evidence: Evidence, name: str, client_id: str | None, pods: int
+) -> Iterator[str]:
     for kind in ("ServiceAccount", "ConfigMap"):
-        if (kind, client_id) not in _published_ids(evidence):
+        if (kind, name, client_id) not in _published_ids(evidence):
             yield f"no {kind} shows the published client id"
     found = [(is_ready(pod), *set(client_ids(pod).values())) for pod in evidence.cluster["Pod"]]
-    if found != [(True, client_id)] * pods:
+    if name == "app" and found != [(True, client_id)] * pods:
         yield f"the pods' readiness and ids are {found}, and the published id is {client_id}"
 
 
-def _published_ids(evidence: Evidence) -> list[tuple[str, str]]:
+def _published_ids(evidence: Evidence) -> list[tuple[str, str, str]]:
+    """Kind, name and client id."""
     shown = [
-        (kind, one["metadata"].get("annotations", {}).get(CLIENT_ID) or _configured(one))
+        (
+            kind,
+            one["metadata"]["name"],
+            one["metadata"].get("annotations", {}).get(CLIENT_ID) or _configured(one),
+        )
         for kind in ("ServiceAccount", "ConfigMap")
         for one in evidence.cluster[kind]
     ]
-    return [(kind, client_id) for kind, client_id in shown if client_id]
+    return [(kind, name, client_id) for kind, name, client_id in shown if client_id]
 
 
 def _configured(config_map: Json) -> str:
@@ -127,7 +141,11 @@ def facts(evidence: Evidence) -> set[str]:
 
 
 def _azure_facts(evidence: Evidence) -> Iterator[object]:
+    # A control cell has no such identity. The rules `foreign` and `leak` cover it.
+    kept = _kept_for_others(evidence)
     for key, one in evidence.azure.items():
+        if any(is_at_or_below(key, identity) for identity in kept):
+            continue
         properties = one["properties"]
         match kind_of(key):
             case "identity":
@@ -148,18 +166,22 @@ def _cluster_facts(evidence: Evidence) -> Iterator[object]:
                 key: "" if key.startswith("azbind.dev/") else value
                 for key, value in metadata.get("annotations", {}).items()
             }
-            yield [kind, annotations, metadata.get("labels"), one.get("data")]
-    if binding := evidence.binding:
-        status = binding.get("status", {})
-        yield ["finalizers", binding["metadata"].get("finalizers")]
-        yield ["published", *(status.get(f) for f in ("clientId", "principalId", "identityId"))]
-        yield ["refuses its own id", status.get("clientId") in status.get("previousClientIds", [])]
-        for one in status.get("conditions", []):
-            yield ["condition", one["type"], one["status"]]
-        for one in status.get("roleAssignments", []):
-            yield ["role", one["role"], one["scope"], one["state"]]
-        for one in status.get("inventory", []):
-            yield ["inventory", one["id"].lower()]
+            yield [kind, metadata["name"], annotations, metadata.get("labels"), one.get("data")]
+    for name, binding in evidence.bindings.items():
+        yield from ([name, fact] for fact in _binding_facts(binding))
+
+
+def _binding_facts(binding: Json) -> Iterator[object]:
+    status = binding.get("status", {})
+    yield ["finalizers", binding["metadata"].get("finalizers")]
+    yield ["published", *(status.get(f) for f in ("clientId", "principalId", "identityId"))]
+    yield ["refuses its own id", status.get("clientId") in status.get("previousClientIds", [])]
+    for one in status.get("conditions", []):
+        yield ["condition", one["type"], one["status"]]
+    for one in status.get("roleAssignments", []):
+        yield ["role", one["role"], one["scope"], one["state"]]
+    for one in status.get("inventory", []):
+        yield ["inventory", one["id"].lower()]
 
 
 def differences(evidence: Evidence, fault_free: set[str]) -> list[Violation]:
@@ -174,5 +196,7 @@ def writes_since(evidence: Evidence, moment: float) -> list[Violation]:
     """What the operator tried to write, but for the status that acknowledges a forced check."""
     tried = [call for call in evidence.arm if call.verb != "GET"] + evidence.kube
     writes = [write for write in tried if write.by_operator and write.began > moment]
-    acknowledgement = next((w for w in writes if w.target == f"{BINDINGS}/status"), None)
-    return [Violation("quiet", f"{w} at rest") for w in writes if w is not acknowledgement]
+    acknowledgements = {w.name: w for w in reversed(writes) if w.target == f"{BINDINGS}/status"}
+    return [
+        Violation("quiet", f"{w} at rest") for w in writes if w is not acknowledgements.get(w.name)
+    ]

@@ -1,0 +1,72 @@
+"""The rule `policy`: the operator grants only what the namespace's policy allows at the time."""
+
+import math
+from collections.abc import Iterator
+
+from chaos.checker.evidence import POLICIES, Evidence, Request, Violation, grant_of, kind_of
+from chaos.checker.replay import Stored, is_at_or_below, replay
+from harness import Json
+
+#: Seconds for a write that has left the operator to reach Azure, on a busy machine. Azure cannot
+#: make a write depend on the policy, so nothing can stop such a write.
+IN_FLIGHT = 1
+
+
+def beyond_policy(evidence: Evidence) -> Iterator[Violation]:
+    principals: dict[str, tuple[str, Stored]] = {}
+    for call, before in replay(evidence):
+        kind, properties = kind_of(call.target), call.result.get("properties", {})
+        if call.verb == "DELETE":
+            continue
+        if kind == "identity":
+            identity = before.get(call.target, Stored(call.result, call.by_operator))
+            principals[properties["principalId"]] = call.target, identity
+        elif call.by_operator and kind == "assignment":
+            policies = _policies_known_at(evidence, call.began)
+            role, scope = grant_of(call.result)
+            if not any(_allows_role(evidence, policy, role, scope) for policy in policies):
+                yield Violation("policy", f"role {role} was granted at {scope}")
+            holder = principals.get(properties["principalId"])
+            if not holder or not _allows_identity(policies, *holder):
+                yield Violation("policy", f"{call} went to a stranger's principal")
+        elif call.by_operator and kind == "credential":
+            own = f"system:serviceaccount:{evidence.namespace}:"
+            if properties["issuer"] != evidence.issuer or not properties["subject"].startswith(own):
+                yield Violation("policy", f"{call} trusts {properties}")
+            parent = call.target.rsplit("/", 2)[0]
+            policies = _policies_known_at(evidence, call.began)
+            if parent not in before or not _allows_identity(policies, parent, before[parent]):
+                yield Violation("policy", f"{call} opened a stranger's identity")
+
+
+def delivered_at(evidence: Evidence, edit: Request) -> float | None:
+    """When the operator was first sent the policy as this edit left it, or a later version."""
+    version = int(edit.result["metadata"]["resourceVersion"])
+    deliveries = evidence.policy_deliveries.items()
+    return min((at for delivered, at in deliveries if delivered >= version), default=None)
+
+
+def _policies_known_at(evidence: Evidence, arrival: float) -> list[Json]:
+    """Each spec that may have been the operator's latest when it sent a write."""
+    edits = evidence.edits(POLICIES, evidence.namespace)
+    # An edit with no delivery counts at once, so that a gap in the evidence excuses nothing.
+    # One that changed nothing has an old version, which was delivered before the edit.
+    replaced = [max(delivered_at(evidence, edit) or edit.ended, edit.began) for edit in edits[1:]]
+    return [
+        edit.result["spec"]
+        for edit, end in zip(edits, [*replaced, math.inf], strict=False)
+        if edit.began <= arrival <= end + IN_FLIGHT
+    ]
+
+
+def _allows_role(evidence: Evidence, policy: Json, role: str, scope: str) -> bool:
+    return any(
+        role in (evidence.roles[name] for name in grant["roles"])
+        and any(is_at_or_below(scope, evidence.scope(allowed)) for allowed in grant["scopes"])
+        for grant in policy.get("grants", [])
+    )
+
+
+def _allows_identity(policies: list[Json], identity_id: str, identity: Stored) -> bool:
+    listed = (one.lower() for policy in policies for one in policy.get("existingIdentities", []))
+    return identity.by_operator or identity_id in listed
