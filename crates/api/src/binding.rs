@@ -310,6 +310,13 @@ impl WorkloadIdentityBinding {
 
     /// Whether the binding needs this profile, now or to retire an identity.
     pub fn uses_profile(&self, profile: &str) -> bool {
-        self.spec.profile == profile || self.inventory().iter().any(|r| r.profile == profile)
+        let published = self.status.as_ref().and_then(|s| s.client_id.as_ref());
+        let is_orphaned = |record: &IdentityRecord| {
+            self.deletion_policy() == DeletionPolicy::Orphan
+                && record.retiring_since.is_none()
+                && record.client_id.as_ref() != published
+        };
+        self.spec.profile == profile
+            || (self.inventory().iter()).any(|r| r.profile == profile && !is_orphaned(r))
     }
 }

@@ -57,6 +57,8 @@ pub mod reason {
 
         IDENTITY_NOT_FOUND = "IdentityNotFound",
         IDENTITY_CONFLICT = "IdentityConflict",
+        REPLACEMENT_LIMIT = "ReplacementLimit",
+        TAG_CONFLICT = "TagConflict",
         CREDENTIAL_LIMIT = "CredentialLimit",
         CREDENTIAL_CONFLICT = "CredentialConflict",
         ROLE_NOT_FOUND = "RoleNotFound",

@@ -1,5 +1,6 @@
 //! Azure's ids, parsed once so that users' text cannot change the shape of a URL.
 
+mod condition;
 mod error;
 mod guid;
 mod ids;
@@ -8,6 +9,8 @@ mod pattern;
 mod role;
 mod scope;
 
+#[doc(hidden)]
+pub use self::condition::Condition;
 pub use self::{
     error::ParseError,
     guid::{ClientId, PrincipalId, RoleId, SubscriptionId, TenantId},

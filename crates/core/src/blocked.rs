@@ -78,6 +78,8 @@ pub(crate) enum Reason {
 
     IdentityNotFound,
     IdentityConflict,
+    ReplacementLimit,
+    TagConflict,
     CredentialLimit,
     CredentialConflict,
     RoleNotFound,

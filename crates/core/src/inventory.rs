@@ -12,6 +12,6 @@ mod tests;
 
 pub(crate) use self::{
     identities::{Record, Records, insert},
-    model::{GrantStatus, Inventory},
+    model::{GrantStatus, Inventory, Published},
     outputs::{Outputs, Revision},
 };

@@ -5,12 +5,18 @@ mod facts;
 mod fresh;
 mod history;
 mod observer;
+mod recent_writes;
+mod repairs;
 mod timers;
 
-pub use self::cache::{Check, Observed};
+pub use self::{
+    cache::{Check, Observed},
+    recent_writes::RecentWrites,
+};
 pub(crate) use self::{
     fresh::{FreshCredentials, FreshGrant, FreshIdentity, FreshObject},
     history::History,
     observer::Observer,
+    recent_writes::Author,
     timers::{Running, Timer, Timers, after},
 };

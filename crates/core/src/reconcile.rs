@@ -25,6 +25,7 @@ mod enforce;
 mod grants;
 mod identity;
 mod input;
+mod lookup;
 mod pass;
 mod plan;
 mod publish;
@@ -46,6 +47,6 @@ pub use self::{
     report::Retry,
 };
 pub use crate::{
-    observed::{Check, Observed},
+    observed::{Check, Observed, RecentWrites},
     step::{Drift, Event, Outcome, Read, Step, Write},
 };

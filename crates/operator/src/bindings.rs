@@ -1,4 +1,4 @@
-//! The Azure side of a binding. It runs passes of [`azbind_core::plan`], and decides only when.
+//! The Azure side of a binding. It runs passes of [`azbind_core::reconcile`], and decides only when.
 
 mod authorization;
 mod cluster;
@@ -13,7 +13,9 @@ mod usage;
 use std::{convert::Infallible, sync::Arc};
 
 use azbind_api::WorkloadIdentityBinding;
+use azbind_core::reconcile::RecentWrites;
 use futures::{StreamExt, stream};
+use jiff::Timestamp;
 use kube::runtime::{Controller, controller::Action};
 use tracing::{Instrument, info_span};
 
@@ -29,8 +31,10 @@ pub(crate) async fn run(cx: Arc<Context>) {
     let memories = Memories::default();
     let (triggers, triggered) = Triggers::start(&cx, memories.clone()).await;
     let store = cx.cache.bindings.store();
+    let recent_writes = RecentWrites::new(cx.tuning.lag_grace, Timestamp::now());
     let reconciler = Reconciler {
         cx,
+        recent_writes: recent_writes.into(),
         gates: Gates::default(),
         memories,
         triggers,

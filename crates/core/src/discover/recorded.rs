@@ -37,6 +37,9 @@ impl Recorded {
     }
 
     pub fn has_grant(&self, id: &GrantId) -> bool {
-        self.0.identities.iter().any(|record| record.holds(id))
+        self.0
+            .identities
+            .iter()
+            .any(|record| record.key_of(id).is_some())
     }
 }

@@ -30,11 +30,13 @@ pub(crate) enum Conflict {
     TooManyClaims,
 }
 
+/// The terms of a shared grant change only if all its other holders are among the `agreeing`.
 pub(crate) fn decide(
     wanted: &Grant,
     principal: PrincipalId,
     claim: &Claim,
     found: Option<&Held>,
+    agreeing: &Claims,
 ) -> Decision {
     let others = found.map_or_else(Claims::default, |held| {
         held.claims().without(|other| other == claim)
@@ -45,7 +47,7 @@ pub(crate) fn decide(
             shared_with: others,
         };
     }
-    if changes_access && let Some(other) = others.iter().next() {
+    if changes_access && let Some(other) = others.iter().find(|c| !agreeing.contains(c)) {
         return Decision::Conflict(Conflict::OtherTerms(other.clone()));
     }
     let claims = others.with(claim.clone());

@@ -104,6 +104,10 @@ impl GrantKey {
         self.entry().label()
     }
 
+    pub fn has_target_of(&self, entry: &Entry) -> bool {
+        self.with_target_of(entry) == *self
+    }
+
     /// The same access, but to the entry's target.
     pub fn with_target_of(&self, entry: &Entry) -> Self {
         match (self, entry) {

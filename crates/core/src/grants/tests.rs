@@ -1,11 +1,8 @@
 use uuid::Uuid;
 
-use super::{
-    arm_role::{Condition, RoleGrant},
-    *,
-};
+use super::{arm_role::RoleGrant, *};
 use crate::{
-    arm::PrincipalId,
+    arm::{Condition, PrincipalId},
     azure::ScopedRole,
     fixtures::{ISSUER, READER, profile},
     marks::{Claim, Claims},
@@ -96,7 +93,13 @@ fn what_it_takes_to_hold_a_grant() {
             Decision::Conflict(Conflict::TooManyClaims),
         ),
     ] {
-        let decision = decide(&reader(a), PRINCIPAL, &claim("app"), found.as_ref());
+        let decision = decide(
+            &reader(a),
+            PRINCIPAL,
+            &claim("app"),
+            found.as_ref(),
+            &Claims::default(),
+        );
         assert_eq!(decision, expected, "{name}");
     }
 }

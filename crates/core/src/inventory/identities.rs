@@ -84,10 +84,18 @@ impl Record {
         }
     }
 
-    /// Whether the id is that of a recorded grant of the present principal.
-    pub fn holds(&self, id: &GrantId) -> bool {
-        self.principal
-            .is_some_and(|principal| self.grant_keys().any(|key| key.id(principal) == *id))
+    /// The recorded grant of the present principal that has this id.
+    pub fn key_of(&self, id: &GrantId) -> Option<&GrantKey> {
+        let principal = self.principal?;
+        self.grant_keys().find(|key| key.id(principal) == *id)
+    }
+
+    /// Whether status has followed the identity while it was being set up. Otherwise it may have
+    /// been found again after status was lost, with a past that is unknown.
+    pub fn was_set_up(&self) -> bool {
+        self.complete_since.is_some()
+            || !self.grants.is_empty()
+            || self.ownership == Ownership::Created && !self.accounts.is_empty()
     }
 }
 
@@ -98,6 +106,10 @@ pub(crate) struct Records(Vec<Record>);
 impl Records {
     pub fn iter(&self) -> impl Iterator<Item = &Record> {
         self.0.iter()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     pub fn get(&self, id: &IdentityId) -> Option<&Record> {

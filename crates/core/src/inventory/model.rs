@@ -2,7 +2,10 @@
 
 use azbind_api::binding::{OtherCredential, RoleState};
 
-use super::{identities::Records, outputs::Outputs};
+use super::{
+    identities::{Record, Records},
+    outputs::Outputs,
+};
 use crate::{
     arm::{ClientId, IdentityId, PrincipalId, TenantId},
     azure::Identity,
@@ -42,6 +45,10 @@ pub(crate) struct Published {
 impl Published {
     pub fn is(&self, identity: &Identity) -> bool {
         self.client_id == Some(identity.client_id)
+    }
+
+    pub fn has(&self, record: &Record) -> bool {
+        self.client_id.is_some() && self.client_id == record.client_id
     }
 }
 

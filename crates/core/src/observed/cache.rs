@@ -10,18 +10,17 @@ use jiff::Timestamp;
 use super::{
     facts::Facts,
     history::History,
+    recent_writes::RecentWrites,
+    repairs::Repairs,
     timers::{Running, Timers, after},
 };
 use crate::{
     arm::{IdentityId, PrincipalId},
     azure::{self, Concern, Credential, Identity, Response},
-    cluster::{self, ObjectKey},
+    cluster,
     grants::{GrantId, Held},
     step::{Drift, Event, Outcome, Read, Step, Write},
 };
-
-/// How long a repair counts towards "somebody keeps putting it back".
-const REPAIR_WINDOW: Duration = Duration::from_secs(600);
 
 /// How far a pass looks into Azure.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,12 +43,15 @@ pub struct Observed {
     pub(super) listings: Vec<azure::Read>,
     /// A principal created since the last drift check, for which there is nothing to list.
     pub(super) new_principal: Option<PrincipalId>,
-    /// When azbind replaced somebody's value on an object.
-    pub(super) repairs: Vec<(ObjectKey, Timestamp)>,
+    pub(super) repairs: Repairs,
     timers: Running,
+    /// When a read that was corrected for another binding's write can no longer lag behind it.
+    corrections_end: Option<Timestamp>,
 
     pub(super) check: Check,
     history: History,
+    /// What the other bindings had just written when the pass began.
+    pub(super) recent_writes: RecentWrites,
     /// How long a read that contradicts azbind's own write is taken for replication lag.
     lag: Duration,
 }
@@ -57,15 +59,18 @@ pub struct Observed {
 impl Observed {
     pub(crate) fn begin_pass(&mut self, check: Check, lag: Duration, now: Timestamp) {
         (self.check, self.lag, self.history) = (check, lag, History::default());
-        self.repairs
-            .retain(|&(_, at)| now < after(at, REPAIR_WINDOW));
+        self.repairs.expire(|id| self.identities.last(id), now);
         if check != Check::Skip {
             self.identities.expire(now);
             self.credentials.expire(now);
             self.grants.expire(now);
             self.listings.clear();
-            self.new_principal = None;
+            (self.new_principal, self.corrections_end) = (None, None);
         }
+    }
+
+    pub(crate) fn set_recent_writes(&mut self, writes: RecentWrites) {
+        self.recent_writes = writes;
     }
 
     /// Takes the timers that the last plan of a pass left running.
@@ -73,9 +78,9 @@ impl Observed {
         self.timers = timers;
     }
 
-    /// Frees the history, which no later pass reads.
+    /// Frees what no later pass reads.
     pub(crate) fn end_pass(&mut self) {
-        self.history = History::default();
+        (self.history, self.recent_writes) = Default::default();
     }
 
     pub(crate) fn history(&self) -> &History {
@@ -91,10 +96,17 @@ impl Observed {
         (self.identities.contradictions_end())
             .chain(self.credentials.contradictions_end())
             .chain(self.grants.contradictions_end())
+            .chain(self.corrections_end)
             .max()
     }
 
-    pub(crate) fn record(&mut self, step: Step, outcome: Outcome, now: Timestamp) {
+    pub(crate) fn record(&mut self, step: Step, mut outcome: Outcome, now: Timestamp) {
+        if let (Step::Read(Read::Azure { read, .. }), Outcome::Azure(Ok(response))) =
+            (&step, &mut outcome)
+        {
+            let lag_ends = self.recent_writes.correct(read, response);
+            self.corrections_end = self.corrections_end.max(lag_ends);
+        }
         match (&step, &outcome) {
             (Step::Read(Read::Azure { read, .. }), Outcome::Azure(result)) => {
                 match (read, result) {
@@ -116,7 +128,7 @@ impl Observed {
                     }),
                 ),
                 Outcome::Cluster(Ok(_)),
-            ) => self.repairs.push((key.clone(), now)),
+            ) => self.repairs.record_object(key, now),
             _ => {}
         }
         self.history.push(step, outcome);
@@ -169,7 +181,10 @@ impl Observed {
             (Write::CreateIdentity { id, .. }, Response::Identity(identity)) => {
                 (self.identities).record_write(id.clone(), identity.clone(), lag_ends);
             }
-            (Write::SetTags { id, .. }, Response::Identity(identity)) => {
+            (Write::SetTags { id, tags }, Response::Identity(identity)) => {
+                if let Some(before) = self.identities.last(id) {
+                    self.repairs.record_tags(before, tags, now);
+                }
                 self.record_identity(id, identity.clone(), now);
             }
             (Write::CreateIdentity { .. } | Write::SetTags { .. }, _) => {}

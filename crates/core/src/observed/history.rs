@@ -98,6 +98,10 @@ impl History {
         })
     }
 
+    pub fn failed_azure_reads(&self) -> impl Iterator<Item = (&azure::Read, &azure::Failure)> {
+        (self.azure_reads()).filter_map(|(read, result)| Some((read, result.as_ref().err()?)))
+    }
+
     pub fn azure_writes(&self) -> impl Iterator<Item = (&azure::Write, &AzureResult)> {
         self.newest_first().filter_map(|entry| match entry {
             (Step::Write(Write::Azure { write, .. }, _), Outcome::Azure(result)) => {

@@ -9,6 +9,8 @@ use super::{
     cache::{Check, Observed},
     fresh::{Fresh, FreshCredentials, FreshGrant, FreshIdentity, FreshObject},
     history::History,
+    recent_writes::RecentWrites,
+    repairs::Repairs,
 };
 use crate::{
     arm::{IdentityId, PrincipalId, RoleId, Scope},
@@ -43,6 +45,14 @@ impl<'a> Observer<'a> {
 
     pub fn history(&self) -> &'a History {
         self.observed.history()
+    }
+
+    pub fn repairs(&self) -> &'a Repairs {
+        &self.observed.repairs
+    }
+
+    pub fn recent_writes(&self) -> &'a RecentWrites {
+        &self.observed.recent_writes
     }
 
     pub fn is_drift_check(&self) -> bool {
@@ -371,12 +381,6 @@ impl<'a> Observer<'a> {
             Reply::Object(object) => Ok(Fresh::new(key.clone(), object.as_ref())),
             _ => Err(Blocked::unexpected_response()),
         }
-    }
-
-    /// How often azbind has lately replaced somebody's value on the object.
-    pub fn recent_repairs(&self, key: &ObjectKey) -> usize {
-        let repairs = self.observed.repairs.iter();
-        repairs.filter(|(repaired, _)| repaired == key).count()
     }
 
     /// The objects to which the binding has applied something.

@@ -28,6 +28,10 @@ pub(crate) enum Timer {
     IdentityAbsent(IdentityId),
     /// Reads do not show a claim that may have been added a moment ago.
     ClaimAbsent(GrantId),
+    /// Azure refuses every read at the place of a recorded grant.
+    PlaceForbidden(GrantId),
+    /// A search of places that only policy names is failing.
+    SearchFailing,
     /// A published object has been deleted.
     OutputAbsent(ObjectKey),
 }
@@ -66,8 +70,7 @@ impl<'a> Timers<'a> {
     pub fn has_elapsed(&self, since: Timestamp, delay: Duration) -> bool {
         let end = after(since, delay);
         if self.now < end {
-            let earliest = self.wake_at.get().map_or(end, |other| other.min(end));
-            self.wake_at.set(Some(earliest));
+            self.wake_at(end);
         }
         self.now >= end
     }
@@ -79,6 +82,11 @@ impl<'a> Timers<'a> {
         let since = earlier.map_or(self.now, |&(_, since)| since);
         self.running.borrow_mut().push((timer, since));
         self.has_elapsed(since, delay)
+    }
+
+    pub fn wake_at(&self, time: Timestamp) {
+        let earliest = self.wake_at.get().map_or(time, |other| other.min(time));
+        self.wake_at.set(Some(earliest));
     }
 
     pub fn wake_in(&self, delay: Duration) {

@@ -1,16 +1,12 @@
 //! Holds the spec against policy, and looks up the names in it.
 
-use azbind_api::WorkloadIdentityBinding;
-
-use super::context::Context;
+use super::{context::Context, lookup::Lookup};
 use crate::{
-    arm::{PrincipalId, RoleId, RoleRef, Scope},
     blocked::{Blocked, Progress, Reason, all},
     bound::BoundIdentity,
-    grants::{Catalog, Entry, Grant, GrantKey, Label, SpecEntry},
+    grants::{Entry, Grant, GrantKey, Label, SpecEntry},
     inventory::Record,
-    marks::{self, Tagged},
-    policy::{Denial, EffectivePolicy, Facts, IdentityUser, Verdict},
+    policy::{Denial, EffectivePolicy, Verdict},
     request::Desired,
 };
 
@@ -22,7 +18,7 @@ pub(super) struct Authorized<'a> {
 }
 
 impl Authorized<'_> {
-    /// The spec's grants, or `None` while a typo could make a working one look dropped.
+    /// The spec's grants, or `None` while one of them is unresolved.
     pub fn wanted_keys(&self) -> Option<Vec<GrantKey>> {
         let keys = self
             .reviews
@@ -36,6 +32,8 @@ impl Authorized<'_> {
 pub(super) struct Review<'a> {
     pub label: &'a Label,
     pub result: Reviewed,
+    /// What users should know of a grant that works.
+    pub warning: Option<String>,
 }
 
 pub(super) enum Reviewed {
@@ -64,11 +62,7 @@ pub(super) fn review<'a>(
     desired: &'a Desired,
 ) -> (Vec<Review<'a>>, Progress) {
     let policy = cx.policy(target.profile);
-    let lookup = Lookup {
-        cx,
-        bound: target,
-        recorded: record.and_then(|record| record.principal),
-    };
+    let lookup = Lookup::new(cx, target, record.and_then(|record| record.principal));
     let evaluation = policy.evaluate(desired, &lookup);
     let grants = desired.grants.iter().zip(evaluation.grants);
     let reviews: Vec<_> = grants
@@ -112,9 +106,14 @@ fn review_grant<'a>(
             (Ok(Ok(_)), Verdict::Denied(denial)) => Reviewed::Denied(denial),
         },
     };
+    let warning = match &result {
+        Reviewed::Allowed(grant) => lookup.rename_warning(&grant.key()),
+        _ => None,
+    };
     Review {
         label: &entry.label,
         result,
+        warning,
     }
 }
 
@@ -142,54 +141,6 @@ fn conclude(
     denials.extend_from_slice(policy.mistakes());
     Err(denied(denials.join("; ")).remedy(
         "Correct the binding, or ask a cluster administrator to extend a WorkloadIdentityPolicy; \
-         until then nothing is granted and no role is pruned",
+         until then nothing is granted, and no role is pruned that a new entry may replace",
     ))
-}
-
-/// Answers the policy evaluator from Azure and the cluster.
-pub(super) struct Lookup<'a> {
-    pub cx: &'a Context<'a>,
-    pub bound: &'a BoundIdentity<'a>,
-    /// The principal that status has for the identity.
-    pub recorded: Option<PrincipalId>,
-}
-
-impl Catalog for Lookup<'_> {
-    type Unknown = Blocked;
-
-    fn role_id(&self, role: &RoleRef, scope: &Scope) -> Progress<Option<RoleId>> {
-        match role {
-            RoleRef::Id(id) => Ok(Some(*id)),
-            RoleRef::Name(name) => self.cx.observer.role_id(self.bound.profile, name, scope),
-        }
-    }
-
-    fn worse(first: Blocked, second: Blocked) -> Blocked {
-        first.worse(second)
-    }
-}
-
-impl Facts for Lookup<'_> {
-    fn older_bindings(&self) -> Progress<usize> {
-        let mut bindings = self.cx.observer.namespace_bindings()?;
-        // Creation times are whole seconds, and the order of arrival is lost in a restart.
-        bindings.sort_by_key(|binding: &&WorkloadIdentityBinding| {
-            let created = binding.metadata.creation_timestamp.clone();
-            (created, binding.inventory().is_empty())
-        });
-        let older = bindings.iter().take_while(|b| !self.cx.is_this_binding(b));
-        Ok(older.count())
-    }
-
-    fn identity_user(&self) -> Progress<Option<IdentityUser>> {
-        let Some(identity) = self.cx.observer.identity(self.bound, self.recorded)? else {
-            return Ok(None);
-        };
-        if self.cx.input.own_client_ids.contains(&identity.client_id) {
-            return Ok(Some(IdentityUser::Operator));
-        }
-        let is_marked = identity.tags.keys().any(|key| marks::is_reserved_tag(key));
-        let is_ours = self.bound.owner().judge(&identity.tags) == Tagged::Ours;
-        Ok((is_marked && !is_ours).then_some(IdentityUser::AnotherBinding))
-    }
 }

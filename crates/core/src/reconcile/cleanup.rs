@@ -19,18 +19,32 @@ pub(super) fn clean_up(
     records: &mut Records,
     bound: &BoundIdentity,
 ) -> Progress {
-    if !cx.is_orphaning() {
-        let mut unrecorded = Record::new(bound);
-        let record = records.get_mut(&bound.id).unwrap_or(&mut unrecorded);
-        match cx.observer.fresh_identity(bound) {
-            Ok(seen) => remove_from_azure(cx, writer, record, bound, &seen)?,
-            // azbind could not have written where it may not even read.
-            Err(refused) if refused.is_refusal() && record.principal.is_none() => {}
-            Err(blocked) => return Err(blocked),
-        }
+    let mut unrecorded = Record::new(bound);
+    let record = records.get_mut(&bound.id).unwrap_or(&mut unrecorded);
+    remove_recorded_access(cx, writer, record, bound)?;
+    match cx.observer.fresh_identity(bound) {
+        Ok(seen) => remove_from_azure(cx, writer, record, bound, &seen)?,
+        // azbind could not have written where it may not even read.
+        Err(refused) if refused.is_refusal() && record.principal.is_none() => {}
+        Err(blocked) => return Err(blocked),
     }
     records.retain(|record| record.id != bound.id);
     Ok(())
+}
+
+/// Removes the access that status knows of. This comes before any search, which may be slow or
+/// fail. It is blocked only by its own steps: `clean_up` reports what fails.
+pub(super) fn remove_recorded_access(
+    cx: &Context,
+    writer: &mut Writer,
+    record: &mut Record,
+    bound: &BoundIdentity,
+) -> Progress {
+    if !record.was_set_up() {
+        return Ok(());
+    }
+    let seen = cx.observer.fresh_identity(bound);
+    (seen.and_then(|seen| remove_access(cx, writer, record, bound, &seen))).ignore_failure()
 }
 
 fn remove_from_azure(
@@ -40,33 +54,47 @@ fn remove_from_azure(
     bound: &BoundIdentity,
     seen: &FreshIdentity,
 ) -> Progress {
-    let deletes = cx.binding.deletion_policy() == DeletionPolicy::Delete && !bound.is_borrowed();
     let principal = seen.value().map(|identity| identity.principal_id);
     let desired = Desired::new(cx.binding, bound.profile);
-    grants::list(
-        cx,
-        record,
-        bound,
-        principal,
-        desired.iter().flat_map(Desired::entries),
-    )?;
+    let entries = || desired.iter().flat_map(Desired::entries);
+    let listed = all([
+        grants::list_known_places(cx, record, bound, principal, entries()),
+        cx.give_up_on_search(grants::list(cx, record, bound, principal, entries())),
+    ]);
+    listed.clone().ignore_failure()?;
+    if let Err(failure) = listed {
+        // What was found goes now. The credentials stay, as the marks that lead back to the rest.
+        let revoked = grants::revoke_except(cx, writer, record, bound, principal, |_| false);
+        return all([Err(failure), revoked]);
+    }
+    remove_access(cx, writer, record, bound, seen)?;
 
+    match seen.value() {
+        _ if deletes(cx, bound) => identity::delete(cx, writer, bound, seen),
+        Some(_) => tags::mark_retained(writer, bound, seen, None),
+        // One that is to stay cannot be deleted blindly, with whatever credentials it has.
+        None => identity::confirm_absent(cx, bound),
+    }
+}
+
+fn remove_access(
+    cx: &Context,
+    writer: &mut Writer,
+    record: &mut Record,
+    bound: &BoundIdentity,
+    seen: &FreshIdentity,
+) -> Progress {
     // Grants go first, since only that cuts off a token that has been issued. If a lock keeps
     // one, the credentials still go, so that no more are issued.
+    let principal = seen.value().map(|identity| identity.principal_id);
     let revoked = grants::revoke_except(cx, writer, record, bound, principal, |_| false);
     revoked.clone().ignore_refusal()?;
     let Some(found) = seen.value() else {
-        revoked?;
-        return if deletes {
-            identity::delete(cx, writer, bound, seen)
-        } else {
-            // One that is to stay cannot be deleted blindly, with whatever credentials it has.
-            identity::confirm_absent(cx, bound)
-        };
+        return revoked;
     };
 
     // Stripped tags are put back while a credential still shows whose the identity is.
-    if deletes
+    if deletes(cx, bound)
         && bound.owner().judge(&found.tags) == Tagged::Unclear
         && identity::is_owned(&cx.observer, bound, found)?
     {
@@ -76,9 +104,9 @@ fn remove_from_azure(
         revoked,
         trust::prune(cx, writer, record, bound, |_| false),
         trust::prune_retired_issuers(cx, writer, bound),
-    ])?;
-    if deletes {
-        identity::delete(cx, writer, bound, seen)?;
-    }
-    tags::mark_retained(writer, bound, seen)
+    ])
+}
+
+fn deletes(cx: &Context, bound: &BoundIdentity) -> bool {
+    cx.binding.deletion_policy() == DeletionPolicy::Delete && !bound.is_borrowed()
 }

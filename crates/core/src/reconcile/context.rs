@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, time::Duration};
 
-use azbind_api::{WorkloadIdentityBinding, binding::DeletionPolicy};
+use azbind_api::{WorkloadIdentityBinding, binding::DeletionPolicy, conditions::kind};
 use jiff::Timestamp;
 
 use super::input::{Input, Parsed};
@@ -119,8 +119,35 @@ impl<'a> Context<'a> {
         self.binding.deletion_policy() == DeletionPolicy::Orphan
     }
 
+    /// Whether the identity was replaced and left as it is. Its record stays, for `Revoke`.
+    pub fn is_orphaned(&self, record: &Record) -> bool {
+        let is_target = (self.desired.into_iter().flatten()).any(|spec| spec.identity == record.id);
+        self.is_orphaning()
+            && !is_target
+            && record.retiring_since.is_none()
+            && !self.previous.published.has(record)
+    }
+
     pub fn is_this_binding(&self, other: &WorkloadIdentityBinding) -> bool {
         (other.namespace(), other.name()) == (self.binding.namespace(), self.binding.name())
+    }
+
+    /// Whether status was there before the binding was deleted, and so names what it has.
+    fn has_history(&self) -> bool {
+        self.binding.condition(kind::AUTHORIZED).is_some()
+    }
+
+    /// Passes on the result of a search that is only a precaution, until it has failed for so long
+    /// that it would spread another subscription's trouble.
+    pub fn give_up_on_search(&self, result: Progress) -> Progress {
+        let has_failed = result.as_ref().is_err_and(|b| b.azure_failure().is_some());
+        if has_failed
+            && self.has_history()
+            && (self.timers).has_lasted(Timer::SearchFailing, self.input.grace.lag)
+        {
+            return Ok(());
+        }
+        result
     }
 
     /// Succeeds once reads have shown the same for longer than they can lag. `what` completes

@@ -5,7 +5,9 @@ use azbind_api::conditions::kind;
 use super::{
     authorize::{self, Authorized},
     context::Context,
-    enforce, grants, identity,
+    enforce,
+    grants::{self, Retained},
+    identity,
     input::has_finalizer,
     publish, recover,
     report::Report,
@@ -21,7 +23,7 @@ use crate::{
 pub(super) fn converge(cx: &Context, writer: &mut Writer, inventory: &mut Inventory) -> Report {
     let mut report = Report::default();
     if !cx.binding.spec.suspend {
-        match admit(cx, writer, inventory) {
+        match admit(cx, writer, inventory, &mut report) {
             Ok(authorized) => {
                 report.set(kind::AUTHORIZED, Ok("allowed by policy".into()));
                 build(cx, writer, inventory, &authorized, &mut report);
@@ -36,11 +38,12 @@ pub(super) fn converge(cx: &Context, writer: &mut Writer, inventory: &mut Invent
     report
 }
 
-/// Everything that must hold before the first write to Azure.
+/// Everything that must hold before anything is granted.
 fn admit<'a>(
     cx: &Context<'a>,
     writer: &mut Writer,
     inventory: &mut Inventory,
+    report: &mut Report,
 ) -> Progress<Authorized<'a>> {
     if !has_finalizer(cx.binding) {
         writer.add_finalizer()?;
@@ -53,7 +56,16 @@ fn admit<'a>(
     let record = inventory.identities.get(&target.id);
     let (reviews, verdict) = authorize::review(cx, &target, record, desired);
     if verdict.as_ref().is_err_and(|b| !b.is_unobserved()) {
+        let records = &mut inventory.identities;
+        report.housekeeping(grants::prune_while_denied(
+            cx, writer, records, desired, &reviews,
+        ));
+        let record = records.get(&target.id);
         inventory.grants = grants::status::while_denied(cx.previous, record, &reviews);
+        if let Some(record) = record {
+            let retained = Retained::new(cx, &target, desired, &reviews).while_denied(record);
+            grants::status::add_unrevoked(cx.previous, &mut inventory.grants, record, &retained);
+        }
     }
     verdict.map(|()| Authorized {
         target,
@@ -72,6 +84,10 @@ fn build(
     let Authorized {
         target, desired, ..
     } = authorized;
+    if let Err(full) = retire::require_room(&inventory.identities, target) {
+        retire::replaced(cx, writer, inventory, authorized, None, report);
+        return report.set(kind::IDENTITY_READY, Err(full));
+    }
     let identity = match ensure_identity(cx, writer, &mut inventory.identities, authorized) {
         Ok(identity) => identity,
         Err(blocked) => return report.set(kind::IDENTITY_READY, Err(blocked)),
@@ -80,7 +96,14 @@ fn build(
 
     // Tags, credentials and grants do not depend on each other, so they go side by side.
     let record = inventory.identities.upsert(target);
-    let tagged = tags::ensure(cx, writer, record, target, identity, &desired.tags);
+    report.housekeeping(tags::ensure(
+        cx,
+        writer,
+        record,
+        target,
+        identity,
+        &desired.tags,
+    ));
     let trusted = trust::ensure(cx, writer, record, target, &desired.accounts);
     if let Ok(others) = trust::in_other_clusters(&cx.observer, target) {
         inventory.other_credentials = others;
@@ -107,14 +130,14 @@ fn build(
     report.housekeeping(recover::forgotten(
         cx, writer, inventory, authorized, identity,
     ));
-    let retired = retire::replaced(cx, writer, inventory, authorized, identity);
-    (retired.results.into_iter()).for_each(|result| report.housekeeping(result));
-    let record = inventory.identities.get(&target.id);
-    grants::status::add_unrevoked(cx.previous, &mut inventory.grants, record);
+    let kept = retire::replaced(cx, writer, inventory, authorized, Some(identity), report);
+    let retained = Retained::new(cx, target, desired, &authorized.reviews);
+    let record = inventory.identities.upsert(target);
+    grants::status::add_unrevoked(cx.previous, &mut inventory.grants, record, &retained);
 
     let exists = format!("identity {} exists", identity.id.name());
-    let summary = [vec![exists], retired.kept].concat().join("; ");
-    report.set(kind::IDENTITY_READY, tagged.map(|()| summary));
+    let summary = [vec![exists], kept].concat().join("; ");
+    report.set(kind::IDENTITY_READY, Ok(summary));
     report.set(kind::FEDERATION_READY, trusted);
     let settled = all([assigned.clone().map(drop), pruned.dropped]);
     report.set(kind::ROLES_ASSIGNED, settled.and(assigned));

@@ -5,11 +5,9 @@
 
 use azbind_api::profile::OnPolicyViolation;
 
-use super::{
-    authorize::Lookup, context::Context, grants, identity, recover, trust, writer::Writer,
-};
+use super::{context::Context, grants, identity, lookup::Lookup, recover, trust, writer::Writer};
 use crate::{
-    blocked::{Progress, all},
+    blocked::{Progress, ProgressExt, all},
     bound::BoundIdentity,
     inventory::{Record, Records, insert},
     marks::Account,
@@ -58,15 +56,15 @@ fn enforce(
         return Ok(());
     };
     let principal = found.principal_id;
+    // Neither a place that cannot be listed nor a grant that cannot be judged shields the others.
+    let mut results = Vec::new();
     if !cx.observer.is_new(principal) {
-        grants::list(cx, record, bound, Some(principal), [])?;
+        let listed = grants::list(cx, record, bound, Some(principal), []);
+        listed.clone().ignore_failure()?;
+        results.push(listed);
     }
     let policy = cx.policy(bound.profile);
-    let lookup = Lookup {
-        cx,
-        bound,
-        recorded: record.principal,
-    };
+    let lookup = Lookup::new(cx, bound, record.principal);
     // The record's word is not enough: whatever Azure does not show as the binding's own needs
     // to be allowed.
     let ownership = if bound.is_borrowed() || !identity::is_owned(&cx.observer, bound, found)? {
@@ -86,13 +84,18 @@ fn enforce(
         }
     }
     let mut forbidden_keys = Vec::new();
-    for key in keys {
+    results.extend(keys.into_iter().map(|key| {
         let is_allowed =
             may_have_identity && policy.evaluate_grant(&key.entry(), &lookup).is_allowed()?;
         if !is_allowed && is_overdue(Timer::ForbiddenGrant(bound.id.clone(), key.clone())) {
+            // One that cannot be read must stay in status, where pruning would give up on it.
+            cx.observer.fresh_grant(bound.profile, &key.id(principal))?;
             forbidden_keys.push(key);
         }
-    }
+        Ok(())
+    }));
+    let judged = all(results);
+    judged.clone().ignore_failure()?;
 
     let mut forbidden_accounts = record.accounts.clone();
     let made = cx
@@ -109,9 +112,10 @@ fn enforce(
     });
 
     if forbidden_keys.is_empty() && forbidden_accounts.is_empty() {
-        return Ok(());
+        return judged;
     }
     all([
+        judged,
         grants::revoke_except(cx, writer, record, bound, Some(principal), |key| {
             !forbidden_keys.contains(key)
         }),

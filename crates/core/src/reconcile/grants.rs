@@ -2,11 +2,14 @@
 
 mod assign;
 mod list;
+mod retain;
 mod revoke;
+mod sharing;
 pub(super) mod status;
 
 pub(super) use self::{
     assign::assign,
-    list::list,
-    revoke::{prune, revoke_except, withdraw},
+    list::{list, list_known_places},
+    retain::Retained,
+    revoke::{prune, prune_while_denied, revoke_except, withdraw},
 };

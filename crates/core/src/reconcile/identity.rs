@@ -87,7 +87,7 @@ pub(super) fn is_owned(
     })
 }
 
-/// Deletes the identity if it is the binding's, and no other cluster or binding uses it.
+/// Deletes the identity if it is the binding's, and nobody else uses it.
 pub(super) fn delete(
     cx: &Context,
     writer: &mut Writer,
@@ -97,29 +97,37 @@ pub(super) fn delete(
     let Some(identity) = seen.value() else {
         return delete_unseen(cx, writer, bound, seen);
     };
-    if bound.owner().judge(&identity.tags) != Tagged::Ours
-        || is_in_use(&cx.observer, bound, identity)?
-    {
+    if bound.owner().judge(&identity.tags) != Tagged::Ours {
         return Ok(());
     }
-    let event = Event::new(
-        "IdentityDeleted",
-        format!("deleted identity {}", bound.id.name()),
-    );
+    let name = bound.id.name();
+    // Two clusters that leave together each look after removing their own credential, so the
+    // later one sees none.
+    let remaining = cx.observer.remaining_credentials(bound)?;
+    let names = remaining.iter().map(|credential| &*credential.name);
+    let foreign = Vec::from_iter(names.filter(|name| !marks::is_azbind_credential(name)));
+    if !foreign.is_empty() {
+        let message = format!(
+            "kept identity {name}, since it has a federated credential that azbind did not make: \
+             {}; delete the identity in Azure once nothing needs that",
+            foreign.join(", ")
+        );
+        let event = Event::new("IdentityKept", message);
+        return tags::mark_retained(writer, bound, seen, Some(event));
+    }
+    // That listing can lag, so another cluster's claim on a grant counts as well.
+    if !remaining.is_empty() || has_claimed_grants(&cx.observer, bound, identity)? {
+        return tags::mark_retained(writer, bound, seen, None);
+    }
+    let event = Event::new("IdentityDeleted", format!("deleted identity {name}"));
     writer.delete_identity(bound.profile, seen, Some(event))
 }
 
-fn is_in_use(observer: &Observer, bound: &BoundIdentity, identity: &Identity) -> Progress<bool> {
-    // Two clusters that leave together each look after removing their own credential, so the
-    // later one sees none.
-    let remaining = observer.remaining_credentials(bound)?;
-    if remaining
-        .iter()
-        .any(|c| marks::is_azbind_credential(&c.name))
-    {
-        return Ok(true);
-    }
-    // That listing can lag, so another cluster's claim on a grant counts as well.
+fn has_claimed_grants(
+    observer: &Observer,
+    bound: &BoundIdentity,
+    identity: &Identity,
+) -> Progress<bool> {
     let is_claimed =
         |held: &Held| held.principal() == identity.principal_id && !held.claims().is_empty();
     for listed in observer.known_grants().filter(|held| is_claimed(held)) {

@@ -10,8 +10,10 @@ use super::{
 };
 use crate::{
     arm::IdentityId,
-    observed::{Check, Observed},
-    step::{Outcome, Step},
+    azure,
+    bound::claim_of,
+    observed::{Author, Check, Observed, RecentWrites, after},
+    step::{Outcome, Step, Write},
 };
 
 /// Far more than any pass needs. It turns a fault in the planner into a retry, not a spin.
@@ -32,6 +34,7 @@ pub struct Pass {
     input: Input,
     parsed: Parsed,
     observed: Observed,
+    written: RecentWrites,
     rounds: usize,
     /// Set once the pass is over.
     requeue: Option<Requeue>,
@@ -45,6 +48,7 @@ impl Pass {
             parsed: Parsed::new(&input),
             input,
             observed,
+            written: RecentWrites::default(),
             rounds: 0,
             requeue: None,
         }
@@ -58,6 +62,18 @@ impl Pass {
     /// other passes off these until this one is over.
     pub fn identities(&self) -> Vec<IdentityId> {
         self.parsed.identities().cloned().collect()
+    }
+
+    /// Tells the pass what other bindings have just written. Call it once the identities are
+    /// locked, and hand [`Self::take_writes`] on before they are released.
+    pub fn follow(&mut self, recent: &RecentWrites, now: Timestamp) {
+        let uid = self.input.binding.metadata.uid.clone();
+        self.observed.set_recent_writes(recent.for_pass(uid, now));
+    }
+
+    /// The writes that the pass has made, for [`RecentWrites::extend`].
+    pub fn take_writes(&mut self) -> RecentWrites {
+        std::mem::take(&mut self.written)
     }
 
     /// Steps that do not depend on each other, and so may run side by side. `None` when the pass
@@ -77,7 +93,30 @@ impl Pass {
     }
 
     pub fn record(&mut self, step: Step, outcome: Outcome, now: Timestamp) {
+        if let (Step::Write(Write::Azure { profile, write }, _), Outcome::Azure(result)) =
+            (&step, &outcome)
+        {
+            self.record_write(profile, write, result.as_ref().map(drop), now);
+        }
         self.observed.record(step, outcome, now);
+    }
+
+    fn record_write(
+        &mut self,
+        profile: &str,
+        write: &azure::Write,
+        result: Result<(), &azure::Failure>,
+        now: Timestamp,
+    ) {
+        let Some(profile) = self.input.profile(profile) else {
+            return;
+        };
+        let author = Author {
+            uid: self.input.binding.metadata.uid.clone(),
+            claim: claim_of(&self.input.binding, profile),
+        };
+        let lag_ends = after(now, self.input.grace.lag);
+        self.written.push(author, write, result, lag_ends);
     }
 
     /// Whether the planner has failed to come to an end, which is a bug.

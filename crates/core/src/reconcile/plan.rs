@@ -1,6 +1,9 @@
 //! One round of a pass: runs the stages, and puts a status write where one is needed.
 
-use azbind_api::binding::BindingStatus;
+use azbind_api::{
+    binding::BindingStatus,
+    conditions::{self, kind},
+};
 use jiff::Timestamp;
 
 use super::{
@@ -43,9 +46,11 @@ pub(crate) fn plan(input: &Input, parsed: &Parsed, observed: &Observed, now: Tim
     let stored = written.map_or_else(|| parsed.status.clone(), Inventory::from_status);
 
     let mut inventory = stored.clone();
-    // A record without a principal stands for an attempt, which is not worth blocking on.
-    (inventory.identities)
-        .retain(|r| r.principal.is_some() || input.profiles.contains_key(&r.profile));
+    // Neither a mere attempt nor an orphan is worth waiting for a profile that has been deleted.
+    inventory.identities.retain(|record| {
+        input.profiles.contains_key(&record.profile)
+            || record.principal.is_some() && !cx.is_orphaned(record)
+    });
     let mut writer = Writer::new(history);
     let mut report = if cx.binding.is_deleting() {
         tear_down(&cx, &mut writer, &mut inventory)
@@ -96,11 +101,12 @@ fn with_status(
     if report.keeps_previous(cx, &stored_status.conditions) {
         inventory.grants.clone_from(&cx.previous.grants);
     }
-    let mut status = BindingStatus {
-        observed_generation: cx.binding.metadata.generation.unwrap_or_default(),
-        conditions: report.conditions(cx, &stored_status.conditions, is_last),
-        ..stored_status.clone()
-    };
+    let mut status = stored_status.clone();
+    // An edit that needs only housekeeping is acknowledged once that is done, and stays ready.
+    if is_last || !(report.is_ready() && conditions::is_true(&status.conditions, kind::READY)) {
+        status.observed_generation = cx.binding.metadata.generation.unwrap_or_default();
+        status.conditions = report.conditions(cx, &stored_status.conditions, is_last);
+    }
     inventory.write_to(&mut status);
     if is_last && let Some(requested) = cx.binding.requested_reconcile() {
         status.last_handled_reconcile = Some(requested.into());

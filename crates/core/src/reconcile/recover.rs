@@ -34,11 +34,12 @@ pub(super) fn forgotten(
     // Most new identities are a binding's first, so their search waits for a drift check.
     let is_first = cx.observer.is_new(identity.principal_id)
         && unrecorded_grants(&cx.observer, records, &target.claim).is_empty();
-    if cx.is_orphaning() || is_first {
+    if is_first {
         return Ok(());
     }
     identities(cx, records, target.profile)?;
-    if inventory.published.is(identity) && authorized.wanted_keys().is_some() {
+    if !cx.is_orphaning() && inventory.published.is(identity) && authorized.wanted_keys().is_some()
+    {
         revoke_unrecorded(cx, writer, records, target)?;
     }
     Ok(())
@@ -87,7 +88,11 @@ fn should_search_widely(cx: &Context, records: &Records, profile: &Profile) -> b
 }
 
 /// Those in the profile's group. One with neither the issuer tag nor a credential was retained.
-fn created_identities(cx: &Context, records: &mut Records, profile: &Profile) -> Progress {
+pub(super) fn created_identities(
+    cx: &Context,
+    records: &mut Records,
+    profile: &Profile,
+) -> Progress {
     let observer = &cx.observer;
     (observer.list_own_identities(profile, &cx.owner(profile))).ignore_refusal()?;
     let mut recover = |identity: &Identity| {

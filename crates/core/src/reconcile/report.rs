@@ -84,6 +84,10 @@ impl Report {
         self.get(kind::AUTHORIZED).is_some_and(Result::is_ok)
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.is_authorized() && self.blocked().next().is_none()
+    }
+
     fn get(&self, condition: &str) -> Option<&Progress<String>> {
         let found = self.results.iter().find(|(kind, _)| *kind == condition);
         found.map(|(_, result)| result)

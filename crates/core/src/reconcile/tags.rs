@@ -5,7 +5,7 @@ use azbind_api::conditions::kind;
 use super::{context::Context, writer::Writer};
 use crate::{
     azure::{Identity, Tags},
-    blocked::Progress,
+    blocked::{Blocked, Progress, Reason},
     bound::BoundIdentity,
     inventory::{Record, insert},
     marks::{self, ISSUER_TAG, Owner},
@@ -34,17 +34,46 @@ pub(super) fn ensure(
     let overwrite = !is_shared || !cx.binding.is_observed();
 
     let placed = cx.previous_record(target).map_or(&[][..], |r| &r.tag_keys);
-    let tags = marked_in_use(merge(&identity.tags, wanted, placed, overwrite), target);
+    let mut tags = marked_in_use(merge(&identity.tags, wanted, placed, overwrite), target);
+    let conflict = concede_contested(cx, identity, &mut tags);
     if tags == identity.tags {
         record.tag_keys = wanted.keys().cloned().collect();
-        return Ok(());
+        return conflict;
     }
     for key in wanted.keys() {
         insert(&mut record.tag_keys, key.clone());
     }
     let event = event(cx, identity, &tags, placed);
     let seen = cx.observer.fresh_identity(target)?;
-    writer.set_tags(target.profile, &seen, tags, Some(event))
+    writer.set_tags(target.profile, &seen, tags, Some(event))?;
+    conflict
+}
+
+/// Leaves the tags that another program keeps changing as they are, and reports them.
+fn concede_contested(cx: &Context, identity: &Identity, tags: &mut Tags) -> Progress {
+    let mut contested = Vec::new();
+    tags.retain(|key, value| {
+        let found = marks::tag(&identity.tags, key);
+        if found == Some(value)
+            || !(cx.observer.repairs()).is_tag_contested(&identity.id, key, value)
+        {
+            return true;
+        }
+        contested.push(key.clone());
+        found.map(|theirs| *value = theirs.into()).is_some()
+    });
+    if contested.is_empty() {
+        return Ok(());
+    }
+    let cause = format!(
+        "somebody keeps changing these tags of identity {}, so azbind leaves them alone: {}",
+        identity.id.name(),
+        contested.join(", ")
+    );
+    Err(Blocked::stalled(Reason::TagConflict, cause).remedy(
+        "make the binding or profile agree with the Azure Policy or tool that sets them, or stop \
+         that and set them once by hand",
+    ))
 }
 
 /// `found` with the wanted tags, and without those that azbind `placed` but no longer wants.
@@ -95,18 +124,23 @@ pub(super) fn restore_marks(
 }
 
 /// Takes the issuer tag off an identity that stays, so that it is not mistaken for one that a
-/// lost status has forgotten.
+/// lost status has forgotten. Events come only with writes, so one is made for it in any case.
 pub(super) fn mark_retained(
     writer: &mut Writer,
     bound: &BoundIdentity,
     seen: &FreshIdentity,
+    event: Option<Event>,
 ) -> Progress {
-    let Some(identity) = seen.value().filter(|found| bound.is_tagged_in_use(found)) else {
+    let Some(identity) = seen.value() else {
         return Ok(());
     };
     let mut tags = identity.tags.clone();
-    remove(&mut tags, ISSUER_TAG);
-    writer.set_tags(bound.profile, seen, tags, None)
+    if bound.is_tagged_in_use(identity) {
+        remove(&mut tags, ISSUER_TAG);
+    } else if event.is_none() {
+        return Ok(());
+    }
+    writer.set_tags(bound.profile, seen, tags, event)
 }
 
 /// Adds the ownership marks and the issuer tag. That tag stays with the first cluster until it

@@ -1,17 +1,27 @@
 //! A deleted binding: it either finishes, or says what blocks it and how to let go.
 
+use std::collections::BTreeSet;
+
 use azbind_api::{WorkloadIdentityBinding, binding::OutputState, conditions::kind};
 
 use super::{
-    cleanup::clean_up, context::Context, enforce, input::has_finalizer, publish, recover,
-    report::Report, writer::Writer,
+    cleanup::{clean_up, remove_recorded_access},
+    context::Context,
+    enforce,
+    input::has_finalizer,
+    publish, recover,
+    report::Report,
+    writer::Writer,
 };
 use crate::{
     arm::ClientId,
+    azure,
     blocked::{Blocked, Progress, ProgressExt, Reason, all},
+    bound::BoundIdentity,
     cluster::{ObjectKey, OutputKind},
     inventory::{Inventory, Records},
     request::{Ownership, output_keys},
+    step::Event,
 };
 
 pub(super) fn tear_down(cx: &Context, writer: &mut Writer, inventory: &mut Inventory) -> Report {
@@ -19,7 +29,8 @@ pub(super) fn tear_down(cx: &Context, writer: &mut Writer, inventory: &mut Inven
     if !has_finalizer(cx.binding) {
         return report;
     }
-    let Err(blocked) = finalize(cx, writer, inventory).and_then(|()| writer.remove_finalizer())
+    let finalized = finalize(cx, writer, inventory);
+    let Err(blocked) = finalized.and_then(|()| writer.remove_finalizer(unsearched_event(cx)))
     else {
         return report;
     };
@@ -71,26 +82,57 @@ fn finalize(cx: &Context, writer: &mut Writer, inventory: &mut Inventory) -> Pro
 
 /// Status may be lost, so the spec and the marks in Azure are followed as well.
 fn clean_up_azure(cx: &Context, writer: &mut Writer, records: &mut Records) -> Progress {
-    if let Ok(profile) = cx.profile(&cx.binding.spec.profile) {
-        recover::identities(cx, records, profile)?;
-    }
-    let mut identities = cx.bind_all(records);
-    let target = cx.target().ok().map(|(target, _)| target);
-    if let Some(target) = &target {
-        match identities
-            .iter_mut()
-            .flatten()
-            .find(|bound| bound.id == target.id)
-        {
-            // The spec has the last word on whether the identity is somebody else's.
-            Some(bound) if target.is_borrowed() => bound.ownership = Ownership::Borrowed,
-            Some(_) => {}
-            None => identities.push(Ok(target.clone())),
-        }
-    }
-    all((identities.into_iter()).map(|bound| clean_up(cx, writer, records, &bound?)))?;
-    target.map_or(Ok(()), |target| {
+    let recorded = identities(cx, records).into_iter().flatten();
+    all(recorded.map(|bound| match records.get_mut(&bound.id) {
+        Some(record) => remove_recorded_access(cx, writer, record, &bound),
+        None => Ok(()),
+    }))?;
+
+    let searched = cx
+        .profile(&cx.binding.spec.profile)
+        .map_or(Ok(()), |profile| {
+            let widely = cx.give_up_on_search(recover::identities(cx, records, profile));
+            all([recover::created_identities(cx, records, profile), widely])
+        });
+    // What has been found is cleaned up even while the search for more is failing.
+    searched.clone().ignore_failure()?;
+    let found = identities(cx, records).into_iter();
+    let cleaned = all(found.map(|bound| clean_up(cx, writer, records, &bound?)));
+    all([cleaned, searched])?;
+    cx.target().map_or(Ok(()), |(target, _)| {
         recover::revoke_unrecorded(cx, writer, records, &target)
+    })
+}
+
+/// Those that status or the spec names.
+fn identities<'a>(cx: &Context<'a>, records: &Records) -> Vec<Progress<BoundIdentity<'a>>> {
+    let mut identities = cx.bind_all(records);
+    let Ok((target, _)) = cx.target() else {
+        return identities;
+    };
+    match (identities.iter_mut().flatten()).find(|bound| bound.id == target.id) {
+        // The spec has the last word on whether the identity is somebody else's.
+        Some(bound) if target.is_borrowed() => bound.ownership = Ownership::Borrowed,
+        Some(_) => {}
+        None => identities.push(Ok(target)),
+    }
+    identities
+}
+
+/// Names the places that the clean-up gave up on.
+fn unsearched_event(cx: &Context) -> Option<Event> {
+    let failed = cx.observer.history().failed_azure_reads();
+    let unanswered = failed.filter_map(|(read, failure)| {
+        let is_a_known_grant = matches!(read, azure::Read::Grant(_));
+        (is_a_known_grant || failure.kind.is_transient()).then(|| read.to_string())
+    });
+    let reads = Vec::from_iter(BTreeSet::from_iter(unanswered)).join(", or ");
+    (!reads.is_empty()).then(|| {
+        let message = format!(
+            "finished the clean-up although azbind cannot {reads}; unless that place is gone, run \
+             `azbind orphans` once it can be read"
+        );
+        Event::new("CleanupIncomplete", message)
     })
 }
 

@@ -150,8 +150,8 @@ impl<'a> Writer<'a> {
         self.cluster(cluster::Write::AddFinalizer, None)
     }
 
-    pub fn remove_finalizer(&mut self) -> Progress {
-        self.cluster(cluster::Write::RemoveFinalizer, None)
+    pub fn remove_finalizer(&mut self, event: Option<Event>) -> Progress {
+        self.cluster(cluster::Write::RemoveFinalizer, event)
     }
 
     pub fn protect_profile(&mut self, profile: &Profile) -> Progress {

@@ -77,7 +77,9 @@ impl Reconciler {
 
         let mut pass = Pass::begin(input, observed, check, Timestamp::now());
         let _locks = self.cx.sessions.lock(pass.identities()).await;
+        pass.follow(&self.recent_writes.lock(), Timestamp::now());
         let is_complete = (authorization.enforce(self.run(&mut pass, &authorization))).await;
+        (self.recent_writes.lock()).extend(pass.take_writes(), Timestamp::now());
         let (input, observed, requeue) = pass.finish();
         let binding = &input.binding;
         if !is_complete {

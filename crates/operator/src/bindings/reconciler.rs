@@ -3,6 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use azbind_api::{WorkloadIdentityBinding, conditions::kind};
+use azbind_core::reconcile::RecentWrites;
+use parking_lot::Mutex;
 
 use super::{gates::Gates, memory::Memories, triggers::Triggers};
 use crate::context::Context;
@@ -11,6 +13,7 @@ pub(super) struct Reconciler {
     pub cx: Arc<Context>,
     pub gates: Gates,
     pub memories: Memories,
+    pub recent_writes: Mutex<RecentWrites>,
     pub triggers: Triggers,
 }
 

@@ -106,6 +106,8 @@ fn advice(reason: &str) -> &'static str {
         }
         IDENTITY_NOT_FOUND => "create the identity, or correct identity.existing",
         IDENTITY_CONFLICT => "choose another identity.name, or restore the identity's tags",
+        REPLACEMENT_LIMIT => "restart the pods that use an old identity, or delete an orphaned one",
+        TAG_CONFLICT => "make the binding or profile agree with whatever else sets the tag",
         CREDENTIAL_LIMIT => {
             "delete a credential, list dead clusters in retiredIssuers, or use another identity"
         }

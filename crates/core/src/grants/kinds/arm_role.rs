@@ -8,7 +8,9 @@ use azbind_api::{
 };
 
 use crate::{
-    arm::{AssignmentId, Context, PrincipalId, RoleRef, Scope, ScopePattern, SubscriptionId},
+    arm::{
+        AssignmentId, Condition, Context, PrincipalId, RoleRef, Scope, ScopePattern, SubscriptionId,
+    },
     azure::{Assignment, ScopedRole},
     grants::kind::{Catalog, GrantKind, Label, Names, NotFound, SpecEntry},
     marks::{self, Claims},
@@ -215,29 +217,5 @@ fn is_spelled_alike(a: &RoleRef, b: &RoleRef) -> bool {
     match (a, b) {
         (RoleRef::Name(a), RoleRef::Name(b)) => a.eq_ignore_ascii_case(b),
         _ => a == b,
-    }
-}
-
-/// An ABAC condition, or none. Layout does not count, but white space in a quoted value does.
-#[derive(Clone, Debug, Default, Eq)]
-pub struct Condition(pub Option<String>);
-
-impl Condition {
-    fn words(&self) -> impl Iterator<Item = Vec<&str>> {
-        let parts = self.0.as_deref().unwrap_or_default().split('\'');
-        parts.enumerate().map(|(index, part)| {
-            let is_quoted = index % 2 == 1;
-            if is_quoted {
-                vec![part]
-            } else {
-                part.split_whitespace().collect()
-            }
-        })
-    }
-}
-
-impl PartialEq for Condition {
-    fn eq(&self, other: &Self) -> bool {
-        self.words().eq(other.words())
     }
 }

@@ -2,7 +2,11 @@
 
 use azbind_api::{binding::RoleState, conditions::kind};
 
-use super::{list::list, status::also_held};
+use super::{
+    list::list,
+    sharing::{agreeing_holders, wait_for_uncertain_writes},
+    status::{also_held, previous_id},
+};
 use crate::{
     arm::PrincipalId,
     azure::FailureKind,
@@ -11,9 +15,11 @@ use crate::{
     grants::{Conflict, Decision, Grant, GrantId, Held, Label, decide},
     inventory::{GrantStatus, Record},
     marks::Claims,
+    observed::FreshGrant,
     reconcile::{
         authorize::{Authorized, Review, Reviewed},
         context::Context,
+        lookup::Lookup,
         writer::Writer,
     },
     step::{Drift, Event},
@@ -59,7 +65,8 @@ pub(in crate::reconcile) fn assign(
     listing.clone().ignore_failure()?;
 
     let (mut statuses, mut blocked) = (Vec::new(), Vec::new());
-    for (index, Review { label, result }) in reviews.iter().enumerate() {
+    for (index, review) in reviews.iter().enumerate() {
+        let Review { label, result, .. } = review;
         let mut status = GrantStatus::pending((*label).clone());
         let result = match result {
             Reviewed::Allowed(grant) if twins(&reviews[..index], grant).next().is_some() => {
@@ -87,13 +94,20 @@ pub(in crate::reconcile) fn assign(
                 denial.to_string(),
             )),
             Reviewed::Unresolved(why) | Reviewed::Undecided(why) => {
-                Err(why.clone().remedy("until then no role is pruned"))
+                let remedy = "until then no role is pruned that this entry may stand for";
+                Err(why.clone().remedy(remedy))
             }
         };
         if let Err(why) = result {
+            if why.is_unobserved() && status.id.is_none() {
+                // The id is all that ties a renamed role to its name.
+                status.id = previous_id(cx.previous, Some(record), label);
+            }
             status.state = state_of(&why);
             status.message = (!why.is_planned()).then(|| why.to_string());
             blocked.push(why);
+        } else if let Some(warning) = &review.warning {
+            status.message = Some(warning.clone());
         }
         statuses.push(status);
     }
@@ -194,7 +208,11 @@ fn ensure_own(
         Some(seen) => seen.value(),
         None => observer.grant(profile, id, trusts_listings(cx))?,
     };
-    let decision = match decide(grant, principal, &target.claim, found) {
+    let agreeing = match found {
+        Some(held) => agreeing_holders(&Lookup::new(cx, target, Some(principal)), grant, held)?,
+        None => Claims::default(),
+    };
+    let decision = match decide(grant, principal, &target.claim, found, &agreeing) {
         Decision::InPlace { shared_with } => {
             record.add_grant(grant.key(), true);
             return Ok(shared_with);
@@ -206,13 +224,7 @@ fn ensure_own(
     // Neither a write nor a conflict may rest on what is only remembered.
     let seen = match created {
         Some(seen) => seen,
-        None => match (
-            observer.fresh_identity(target),
-            observer.fresh_grant(profile, id),
-        ) {
-            (Err(one), Err(other)) => return Err(one.worse(other)),
-            (identity, grant) => identity.and(grant)?,
-        },
+        None => read_for_write(cx, wanted)?,
     };
     let change = decision.map_err(|why| explain(label, why))?;
     record.add_grant(grant.key(), false);
@@ -225,6 +237,17 @@ fn ensure_own(
         observer.relist_grants(target, principal, id.place())?;
     }
     written.map(|()| Claims::default())
+}
+
+fn read_for_write<'a>(cx: &Context<'a>, wanted: &Wanted) -> Progress<FreshGrant<'a>> {
+    let identity = cx.observer.fresh_identity(wanted.target);
+    let grant = cx.observer.fresh_grant(wanted.target.profile, &wanted.id);
+    let seen = match (identity, grant) {
+        (Err(one), Err(other)) => return Err(one.worse(other)),
+        (identity, grant) => identity.and(grant)?,
+    };
+    wait_for_uncertain_writes(cx, wanted.target, &seen)?;
+    Ok(seen)
 }
 
 fn event(cx: &Context, Wanted { label, id, .. }: &Wanted, exists: bool) -> Event {
@@ -243,7 +266,7 @@ fn explain(label: &Label, why: Conflict) -> Blocked {
         Conflict::OtherTerms(other) => conflict(
             label,
             &format!("is also held by {other} with a different condition"),
-            "make them agree",
+            "make them agree; if that one is in another cluster, remove its entry there first",
         ),
         Conflict::TooManyClaims => conflict(
             label,

@@ -1,10 +1,12 @@
+//! Where an identity's grants are looked for.
+
 use crate::{
     arm::PrincipalId,
     azure::Freshness,
     blocked::Progress,
     bound::BoundIdentity,
     discover,
-    grants::{Entry, GrantKey},
+    grants::{Entry, GrantKey, Rules},
     inventory::Record,
     reconcile::context::Context,
 };
@@ -17,17 +19,42 @@ pub(in crate::reconcile) fn list<'e>(
     principal: Option<PrincipalId>,
     wanted: impl IntoIterator<Item = &'e Entry>,
 ) -> Progress {
-    let recorded = record.grant_keys().map(GrantKey::entry);
-    let entries: Vec<_> = wanted.into_iter().cloned().chain(recorded).collect();
     let policy = cx.policy(bound.profile);
-    let places = policy.rules().places(&entries, bound.profile.subscription);
+    list_under(policy.rules(), cx, record, bound, principal, wanted)
+}
+
+/// Like `list`, but without the places that only a policy names.
+pub(in crate::reconcile) fn list_known_places<'e>(
+    cx: &Context,
+    record: &Record,
+    bound: &BoundIdentity,
+    principal: Option<PrincipalId>,
+    wanted: impl IntoIterator<Item = &'e Entry>,
+) -> Progress {
+    list_under(&Rules::default(), cx, record, bound, principal, wanted)
+}
+
+fn list_under<'e>(
+    rules: &Rules,
+    cx: &Context,
+    record: &Record,
+    bound: &BoundIdentity,
+    principal: Option<PrincipalId>,
+    wanted: impl IntoIterator<Item = &'e Entry>,
+) -> Progress {
+    // Grants that this pass has revoked are no longer in the record, but their places still count.
+    let previous = cx.previous_record(bound);
+    let recorded = previous
+        .into_iter()
+        .chain([record])
+        .flat_map(Record::grant_keys);
+    let recorded = recorded.map(GrantKey::entry);
+    let entries: Vec<_> = wanted.into_iter().cloned().chain(recorded).collect();
+    let places = rules.places(&entries, bound.profile.subscription);
 
     // Without a record, the listing is all there is to go by.
-    let was_recorded = cx
-        .previous_record(bound)
-        .is_some_and(|r| r.principal.is_some());
     let freshness = match principal {
-        Some(_) if !was_recorded => Freshness::NOW,
+        Some(_) if previous.is_none_or(|r| r.principal.is_none()) => Freshness::NOW,
         _ => cx.observer.listing_freshness(bound.profile),
     };
     discover::list_grants(&cx.observer, bound, principal, places, freshness)

@@ -1,15 +1,24 @@
 //! Taking grants away. Only a claim in Azure proves that one is the binding's.
 
-use super::status::{also_held, previous_label};
+use super::{
+    retain::Retained,
+    sharing::wait_for_uncertain_writes,
+    status::{also_held, previous_label},
+};
 use crate::{
     arm::PrincipalId,
-    azure,
-    blocked::{Progress, ProgressExt, all},
+    azure::{self, FailureKind},
+    blocked::{Blocked, Progress, ProgressExt, Severity, all},
     bound::BoundIdentity,
     grants::{GrantId, GrantKey, Release, release},
-    inventory::{Record, insert},
+    inventory::{Record, Records, insert},
     observed::{Observer, Timer},
-    reconcile::{authorize::Authorized, context::Context, writer::Writer},
+    reconcile::{
+        authorize::{Authorized, Review},
+        context::Context,
+        writer::Writer,
+    },
+    request::Desired,
     step::Event,
 };
 
@@ -28,21 +37,31 @@ pub(in crate::reconcile) fn prune(
     authorized: &Authorized,
     principal: PrincipalId,
 ) -> Pruned {
-    let Some(wanted) = authorized.wanted_keys() else {
-        return Pruned {
-            dropped: Ok(()),
-            former_principals: Ok(()),
-        };
-    };
-    let keep = |key: &GrantKey| wanted.contains(key);
-    revoke_all(
-        cx,
-        writer,
-        record,
-        &authorized.target,
-        Some(principal),
-        keep,
-    )
+    let target = &authorized.target;
+    let retained = Retained::new(cx, target, authorized.desired, &authorized.reviews);
+    let keep = |key: &GrantKey| retained.contains(key);
+    revoke_all(cx, writer, record, target, Some(principal), keep)
+}
+
+/// A denial stops all granting, but must not shield a grant that has left the spec. Azure is
+/// consulted only if there is one.
+pub(in crate::reconcile) fn prune_while_denied(
+    cx: &Context,
+    writer: &mut Writer,
+    records: &mut Records,
+    desired: &Desired,
+    reviews: &[Review],
+) -> Progress {
+    all(cx.bind_all(records).into_iter().flatten().map(|bound| {
+        let record = records.upsert(&bound);
+        let retained = Retained::new(cx, &bound, desired, reviews).while_denied(record);
+        if cx.is_orphaned(record) || record.grant_keys().all(|key| retained.contains(key)) {
+            return Ok(());
+        }
+        revoke_except(cx, writer, record, &bound, None, |key| {
+            retained.contains(key)
+        })
+    }))
 }
 
 /// Revokes every grant that is not to be kept. `principal` is the one that Azure shows.
@@ -116,7 +135,7 @@ fn revoke_from(
     }
     let revoke = |key: GrantKey| {
         let recorded = record.grant(&key);
-        let mut result = withdraw(
+        let result = withdraw(
             cx,
             writer,
             recorded.and(Some(record)),
@@ -124,13 +143,46 @@ fn revoke_from(
             &key,
             principal,
         );
-        // An attempt at a scope where azbind has no rights must not block for ever.
-        if recorded.is_some_and(|grant| !grant.confirmed) && !listed.contains(&key) {
-            result = result.ignore_refusal();
-        }
+        let result = match recorded {
+            Some(grant) if grant.confirmed => result
+                .or_else(|blocked| give_up_if_out_of_reach(cx, bound, &key, principal, blocked)),
+            // An attempt at a scope where azbind has no rights must not block for ever.
+            Some(_) if !listed.contains(&key) => result.ignore_refusal(),
+            _ => result,
+        };
         (key, result)
     };
     keys.into_iter().map(revoke).collect()
+}
+
+/// A scope that is deleted takes azbind's rights on it along, so Azure answers 403 and not 404.
+/// That cannot be told from rights that were withdrawn, and either way nothing more can be done.
+fn give_up_if_out_of_reach(
+    cx: &Context,
+    bound: &BoundIdentity,
+    key: &GrantKey,
+    principal: PrincipalId,
+    blocked: Blocked,
+) -> Progress {
+    let is_forbidden_read =
+        |b: &Blocked| b.is_unobserved() && b.azure_failure() == Some(FailureKind::Forbidden);
+    let id = key.id(principal);
+    let read = cx.observer.fresh_grant(bound.profile, &id);
+    if !read.is_err_and(|b| is_forbidden_read(&b)) {
+        return Err(blocked);
+    }
+    match cx.observer.relist_grants(bound, principal, id.place()) {
+        Err(listing) if is_forbidden_read(&listing) => {}
+        Err(listing) if listing.is_planned() => return Err(listing),
+        _ => return Err(blocked),
+    }
+    if (cx.timers).has_lasted(Timer::PlaceForbidden(id), cx.input.grace.stall) {
+        return Ok(());
+    }
+    Err(Blocked {
+        severity: Severity::Transient,
+        ..blocked
+    })
 }
 
 /// Takes the binding's claim off one grant. `recorded` is the identity's record, if it lists
@@ -145,6 +197,7 @@ pub(in crate::reconcile) fn withdraw(
 ) -> Progress {
     let (profile, id) = (bound.profile, key.id(principal));
     let seen = cx.observer.fresh_grant(profile, &id)?;
+    wait_for_uncertain_writes(cx, bound, &seen)?;
     let Some(held) = seen.value() else {
         if recorded.is_none() {
             return Ok(());

@@ -2,6 +2,7 @@
 
 use azbind_api::binding::RoleState;
 
+use super::retain::Retained;
 use crate::{
     arm::PrincipalId,
     bound::BoundIdentity,
@@ -20,12 +21,9 @@ pub(in crate::reconcile) fn while_denied(
     record: Option<&Record>,
     reviews: &[Review],
 ) -> Vec<GrantStatus> {
-    let status = |Review { label, result }: &Review| {
-        let before = previous
-            .grants
-            .iter()
-            .find(|status| status.label.eq_ignore_case(label));
-        let id = before.and_then(|status| held_id(record, status)).cloned();
+    let status = |Review { label, result, .. }: &Review| {
+        let before = previous_status(previous, label);
+        let id = previous_id(previous, record, label);
         let (state, message) = match (result, &id) {
             (Reviewed::Denied(denial), Some(_)) => (
                 RoleState::Denied,
@@ -45,34 +43,40 @@ pub(in crate::reconcile) fn while_denied(
             message,
         }
     };
-    let mut statuses = reviews.iter().map(status).collect();
-    add_unrevoked(previous, &mut statuses, record);
-    statuses
+    reviews.iter().map(status).collect()
 }
 
 /// Keeps a grant that has left the spec in status for as long as it is in Azure.
 pub(in crate::reconcile) fn add_unrevoked(
     previous: &Inventory,
     statuses: &mut Vec<GrantStatus>,
-    record: Option<&Record>,
+    record: &Record,
+    retained: &Retained,
 ) {
-    for before in previous
-        .grants
-        .iter()
-        .filter(|status| held_id(record, status).is_some())
-    {
-        if !statuses
-            .iter()
-            .any(|status| status.id == before.id || status.label == before.label)
-        {
-            statuses.push(GrantStatus {
-                state: RoleState::Dropped,
-                message: Some(
-                    "has left the spec, but is not revoked yet; the conditions say why".into(),
-                ),
-                ..before.clone()
-            });
+    // Beside a bad entry, `Dropped` says that the grant waits for that entry to be corrected.
+    let is_bad =
+        |status: &GrantStatus| matches!(status.state, RoleState::Denied | RoleState::Failed);
+    let has_bad_entry = statuses.iter().any(is_bad);
+    for before in &previous.grants {
+        let is_listed =
+            |status: &GrantStatus| status.id == before.id || status.label == before.label;
+        let Some(key) = before.id.as_ref().and_then(|id| record.key_of(id)) else {
+            continue;
+        };
+        if statuses.iter().any(is_listed) {
+            continue;
         }
+        statuses.push(GrantStatus {
+            state: if has_bad_entry && !retained.contains(key) {
+                RoleState::Failed
+            } else {
+                RoleState::Dropped
+            },
+            message: Some(
+                "has left the spec, but is not revoked yet; the conditions say why".into(),
+            ),
+            ..before.clone()
+        });
     }
 }
 
@@ -129,8 +133,16 @@ fn holders(claims: &Claims) -> String {
     Vec::from_iter(claims.iter().map(ToString::to_string)).join(", ")
 }
 
-/// The status's id, if the record says that the identity still has that grant.
-fn held_id<'s>(record: Option<&Record>, status: &'s GrantStatus) -> Option<&'s GrantId> {
-    let id = status.id.as_ref()?;
-    record?.holds(id).then_some(id)
+/// The id that status had for the entry, if the record says that the identity still has that grant.
+pub(super) fn previous_id(
+    previous: &Inventory,
+    record: Option<&Record>,
+    label: &Label,
+) -> Option<GrantId> {
+    let id = previous_status(previous, label)?.id.as_ref()?;
+    record?.key_of(id).map(|_| id.clone())
+}
+
+fn previous_status<'a>(previous: &'a Inventory, label: &Label) -> Option<&'a GrantStatus> {
+    (previous.grants.iter()).find(|status| status.label.eq_ignore_case(label))
 }

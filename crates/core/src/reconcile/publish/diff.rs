@@ -19,9 +19,6 @@ use crate::{
 /// in the way of the next install.
 const UNINSTALL_GRACE: Duration = Duration::from_secs(3);
 
-/// After this many repairs in a short time, whoever edits the object is a program.
-const MAX_REPAIRS: usize = 5;
-
 /// The apply that makes an object as the binding wants it.
 pub(super) struct Change<'a> {
     pub seen: FreshObject<'a>,
@@ -196,7 +193,7 @@ fn may_overwrite(
         return Ok(Overwrite::Own);
     }
     let is_one_off_edit = object.annotation(keys::BOUND).is_some()
-        && cx.observer.recent_repairs(key) < MAX_REPAIRS
+        && !cx.observer.repairs().is_object_contested(key)
         && !others.iter().any(|manager| manager.is_declarative());
     if is_one_off_edit {
         // Somebody who wrote the same id by hand has not drifted when azbind moves on.
