@@ -1,5 +1,6 @@
 //! The methods of release 0.1.0 that the product no longer uses.
 
+#![deprecated = "kept for programs written against 0.1.0"]
 #![allow(deprecated)]
 
 use azbind_core::{

@@ -80,14 +80,6 @@ impl Session {
         self.0.resources.write(api, write).boxed().await
     }
 
-    #[doc(hidden)]
-    pub fn reader(&self, caller: Caller) -> SessionReader {
-        SessionReader {
-            session: self.clone(),
-            caller,
-        }
-    }
-
     fn api<'a>(&'a self, name: &'static str, caller: &'a Caller) -> Api<'a> {
         Api {
             connection: &self.0.connection,

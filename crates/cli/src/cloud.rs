@@ -67,7 +67,7 @@ impl Cloud {
     }
 
     pub fn reader(&self) -> SessionReader {
-        self.session.reader(USER.clone())
+        SessionReader::new(self.session.clone(), USER.clone())
     }
 
     pub async fn tenant_of(&self, subscription: SubscriptionId) -> Result<TenantId, Failure> {

@@ -16,5 +16,5 @@ pub use self::{
     read::{Read, Response},
     write::Write,
 };
-#[allow(deprecated)]
+#[expect(deprecated, reason = "keeps the released path")]
 pub use crate::compat::azure::{Call, Grant, Reply};

@@ -10,5 +10,5 @@ pub use self::{
 };
 #[doc(hidden)]
 pub use self::{read::Read, write::Write};
-#[allow(deprecated)]
+#[expect(deprecated, reason = "keeps the released path")]
 pub use crate::compat::cluster::Call;

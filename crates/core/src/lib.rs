@@ -32,4 +32,5 @@ pub mod restart;
 mod step;
 pub mod usage;
 
+#[expect(deprecated, reason = "keeps the released path")]
 pub use compat::{plan, sweep};

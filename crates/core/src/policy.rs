@@ -16,5 +16,5 @@ pub use self::{
     effective::selects,
     report::{Findings, is_selector_malformed},
 };
-#[allow(deprecated)]
+#[expect(deprecated, reason = "keeps the released path")]
 pub use crate::compat::policy::Allowance;

@@ -11,5 +11,5 @@ pub use self::{
     dry_run::{Change, DryRun},
     overlay::{Overlay, Replaced},
 };
-#[allow(deprecated)]
+#[expect(deprecated, reason = "keeps the released path")]
 pub use crate::compat::preview::{Before, Preview, World, Write};

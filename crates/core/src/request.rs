@@ -13,5 +13,5 @@ pub use self::{
     desired::{Desired, Ownership},
     outputs::output_keys,
 };
-#[allow(deprecated)]
+#[expect(deprecated, reason = "keeps the released path")]
 pub use crate::compat::request::{Request, RoleRequest};

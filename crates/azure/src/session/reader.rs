@@ -12,8 +12,14 @@ use crate::{pace::Caller, scopes};
 
 /// Reads through a session on behalf of one caller.
 pub struct SessionReader {
-    pub(super) session: Session,
-    pub(super) caller: Caller,
+    session: Session,
+    caller: Caller,
+}
+
+impl SessionReader {
+    pub fn new(session: Session, caller: Caller) -> Self {
+        Self { session, caller }
+    }
 }
 
 impl Reader for SessionReader {

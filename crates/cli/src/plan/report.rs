@@ -6,7 +6,7 @@ use azbind_api::{
     WorkloadIdentityBinding,
     conditions::{kind, reason},
 };
-use azbind_core::preview::World;
+use azbind_core::preview::Overlay;
 use serde::Serialize;
 use strum::VariantArray;
 
@@ -94,7 +94,7 @@ impl Change {
         values: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
     ) -> Self {
         let shown = |value: &str| {
-            if World::is_placeholder(value) {
+            if Overlay::is_placeholder(value) {
                 UNKNOWN
             } else {
                 value

@@ -126,7 +126,7 @@ impl<'a> Pass<'a> {
             cx,
             profile,
             retired,
-            reader: session.reader(caller(Priority::Background)),
+            reader: SessionReader::new(session.clone(), caller(Priority::Background)),
             session,
             first_failure: None,
         };

@@ -39,13 +39,14 @@ pub(super) fn identity(observed: &ObservedBinding) -> Vec<Finding> {
 pub(super) fn credentials(observed: &ObservedBinding) -> Vec<Finding> {
     verify(observed, kind::FEDERATION_READY, |azure, profile, _| {
         let credentials = azure.credentials.as_ref()?;
-        let judge = |account: Account| match mismatch(credentials, &account.subject(), profile) {
-            None => Finding::ok(format!("issuer, subject and audience match for {account}")),
-            Some(problem) => Finding::broken(problem, repair(&observed.binding)),
-        };
+        let check_account =
+            |account: Account| match mismatch(credentials, &account.subject(), profile) {
+                None => Finding::ok(format!("issuer, subject and audience match for {account}")),
+                Some(problem) => Finding::broken(problem, repair(&observed.binding)),
+            };
         Ok(trusted_accounts(&observed.binding)
             .into_iter()
-            .map(judge)
+            .map(check_account)
             .collect())
     })
 }

@@ -21,14 +21,16 @@ pub(super) fn check(observed: &ObservedBinding) -> Vec<Finding> {
     for (pod, spec) in pods.trusted_by(binding) {
         let account = pod_spec::account(spec);
         let volumes = spec.volumes.iter().flatten();
-        for finding in volumes.filter_map(|volume| judge(binding, pods, pod, account, volume)) {
+        for finding in
+            volumes.filter_map(|volume| check_volume(binding, pods, pod, account, volume))
+        {
             findings.insert(finding.message.clone(), finding);
         }
     }
     findings.into_values().collect()
 }
 
-fn judge(
+fn check_volume(
     binding: &Binding,
     pods: &Pods,
     pod: &Pod,

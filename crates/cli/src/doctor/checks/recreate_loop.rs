@@ -17,11 +17,11 @@ const SETTLED: SignedDuration = SignedDuration::from_mins(2);
 pub(super) fn check(observed: &ObservedBinding, now: Timestamp) -> Checked {
     let recreated = observed.recreated.as_ref()?.iter();
     Ok(recreated
-        .filter_map(|(pod, times)| judge(pod, *times, &observed.binding, now))
+        .filter_map(|(pod, times)| check_pod(pod, *times, &observed.binding, now))
         .collect())
 }
 
-fn judge(pod: &Pod, times: usize, binding: &Binding, now: Timestamp) -> Option<Finding> {
+fn check_pod(pod: &Pod, times: usize, binding: &Binding, now: Timestamp) -> Option<Finding> {
     let owner = (pod.owner_references().iter()).find(|owner| owner.controller == Some(true))?;
     let account = pod_spec::account(pod.spec.as_ref()?);
     let is_loop = !["apps/v1", "batch/v1"].contains(&&*owner.api_version)

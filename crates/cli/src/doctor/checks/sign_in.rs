@@ -179,7 +179,7 @@ impl Subject<'_> {
         named.collect()
     }
 
-    /// A literal id is judged with the operator's own rule, which cannot see into ConfigMaps.
+    /// A literal id is checked with the operator's own rule, which cannot see into ConfigMaps.
     fn client_id(&self, expected: &Expected) -> Option<Finding> {
         match self.variable(CLIENT_ID) {
             Variable::Set {
