@@ -10,6 +10,7 @@ use azbind_core::{
 use azure_mgmt_msi::{federated_identity_credentials, models};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
+use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::{
@@ -19,6 +20,8 @@ use crate::{
     transport::{Api, ArmResult, Operation, expected, if_present, or_empty, sdk},
 };
 
+/// The one that the SDK uses for writes.
+const API_VERSION: &str = "2023-01-31";
 const CONCURRENT_LISTS: usize = 4;
 /// By then the identity has left every policy, or a newer list has replaced the cached one.
 const EVICT_AFTER: Duration = Duration::from_secs(24 * 3600);
@@ -129,12 +132,37 @@ impl FederatedCredentials {
     }
 }
 
+/// The SDK cannot read a flexible credential, which has an expression in place of a subject. It
+/// must not be left out, or its identity would seem to be safe to delete.
 async fn list(api: Api<'_>, id: &IdentityId) -> ArmResult<Vec<Credential>> {
-    let (subscription, group, name) = path_of(id);
+    let path = format!("{id}/federatedIdentityCredentials");
     let operation = api.on(id, Class::IdentityList);
-    let client = client(operation.paged::<models::FederatedIdentityCredential>());
-    let pages = client.list(subscription, group, name).into_stream();
-    sdk::collect(pages.map_ok(|page| page.value), parse).await
+    let listed: Vec<Listed> = operation.list(&path, API_VERSION).await?;
+    Ok(listed.into_iter().map(Credential::from).collect())
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    name: String,
+    properties: ListedProperties,
+}
+
+#[derive(Deserialize)]
+struct ListedProperties {
+    issuer: String,
+    subject: Option<String>,
+    audiences: Option<Vec<String>>,
+}
+
+impl From<Listed> for Credential {
+    fn from(Listed { name, properties }: Listed) -> Self {
+        Self {
+            name,
+            issuer: properties.issuer,
+            subject: properties.subject.unwrap_or_default(),
+            audiences: properties.audiences.unwrap_or_default(),
+        }
+    }
 }
 
 async fn put(api: Api<'_>, id: &IdentityId, credential: &Credential) -> ArmResult<()> {
@@ -175,4 +203,24 @@ fn parse(model: models::FederatedIdentityCredential) -> Option<Credential> {
         subject: properties.subject,
         audiences: properties.audiences,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_flexible_credential_is_listed_with_an_empty_subject() {
+        for properties in [
+            json!({"issuer": "i", "subject": null, "audiences": ["a"]}),
+            json!({"issuer": "i", "claimsMatchingExpression": {"value": "claims['sub'] eq 's'"}}),
+        ] {
+            let listed: Listed =
+                from_value(json!({"name": "n", "properties": properties})).unwrap();
+            let found = Credential::from(listed);
+            assert_eq!([found.name, found.issuer, found.subject], ["n", "i", ""]);
+        }
+    }
 }

@@ -24,6 +24,7 @@ pub struct Identity {
 pub struct Credential {
     pub name: String,
     pub issuer: String,
+    /// Empty for a flexible credential, which matches by an expression.
     pub subject: String,
     pub audiences: Vec<String>,
 }
