@@ -19,6 +19,6 @@ pub use self::{
     reader::{Gap, Listing, Reader},
     recorded::Recorded,
     retired::RetiredIssuers,
-    scopes::{named_scopes, tenant_scopes},
+    scopes::{named_scopes, root_group, tenant_scopes},
     search::{Found, credentials, grants, grants_of, identities, plan_release},
 };

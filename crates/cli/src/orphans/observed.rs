@@ -7,8 +7,8 @@ use azbind_api::{AzureProfile, WorkloadIdentityBinding, keys::azwi};
 use azbind_core::{
     arm::{ClientId, IdentityId, Scope, TenantId},
     azure::{Credential, Identity},
-    discover::{self, Gap, Reader},
-    grants::Held,
+    discover::{self, Gap, Listing, Reader},
+    grants::{Held, Place},
     marks::{Owner, cluster_made_credential},
     profile::Profile,
     restart::PodSummary,
@@ -45,11 +45,28 @@ impl InAzure {
         named: BTreeSet<Scope>,
         progress: &Progress,
     ) -> anyhow::Result<Self> {
-        let (mut scopes, gaps) = discover::tenant_scopes(reader, tenant).await;
+        let (mut scopes, mut gaps) = discover::tenant_scopes(reader, tenant).await;
         scopes.extend(named.iter().cloned());
         let identities = discover::identities(reader, &scopes).await;
         let grants = discover::grants(reader, &scopes).await;
-        let reaches_down = grants.reaches_down();
+
+        // A listing by principal reaches below its scope, and others may not. At the root it also
+        // stands in for the list of management groups, if only that is refused.
+        let root = Vec::from_iter(
+            discover::root_group(tenant)
+                .iter()
+                .flat_map(Place::all_within),
+        );
+        let hides_groups =
+            |gap: &Gap| gap.listing == Listing::ManagementGroups && gap.is_forbidden();
+        let mut by_principal = Vec::new();
+        if gaps.iter().any(hides_groups) && root.iter().all(|place| grants.listed.contains(place)) {
+            gaps.retain(|gap| !hides_groups(gap));
+            by_principal = root;
+        }
+        if !grants.reaches_down() {
+            by_principal.clone_from(&grants.listed);
+        }
         let mut found = Self {
             named,
             identities: identities.items,
@@ -66,14 +83,11 @@ impl InAzure {
             }
         }
         found.list_credentials(reader, cluster, progress).await;
-        if !reaches_down {
-            for identity in &found.identities {
-                if found.is_marked(identity, cluster) {
-                    let own = discover::grants_of(reader, identity.principal_id, &grants.listed);
-                    let own = own.await;
-                    add_new(&mut found.grants, own.items);
-                    add_new(&mut found.gaps, own.gaps);
-                }
+        for identity in &found.identities {
+            if found.is_marked(identity, cluster) {
+                let own = discover::grants_of(reader, identity.principal_id, &by_principal).await;
+                add_new(&mut found.grants, own.items);
+                add_new(&mut found.gaps, own.gaps);
             }
         }
         Ok(found)

@@ -72,6 +72,10 @@ fn a_partial_search_keeps_the_identity_unless_the_user_accepts_it() {
         grants_at("ROOT"),
     ] {
         for kind in [Forbidden, DenyAssignment, SignIn, Throttled, Unavailable] {
+            // The test below shows that this leaves the search complete.
+            if (&listing, kind) == (&Listing::ManagementGroups, Forbidden) {
+                continue;
+            }
             let mut setup = Setup::new();
             setup.azure.failing = vec![(listing.clone(), kind)];
             let report = setup.search_and_delete();
@@ -86,6 +90,21 @@ fn a_partial_search_keeps_the_identity_unless_the_user_accepts_it() {
             assert_eq!(setup.operations().last(), Some(&IDENTITY));
         }
     }
+}
+
+#[test]
+fn the_root_stands_in_for_management_groups_that_may_not_be_listed() {
+    let refused = |listing| (listing, FailureKind::Forbidden);
+    let mut setup = Setup::new();
+    setup.add_role("GROUPS/platform", &[("app", ISSUER)]);
+    setup.azure.failing = vec![refused(Listing::ManagementGroups)];
+    assert_eq!(setup.search_and_delete().unsearched, []);
+    assert_eq!(setup.operations(), [ROLE, ROLE, CREDENTIAL, IDENTITY]);
+
+    setup.azure.failing.push(refused(grants_at("ROOT")));
+    let report = setup.search().unwrap();
+    assert_eq!(report.unsearched.len(), 2);
+    assert_eq!(reasons(&report), [None, None, Some(Spared::GrantsUnknown)]);
 }
 
 #[test]

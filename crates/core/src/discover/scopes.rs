@@ -48,8 +48,7 @@ pub fn named_scopes<'a>(
 /// group is always included: a search that can list it has had every subscription in view, and one
 /// that cannot gets a gap.
 pub async fn tenant_scopes(reader: &impl Reader, tenant: TenantId) -> (BTreeSet<Scope>, Vec<Gap>) {
-    let root = format!("/providers/Microsoft.Management/managementGroups/{tenant}");
-    let (mut scopes, mut gaps) = (BTreeSet::from_iter(root.parse()), Vec::new());
+    let (mut scopes, mut gaps) = (BTreeSet::from_iter(root_group(tenant)), Vec::new());
     for (listing, result) in [
         (Listing::Subscriptions, reader.subscriptions().await),
         (Listing::ManagementGroups, reader.management_groups().await),
@@ -60,4 +59,10 @@ pub async fn tenant_scopes(reader: &impl Reader, tenant: TenantId) -> (BTreeSet<
         }
     }
     (scopes, gaps)
+}
+
+/// The management group that all others, and all subscriptions, lie below.
+pub fn root_group(tenant: TenantId) -> Option<Scope> {
+    let id = format!("/providers/Microsoft.Management/managementGroups/{tenant}");
+    id.parse().ok()
 }

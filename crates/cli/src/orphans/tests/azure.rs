@@ -9,6 +9,8 @@ use azbind_core::{
     grants::{Held, Place},
 };
 
+use crate::fixtures::TENANT;
+
 #[derive(Default)]
 pub struct Azure {
     pub subscriptions: Vec<Scope>,
@@ -79,8 +81,9 @@ impl Reader for Azure {
     }
 
     async fn grants_of(&self, principal: PrincipalId, place: &Place) -> Result<Vec<Held>, Failure> {
+        let is_root = place.to_string().ends_with(TENANT);
         self.list(Listing::Grants(place.clone()), &self.grants, |held| {
-            held.principal() == principal && place.contains(&held.id().place())
+            held.principal() == principal && (is_root || place.contains(&held.id().place()))
         })
     }
 
