@@ -105,6 +105,30 @@ fn what_it_takes_to_hold_a_grant() {
 }
 
 #[test]
+fn shared_terms_change_only_if_every_other_holder_agrees() {
+    let (holders, wanted) = (["app", "job", "web"], Some("new"));
+    let found = held(Some("old"), &holders);
+    let given = |agreeing| {
+        decide(
+            &reader(wanted),
+            PRINCIPAL,
+            &claim("app"),
+            Some(&found),
+            &claims(agreeing),
+        )
+    };
+    assert_eq!(
+        given(&["job"]),
+        Decision::Conflict(Conflict::OtherTerms(claim("web")))
+    );
+    let change = decide::Change {
+        held: held(wanted, &holders),
+        changes_access: true,
+    };
+    assert_eq!(given(&["job", "web"]), Decision::Write(change));
+}
+
+#[test]
 fn the_last_claim_out_deletes_a_grant() {
     let condition = Some("a");
     let kept = Release::Keep(held(condition, &["job"]));

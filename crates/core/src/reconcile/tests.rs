@@ -1,8 +1,8 @@
 //! Each stage has a table: what happens to a binding, the writes that follow, and how it ends.
 //! `plans` has the common cases in full, reads included, as snapshots.
 //!
-//! The rows run whole passes, so they hold whatever the stages' signatures are. Lag, crashes and
-//! races are left to the random histories in `tests/histories`.
+//! The rows run whole passes, so they hold whatever the stages' signatures are. Crashes, races
+//! and most lag are left to the random histories in `tests/histories`.
 
 mod assign;
 mod authorize;

@@ -24,6 +24,11 @@ fn the_identity_gets_the_roles_in_the_spec() {
                 .settle()
                 .want(&["Reader at dns if a\n  AND b"])
         }),
+        row("so is another spelling of a keyword", |f| {
+            f.want(&["Reader at dns if a AND b"])
+                .settle()
+                .want(&["Reader at dns if a && b"])
+        }),
         row("a role that is listed twice counts once", |f| {
             f.want(&[
                 "Reader at dns",
@@ -113,5 +118,56 @@ fn bindings_that_share_an_identity_share_its_assignments() {
         })
         .ends(CONFLICT)
         .says("is also held by prod/shop/app"),
+    ]);
+}
+
+#[test]
+fn a_shared_condition_changes_when_all_holders_agree() {
+    given(Fixture::sharing).check([
+        row("one alone cannot change it", |f| {
+            f.want(&["Reader at dns if a"])
+        })
+        .ends(CONFLICT),
+        row("nor can two that differ", |f| {
+            f.want(&["Reader at dns if a"])
+                .switch_to("app")
+                .want(&["Reader at dns if b"])
+        })
+        .ends(CONFLICT),
+        row("two that agree can", |f| {
+            f.want(&["Reader at dns if a"])
+                .switch_to("app")
+                .want(&["Reader at dns if a"])
+        })
+        .writes(&["assign Reader at dns to legacy if a for app and job"]),
+        row("and the second then finds it in place", |f| {
+            f.want(&["Reader at dns if a"])
+                .switch_to("app")
+                .want(&["Reader at dns if a"])
+                .settle()
+                .switch_to("job")
+        }),
+    ]);
+}
+
+#[test]
+fn a_role_that_azure_renames_keeps_working() {
+    fn renamed() -> Fixture {
+        let mut fixture = Fixture::settled();
+        fixture.in_azure(|azure| azure.rename_role("Reader", "Viewer"));
+        fixture
+    }
+    given(renamed).check([
+        row("it stays ready, with a warning", |f| f).says("Azure has no role named \"Reader\""),
+        row("also after a restart", |f| f.settle().restart_operator()),
+        row("also under Revoke", |f| {
+            f.edit_profile("onPolicyViolation: Revoke")
+        }),
+        row("the old name grants nothing new", |f| {
+            f.want(&["Reader at dns", "Reader at data"])
+        })
+        .ends("Stalled: RoleNotFound"),
+        row("it can still be dropped", |f| f.settle().want(&[]))
+            .writes(&["revoke Reader at dns from blue"]),
     ]);
 }

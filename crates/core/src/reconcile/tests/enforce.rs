@@ -4,6 +4,7 @@ use super::{
     fixture::Fixture,
     table::{given, row},
 };
+use crate::azure::FailureKind;
 
 const DENIED: &str = "Stalled: PolicyDenied";
 const WITH_CI: &str =
@@ -92,4 +93,39 @@ fn a_tenant_cannot_dodge_it() {
         .writes(REVOKED)
         .ends("Stalled: Suspended"),
     ]);
+}
+
+#[test]
+fn it_reaches_an_identity_that_orphan_has_left() {
+    fn orphaned() -> Fixture {
+        let mut fixture = revoking();
+        fixture
+            .edit("deletionPolicy: Orphan, identity: {name: green}")
+            .settle();
+        fixture
+    }
+    given(orphaned).check([
+        row("status names it", |f| f).says("blue is left by deletionPolicy Orphan"),
+        row("it keeps a role that only leaves the spec", |f| f.want(&[]))
+            .writes(&["revoke Reader at dns from green"]),
+        row("it loses one that leaves the policy", |f| {
+            f.want(&[]).settle().edit_policy("grants: []")
+        })
+        .writes(REVOKED),
+        row("even if status was lost", |f| {
+            f.want(&[]).settle().lose_status().edit_policy("grants: []")
+        })
+        .writes(REVOKED),
+    ]);
+}
+
+#[test]
+fn a_place_that_fails_shields_nothing() {
+    given(revoking).check([row("a recorded role goes although no listing works", |f| {
+        f.edit_policy("grants: []")
+            .restart_operator()
+            .fail("list role assignments", FailureKind::Unavailable)
+    })
+    .writes(REVOKED)
+    .ends(DENIED)]);
 }

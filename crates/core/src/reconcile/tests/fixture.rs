@@ -16,8 +16,8 @@ use crate::{
     fixtures::{self, patched},
     profile::Profile,
     reconcile::{
-        Check, GracePeriods, Input, Observed, Outcome, Pass, ProfileState, Read, Requeue, Step,
-        Write,
+        Check, GracePeriods, Input, Observed, Outcome, Pass, ProfileState, Read, RecentWrites,
+        Requeue, Step, Write,
     },
 };
 
@@ -32,10 +32,13 @@ pub struct Fixture {
     pub log: Vec<LoggedPass>,
     pub now: Timestamp,
     azure: Azure,
+    /// What reads show in place of `azure`, and until when.
+    lagging: Option<(Azure, Timestamp)>,
     /// Calls to Azure whose description starts like this fail.
     faults: Vec<(String, FailureKind)>,
     /// What the last pass of each binding left.
     observed: BTreeMap<String, Observed>,
+    recent_writes: RecentWrites,
     check: Check,
 }
 
@@ -74,6 +77,8 @@ impl Fixture {
             log: Vec::new(),
             now: Timestamp::UNIX_EPOCH,
             azure: Azure::default(),
+            lagging: None,
+            recent_writes: RecentWrites::default(),
             faults: Vec::new(),
             observed: BTreeMap::new(),
             check: Check::Due,
@@ -91,6 +96,16 @@ impl Fixture {
     pub fn settled() -> Self {
         let mut fixture = Self::applied();
         fixture.settle().check_drift().log.clear();
+        fixture
+    }
+
+    /// `app` and `job` both hold Reader at `dns` on the existing identity `legacy`. Passes are run
+    /// for `job`.
+    pub fn sharing() -> Self {
+        let mut fixture = Self::applied();
+        fixture.in_azure(|azure| azure.add_identity("legacy"));
+        fixture.borrow("legacy").settle().switch_to("job");
+        fixture.borrow("legacy").want(&["Reader at dns"]).settle();
         fixture
     }
 }
@@ -172,6 +187,7 @@ impl Fixture {
         let next = known.unwrap_or_else(|| {
             let mut new = fixtures::binding(&format!("identity: {{name: {name}}}"));
             new.metadata.name = Some(name.into());
+            new.metadata.uid = Some(name.into());
             new.metadata.creation_timestamp = Some(Time(self.now));
             new
         });
@@ -202,6 +218,12 @@ impl Fixture {
     /// Has Azure fail every call whose description starts like this.
     pub fn fail(&mut self, call: &str, kind: FailureKind) -> &mut Self {
         self.faults.push((call.into(), kind));
+        self
+    }
+
+    /// For five seconds, reads show Azure as it is now.
+    pub fn lag_reads(&mut self) -> &mut Self {
+        self.lagging = Some((self.azure.clone(), self.now + Duration::from_secs(5)));
         self
     }
 
@@ -263,6 +285,7 @@ impl Fixture {
         let (name, check) = (self.binding().name().to_owned(), mem::take(&mut self.check));
         let observed = self.observed.remove(&name).unwrap_or_default();
         let mut pass = Pass::begin(self.input.clone(), observed, check, self.now);
+        pass.follow(&self.recent_writes, self.now);
         let mut rounds = Vec::new();
         while let Some(steps) = pass.next_steps(self.now) {
             let perform = |step: Step| {
@@ -273,6 +296,7 @@ impl Fixture {
             rounds.push(steps.into_iter().map(perform).collect());
         }
         assert!(!pass.is_endless(), "the pass did not come to an end");
+        self.recent_writes.extend(pass.take_writes(), self.now);
         let (_, observed, requeue) = pass.finish();
         self.observed.insert(name, observed);
         self.log.push(LoggedPass {
@@ -291,7 +315,11 @@ impl Fixture {
             return (format!("{text}: {kind:?}"), Outcome::Azure(Err(failure)));
         }
         let outcome = match step {
-            Step::Read(Read::Azure { read, .. }) => Outcome::Azure(Ok(self.azure.read(read))),
+            Step::Read(Read::Azure { read, .. }) => {
+                let lagging = self.lagging.as_ref().filter(|(_, end)| self.now < *end);
+                let shown = lagging.map_or(&self.azure, |(earlier, _)| earlier);
+                Outcome::Azure(Ok(shown.read(read)))
+            }
             Step::Write(Write::Azure { write, .. }, _) => Outcome::Azure(self.azure.write(write)),
             Step::Read(Read::Cluster(read)) => {
                 Outcome::Cluster(Ok(self.cluster.read(&self.input.binding, read)))

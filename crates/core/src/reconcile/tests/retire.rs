@@ -105,3 +105,43 @@ fn a_replaced_identity_goes_when_no_pod_needs_it() {
         .ends("Ready, not synced: AzureLocked"),
     ]);
 }
+
+#[test]
+fn a_binding_keeps_few_replaced_identities() {
+    /// Publishes `v1`, `v2` and so on, each ten minutes after the last.
+    fn replace(fixture: &mut Fixture, times: usize) -> &mut Fixture {
+        fixture.edit_profile("retireAfter: 24h");
+        for n in 1..=times {
+            fixture
+                .edit(&format!("identity: {{name: v{n}}}"))
+                .run_for(Duration::from_secs(600));
+        }
+        fixture
+    }
+    given(Fixture::settled).check([
+        row("one that was never published goes at once", |f| {
+            f.edit(GREEN)
+                .run_for(Duration::from_secs(599))
+                .edit("identity: {name: blue}")
+        })
+        .writes(&[
+            "revoke Reader at dns from green",
+            "distrust shop/app on green",
+            "delete identity green",
+        ]),
+        row("three wait for retireAfter", |f| replace(f, 3))
+            .says("blue is kept until the profile's retireAfter"),
+        row("a fourth goes as soon as its pods have", |f| {
+            replace(f.start_pod("blue"), 4).stop_pods()
+        })
+        .writes(&[
+            "revoke Reader at dns from blue",
+            "distrust shop/app on blue",
+            "delete identity blue",
+        ]),
+        row("with ten that must stay, no more is made", |f| {
+            replace(f.edit("deletionPolicy: Orphan"), 10).edit(GREEN)
+        })
+        .ends("Stalled: ReplacementLimit"),
+    ]);
+}

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::{
     fixture::Fixture,
     table::{given, row},
@@ -67,5 +69,63 @@ fn only_what_is_certainly_unwanted_and_the_bindings_own_is_revoked() {
                 .want(&[])
         })
         .writes(&["revoke Reader at dns from blue"]),
+    ]);
+}
+
+#[test]
+fn a_bad_entry_shields_only_the_role_that_it_may_stand_for() {
+    const DENIED: &str = "Stalled: PolicyDenied";
+    const REVOKED: &[&str] = &["revoke Reader at dns from blue"];
+    given(Fixture::settled).check([
+        row("a denied entry shields no unrelated role", |f| {
+            f.want(&["Owner at data"])
+        })
+        .writes(REVOKED)
+        .ends(DENIED),
+        row("nor does an unknown role", |f| f.want(&["Raeder at data"]))
+            .writes(REVOKED)
+            .ends("Stalled: RoleNotFound"),
+        row("one at the same scope may be its successor", |f| {
+            f.want(&["Owner at dns"])
+        })
+        .ends(DENIED)
+        .says("Reader is Dropped"),
+        row("so may the same role at another scope", |f| {
+            f.want(&["Reader at dsn"])
+        })
+        .ends(DENIED)
+        .says("Reader is Dropped"),
+        row("but not one that stood beside it before", |f| {
+            f.want(&["Reader at dns", "Owner at dns"])
+                .settle()
+                .want(&["Owner at dns"])
+        })
+        .writes(REVOKED)
+        .ends(DENIED),
+        row(
+            "an allowed successor that a denial holds back shields it too",
+            |f| f.want(&["Contributor at dns", "Owner at data"]),
+        )
+        .ends(DENIED),
+    ]);
+}
+
+#[test]
+fn a_shared_role_lasts_as_long_as_its_last_holder() {
+    given(Fixture::sharing).check([
+        row("the first to leave takes only its claim", |f| f.want(&[]))
+            .writes(&["assign Reader at dns to legacy for app"]),
+        row("the last deletes it", |f| {
+            f.want(&[]).settle().switch_to("app").want(&[])
+        })
+        .writes(&["revoke Reader at dns from legacy"]),
+        row("even if its read lags behind the other's write", |f| {
+            f.lag_reads()
+                .want(&[])
+                .run_for(Duration::ZERO)
+                .switch_to("app")
+                .want(&[])
+        })
+        .writes(&["revoke Reader at dns from legacy"]),
     ]);
 }

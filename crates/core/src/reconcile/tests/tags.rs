@@ -2,6 +2,7 @@ use super::{
     fixture::Fixture,
     table::{given, row},
 };
+use crate::azure::FailureKind;
 
 /// A settled binding whose spec has the tag `team: shop`.
 fn tagged() -> Fixture {
@@ -49,5 +50,38 @@ fn tags_follow_the_spec_and_the_profile() {
                 .edit("identity: {tags: {tier: web}}")
         })
         .writes(&["tag blue +tier=web -azbind-issuer"]),
+    ]);
+}
+
+#[test]
+fn tags_never_make_a_working_binding_unready() {
+    /// Changes the tag after each of five repairs, as an Azure Policy would.
+    fn fight(fixture: &mut Fixture) -> &mut Fixture {
+        for _ in 0..5 {
+            fixture
+                .in_azure(|azure| azure.tag("blue", "team", "other"))
+                .settle();
+        }
+        fixture.in_azure(|azure| azure.tag("blue", "team", "other"))
+    }
+    given(tagged).check([
+        row("not while one is being written", |f| {
+            f.edit_profile("tags: {tier: web}")
+                .fail("tag", FailureKind::Throttled)
+        })
+        .writes(&["tag blue +tier=web: Throttled"])
+        .ends("Ready, not synced: AzureThrottled"),
+        row("a tag that keeps changing is left alone", fight)
+            .ends("Ready, not synced: TagConflict")
+            .says("leaves them alone: team"),
+        row("the others are still kept", |f| {
+            fight(f).edit("identity: {tags: {tier: web}}")
+        })
+        .writes(&["tag blue +tier=web"])
+        .ends("Ready, not synced: TagConflict"),
+        row("a new value is tried again", |f| {
+            fight(f).edit("identity: {tags: {team: web}}")
+        })
+        .writes(&["tag blue +team=web"]),
     ]);
 }

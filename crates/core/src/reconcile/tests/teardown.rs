@@ -128,8 +128,8 @@ fn deletion_says_what_it_waits_for() {
         )
         .writes(&[
             "revoke Reader at dns from blue: Locked",
-            "delete ServiceAccount app",
             "distrust shop/app on blue",
+            "delete ServiceAccount app",
         ])
         .ends("Stalled: AzureLocked")
         .says("set spec.deletionPolicy: Orphan"),
@@ -169,5 +169,72 @@ fn deletion_says_what_it_waits_for() {
             "release ServiceAccount app",
         ])
         .ends("Gone"),
+    ]);
+}
+
+#[test]
+fn somebody_elses_credential_keeps_the_identity() {
+    given(Fixture::settled).check([row("azbind takes off only what is its own", |f| {
+        f.in_azure(|azure| _ = azure.add_credential("blue", "pipeline"))
+            .delete()
+    })
+    .writes(&[
+        "revoke Reader at dns from blue",
+        "distrust shop/app on blue",
+        "tag blue -azbind-issuer",
+        "delete ServiceAccount app",
+    ])
+    .ends("Gone")
+    .says("azbind did not make: manual-pipeline")]);
+}
+
+#[test]
+fn a_place_that_cannot_be_read_does_not_hold_up_deletion() {
+    fn with_failing_subscription(fixture: &mut Fixture) -> &mut Fixture {
+        let other = "/subscriptions/22222222-2222-4222-8222-222222222222";
+        fixture
+            .edit_policy(&format!(
+                "grants: [{{roles: [Reader], scopes: [resourceGroups/dns, {other}]}}]"
+            ))
+            .fail(
+                &format!("list role assignments at {other}"),
+                FailureKind::Unavailable,
+            )
+    }
+    given(Fixture::settled).check([
+        row(
+            "known access goes at once, and the rest after a while",
+            |f| with_failing_subscription(f).delete(),
+        )
+        .writes(&[
+            "revoke Reader at dns from blue",
+            "distrust shop/app on blue",
+            "delete ServiceAccount app",
+            "15s: delete identity blue",
+        ])
+        .ends("Gone")
+        .says("finished the clean-up although azbind cannot list"),
+        row(
+            "without status it waits, since anything may be there",
+            |f| with_failing_subscription(f).lose_status().delete(),
+        )
+        .writes(&[
+            "revoke Reader at dns from blue",
+            "delete ServiceAccount app",
+        ])
+        .ends("Reconciling: AzureUnavailable"),
+        row("a deleted group takes azbind's rights on it along", |f| {
+            f.in_azure(|azure| azure.grants.clear())
+                .fail("read role assignments", FailureKind::Forbidden)
+                .fail("list role assignments", FailureKind::Forbidden)
+                .delete()
+        })
+        .writes(&[
+            "distrust shop/app on blue",
+            "delete ServiceAccount app",
+            "30s: delete identity blue",
+        ])
+        .ends("Gone")
+        .says("finished the clean-up although azbind cannot read"),
     ]);
 }

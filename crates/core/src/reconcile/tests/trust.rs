@@ -82,3 +82,33 @@ fn azure_allows_twenty_credentials() {
         .writes(&["distrust shop/job on blue", "trust shop/cron on blue"]),
     ]);
 }
+
+#[test]
+fn a_shared_credential_lasts_as_long_as_a_binding_needs_it() {
+    /// `app` also trusts the account `job`, through the credential that the binding `job` made.
+    fn shared() -> Fixture {
+        let mut fixture = Fixture::sharing();
+        fixture.switch_to("app").edit(WITH_JOB).settle();
+        fixture
+    }
+    given(shared).check([
+        row("it stays for its maker", |f| f.edit(ONLY_APP)),
+        row("its maker leaves it for the other", |f| {
+            f.switch_to("job").delete()
+        })
+        .writes(&[
+            "assign Reader at dns to legacy for app",
+            "delete ServiceAccount job",
+        ])
+        .ends("Gone"),
+        // The second write is the one for its own credential, which a listing might not show yet.
+        row("which then deletes it", |f| {
+            f.switch_to("job")
+                .delete()
+                .settle()
+                .switch_to("app")
+                .edit(ONLY_APP)
+        })
+        .writes(&["distrust shop/job on legacy", "distrust nobody on legacy"]),
+    ]);
+}
