@@ -38,7 +38,8 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>, digits: usize) -> St
         hash.update(part);
         hash.update([0]);
     }
-    let mut hex = hex::encode(hash.finalize());
+    let hash = hash.finalize();
+    let mut hex = hex::encode(&hash[..hash.len().min(digits.div_ceil(2))]);
     hex.truncate(digits);
     hex
 }

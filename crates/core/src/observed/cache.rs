@@ -49,6 +49,7 @@ pub struct Observed {
     corrections_end: Option<Timestamp>,
 
     pub(super) check: Check,
+    pub(super) pass_began: Option<Timestamp>,
     history: History,
     /// What the other bindings had just written when the pass began.
     pub(super) recent_writes: RecentWrites,
@@ -59,6 +60,7 @@ pub struct Observed {
 impl Observed {
     pub(crate) fn begin_pass(&mut self, check: Check, lag: Duration, now: Timestamp) {
         (self.check, self.lag, self.history) = (check, lag, History::default());
+        self.pass_began = Some(now);
         self.repairs.expire(|id| self.identities.last(id), now);
         if check != Check::Skip {
             self.identities.expire(now);
@@ -69,7 +71,28 @@ impl Observed {
         }
     }
 
+    /// Where another binding has written too, a read that contradicts this one's write may be
+    /// right. The recent writes, which have both in order, then correct it.
     pub(crate) fn set_recent_writes(&mut self, writes: RecentWrites) {
+        use azure::Write;
+        for write in writes.by_others() {
+            match write {
+                Write::PutGrant(held) => _ = self.grants.supersede_write(&held.id()),
+                Write::DeleteGrant(id) => _ = self.grants.supersede_write(id),
+                Write::PutCredential {
+                    identity,
+                    credential: Credential { name, .. },
+                }
+                | Write::DeleteCredential { identity, name } => {
+                    let key = (identity.clone(), name.clone());
+                    if self.credentials.supersede_write(&key) {
+                        self.invalidate_credentials(identity);
+                    }
+                }
+                Write::CreateIdentity { .. } | Write::SetTags { .. } | Write::DeleteIdentity(_) => {
+                }
+            }
+        }
         self.recent_writes = writes;
     }
 
@@ -145,7 +168,8 @@ impl Observed {
                 if *concern != Concern::Foreign =>
             {
                 for identity in listed {
-                    if self.identities.current(&identity.id).is_none() {
+                    let was_read = self.history.has_read(&Read::Identity(identity.id.clone()));
+                    if self.identities.current(&identity.id).is_none() && !was_read {
                         self.record_identity(&identity.id, Some(identity.clone()), now);
                     }
                 }
@@ -254,7 +278,9 @@ impl Observed {
     fn record_listed_grants(&mut self, listed: &[Held], now: Timestamp) {
         for held in listed {
             let id = held.id();
-            if self.grants.current(&id).is_none() {
+            // A failed write invalidates a fact, but a listing is still older than this pass's read.
+            let was_read = self.history.has_read(&azure::Read::Grant(id.clone()));
+            if self.grants.current(&id).is_none() && !was_read {
                 self.grants.record_listed(id, held.clone(), now);
             }
         }

@@ -112,6 +112,15 @@ impl<K: PartialEq + Clone, T: Resource> Facts<K, T> {
         }
     }
 
+    /// Stops defending a write against reads. Gives whether there was one.
+    pub fn supersede_write(&mut self, key: &K) -> bool {
+        let is_defended = self.find(key).is_some_and(|fact| fact.lag_ends.is_some());
+        if is_defended {
+            self.invalidate(key);
+        }
+        is_defended
+    }
+
     pub fn remove_where(&mut self, goes: impl Fn(&K) -> bool) {
         self.0.retain(|fact| !goes(&fact.key));
     }

@@ -90,6 +90,17 @@ impl History {
         last == Some(true)
     }
 
+    pub fn has_tagged(&self, identity: &IdentityId) -> bool {
+        self.azure_writes().any(|(write, result)| {
+            matches!(write, azure::Write::SetTags { id, .. } if id == identity) && result.is_ok()
+        })
+    }
+
+    /// Whether this pass has read this very resource.
+    pub fn has_read(&self, read: &azure::Read) -> bool {
+        self.azure_read(read).is_some_and(Result::is_ok)
+    }
+
     /// Whether a search in this pass found one of the binding's credentials on the identity.
     pub fn has_found_credential_on(&self, id: &IdentityId) -> bool {
         self.azure_reads().any(|(_, result)| match result {

@@ -4,6 +4,7 @@
 use std::{cell::RefCell, sync::Arc, time::Duration};
 
 use azbind_api::WorkloadIdentityBinding;
+use jiff::Timestamp;
 
 use super::{
     cache::{Check, Observed},
@@ -53,6 +54,12 @@ impl<'a> Observer<'a> {
 
     pub fn recent_writes(&self) -> &'a RecentWrites {
         &self.observed.recent_writes
+    }
+
+    /// How old a read of this pass can be. A pass may wait in the pacer for minutes.
+    pub fn age_of_reads(&self, now: Timestamp) -> Duration {
+        let age = now.duration_since(self.observed.pass_began.unwrap_or(now));
+        age.try_into().unwrap_or_default()
     }
 
     pub fn is_drift_check(&self) -> bool {

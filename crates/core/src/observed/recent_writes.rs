@@ -85,6 +85,13 @@ impl RecentWrites {
         }));
     }
 
+    /// What other bindings are certain to have written.
+    pub(super) fn by_others(&self) -> impl Iterator<Item = &Write> {
+        let entries = self.entries.iter();
+        let theirs = entries.filter(|entry| entry.is_certain && self.is_by_another(entry));
+        theirs.map(|entry| &entry.write)
+    }
+
     /// When reads of the grant can no longer lag behind a write that is not known for certain.
     pub(crate) fn uncertain_until(&self, id: &GrantId) -> Option<Timestamp> {
         let entries = self.entries.iter().filter(|entry| entry.is_on_grant(id));

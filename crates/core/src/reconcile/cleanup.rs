@@ -7,7 +7,7 @@ use crate::{
     blocked::{Progress, ProgressExt, all},
     bound::BoundIdentity,
     inventory::{Record, Records},
-    marks::Tagged,
+    marks::{self, ISSUER_TAG, Tagged},
     observed::FreshIdentity,
     request::Desired,
 };
@@ -62,15 +62,14 @@ fn remove_from_azure(
         cx.give_up_on_search(grants::list(cx, record, bound, principal, entries())),
     ]);
     listed.clone().ignore_failure()?;
-    if let Err(failure) = listed {
-        // What was found goes now. The credentials stay, as the marks that lead back to the rest.
-        let revoked = grants::revoke_except(cx, writer, record, bound, principal, |_| false);
-        return all([Err(failure), revoked]);
-    }
-    remove_access(cx, writer, record, bound, seen)?;
+    // What was found goes now. The identity and its record stay until the search is over.
+    all([listed, remove_access(cx, writer, record, bound, seen)])?;
 
     match seen.value() {
         _ if deletes(cx, bound) => identity::delete(cx, writer, bound, seen),
+        Some(found) if marks::tag(&found.tags, ISSUER_TAG).is_none() => {
+            identity::confirm_unmarked(cx, bound)
+        }
         Some(_) => tags::mark_retained(writer, bound, seen, None),
         // One that is to stay cannot be deleted blindly, with whatever credentials it has.
         None => identity::confirm_absent(cx, bound),

@@ -1,6 +1,6 @@
 //! Everything that a stage may read.
 
-use std::{fmt::Display, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, sync::Arc, time::Duration};
 
 use azbind_api::{WorkloadIdentityBinding, binding::DeletionPolicy, conditions::kind};
 use jiff::Timestamp;
@@ -26,6 +26,7 @@ pub(super) struct Context<'a> {
     pub observer: Observer<'a>,
     pub timers: Timers<'a>,
     desired: Option<&'a Result<Desired, SpecError>>,
+    policies: &'a BTreeMap<String, Arc<EffectivePolicy>>,
 }
 
 impl<'a> Context<'a> {
@@ -42,6 +43,7 @@ impl<'a> Context<'a> {
             observer: Observer::new(observed),
             timers: observed.timers(now),
             desired: parsed.desired.as_ref(),
+            policies: &parsed.policies,
         }
     }
 
@@ -94,10 +96,8 @@ impl<'a> Context<'a> {
         Err(Blocked::transient(Reason::Progressing, cause))
     }
 
-    pub fn policy(&self, profile: &Profile) -> EffectivePolicy {
-        let policies = self.input.policies.iter().map(AsRef::as_ref);
-        let (namespace, labels) = (self.binding.namespace(), &self.input.namespace_labels);
-        EffectivePolicy::new(policies, profile, namespace, labels)
+    pub fn policy(&self, profile: &Profile) -> Arc<EffectivePolicy> {
+        (self.policies.get(&profile.name).cloned()).unwrap_or_default()
     }
 
     pub fn owner(&self, profile: &Profile) -> Owner {
@@ -150,10 +150,15 @@ impl<'a> Context<'a> {
         result
     }
 
+    /// How far behind the present a read of this pass may be.
+    pub fn read_lag(&self) -> Duration {
+        self.input.grace.lag + self.observer.age_of_reads(self.timers.now())
+    }
+
     /// Succeeds once reads have shown the same for longer than they can lag. `what` completes
     /// "making sure that ...".
     pub fn wait_out_lag(&self, timer: Timer, what: impl Display) -> Progress {
-        if self.timers.has_lasted(timer, self.input.grace.lag) {
+        if self.timers.has_lasted(timer, self.read_lag()) {
             return Ok(());
         }
         let cause = format!("making sure that {what}");

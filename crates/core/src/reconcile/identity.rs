@@ -97,8 +97,10 @@ pub(super) fn delete(
     let Some(identity) = seen.value() else {
         return delete_unseen(cx, writer, bound, seen);
     };
-    if bound.owner().judge(&identity.tags) != Tagged::Ours {
-        return Ok(());
+    match bound.owner().judge(&identity.tags) {
+        Tagged::Ours => {}
+        Tagged::Unclear => return confirm_unmarked(cx, bound),
+        Tagged::Theirs => return Ok(()),
     }
     let name = bound.id.name();
     // Two clusters that leave together each look after removing their own credential, so the
@@ -164,8 +166,22 @@ pub(super) fn confirm_absent(cx: &Context, bound: &BoundIdentity) -> Progress {
     cx.wait_out_lag(timer, format_args!("identity {} is gone", bound.id.name()))
 }
 
+/// Waits until a mark that reads do not show can no longer be one that an earlier pass has added.
+pub(super) fn confirm_unmarked(cx: &Context, bound: &BoundIdentity) -> Progress {
+    let name = bound.id.name();
+    let may_be_marked = cx.previous_record(bound).is_some() && bound.owner().named_identity(name);
+    if !may_be_marked || cx.observer.history().has_tagged(&bound.id) {
+        return Ok(());
+    }
+    let timer = Timer::MarkAbsent(bound.id.clone());
+    cx.wait_out_lag(
+        timer,
+        format_args!("identity {name} has not just been tagged"),
+    )
+}
+
 fn may_be_unseen(cx: &Context, bound: &BoundIdentity) -> bool {
-    let is_recent = |since| cx.timers.now() < after(since, cx.input.grace.lag);
+    let is_recent = |since| cx.timers.now() < after(since, cx.read_lag());
     let may_be_new =
         (cx.previous_record(bound)).is_some_and(|r| r.complete_since.is_none_or(is_recent));
     may_be_new && bound.owner().named_identity(bound.id.name())

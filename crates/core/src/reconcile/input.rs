@@ -16,6 +16,7 @@ use kube::ResourceExt;
 use crate::{
     arm::{ClientId, IdentityId},
     inventory::Inventory,
+    policy::EffectivePolicy,
     profile::{Profile, ProfileError},
     request::{Desired, SpecError},
 };
@@ -82,18 +83,28 @@ impl Default for GracePeriods {
     }
 }
 
-/// The binding's spec and status, parsed once for the whole pass.
+/// The binding's spec, status and policies, parsed once for the whole pass.
 pub(crate) struct Parsed {
     /// `None` while the spec's profile is missing or broken.
     pub desired: Option<Result<Desired, SpecError>>,
     pub status: Inventory,
+    /// What policy allows the namespace, by the name of the profile.
+    pub policies: BTreeMap<String, Arc<EffectivePolicy>>,
 }
 
 impl Parsed {
     pub fn new(input: &Input) -> Self {
         let binding = &input.binding;
         let profile = input.profile(&binding.spec.profile);
+        let policy = |profile: &Profile| {
+            let policies = input.policies.iter().map(AsRef::as_ref);
+            let (namespace, labels) = (binding.namespace(), &input.namespace_labels);
+            let policy = EffectivePolicy::new(policies, profile, namespace, labels);
+            (profile.name.clone(), Arc::new(policy))
+        };
+        let profiles = input.profiles.values().flat_map(|state| &state.parsed);
         Self {
+            policies: profiles.map(policy).collect(),
             desired: profile.map(|profile| Desired::new(binding, profile)),
             status: Inventory::of(binding),
         }

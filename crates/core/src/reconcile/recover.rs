@@ -55,23 +55,20 @@ pub(super) fn identities(cx: &Context, records: &mut Records, profile: &Profile)
     let others: Vec<_> = (working.flat_map(|state| &state.parsed))
         .filter(|other| other.name != profile.name && cx.policy(other).applies())
         .collect();
+    let (owner, policy) = (cx.owner(profile), cx.policy(profile));
+    let claimed = discover::list_claimed_grants(&cx.observer, profile, &owner, &policy);
     // Profiles may share a group, so the spec's goes first and gets what is there.
-    all([
-        created_identities(cx, records, profile),
-        discover::list_claimed_grants(
-            &cx.observer,
-            profile,
-            &cx.owner(profile),
-            &cx.policy(profile),
-        ),
-    ])?;
+    created_identities(cx, records, profile)?;
+    // A place whose grants cannot be listed hides no identity.
+    claimed.clone().ignore_failure()?;
     all(others
         .iter()
         .map(|other| created_identities(cx, records, other)))?;
     borrowed_identities(cx, records, profile)?;
     all(others
         .iter()
-        .map(|other| borrowed_identities(cx, records, other)))
+        .map(|other| borrowed_identities(cx, records, other)))?;
+    claimed
 }
 
 /// Looking beyond the profile's group can take many reads, so no change waits for it without a

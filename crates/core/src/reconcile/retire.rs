@@ -5,7 +5,7 @@ use super::{
     cleanup::clean_up,
     context::Context,
     grants::{self, Retained},
-    publish,
+    identity, publish,
     report::Report,
     trust,
     writer::Writer,
@@ -61,7 +61,7 @@ pub(super) fn replaced(
             let record = records.upsert(&old);
             let why = if cx.is_orphaned(record) {
                 None
-            } else if may_have_been_published(cx, published, record) {
+            } else if may_have_been_published(cx, published, record, &old)? {
                 reason_to_keep(cx, record, &old, is_replaced, is_surplus)?
             } else {
                 reason_to_keep_unpublished(cx, record)?
@@ -74,7 +74,7 @@ pub(super) fn replaced(
                 }
                 None if !cx.is_orphaning() => clean_up(cx, writer, records, &old),
                 None => {
-                    let result = orphan(cx, records, &old);
+                    let result = orphan(cx, writer, records, &old);
                     let is_left = records.get(&old.id).is_some();
                     kept.extend(
                         is_left.then(|| format!("{name} is left by deletionPolicy Orphan")),
@@ -97,14 +97,21 @@ fn is_surplus(records: &Records, old: &BoundIdentity) -> bool {
     oldest.any(|record| record.id == old.id)
 }
 
-fn may_have_been_published(cx: &Context, published: &Published, record: &Record) -> bool {
+fn may_have_been_published(
+    cx: &Context,
+    published: &Published,
+    record: &Record,
+    old: &BoundIdentity,
+) -> Progress<bool> {
     let Some(client_id) = record.client_id else {
-        return false;
+        return Ok(false);
     };
-    record.retiring_since.is_some()
+    let is_known = record.retiring_since.is_some()
         || cx.previous.published.has(record)
-        || published.previous_client_ids.contains(&client_id)
-        || !record.was_set_up()
+        || published.previous_client_ids.contains(&client_id);
+    // Clean-up empties a record too, but leaves no credential by which a pod could sign in.
+    Ok(is_known
+        || !record.was_set_up() && cx.observer.credentials(old)?.iter().any(|c| old.made(c)))
 }
 
 fn reason_to_keep(
@@ -157,16 +164,32 @@ fn current_use(cx: &Context, record: &Record) -> Progress<Option<&'static str>> 
 }
 
 /// Leaves the identity as it is. Its record stays for as long as `Revoke` could find anything.
-fn orphan(cx: &Context, records: &mut Records, old: &BoundIdentity) -> Progress {
+fn orphan(
+    cx: &Context,
+    writer: &mut Writer,
+    records: &mut Records,
+    old: &BoundIdentity,
+) -> Progress {
     let record = records.upsert(old);
     record.retiring_since = None;
-    let is_bare = old.is_borrowed() && record.accounts.is_empty() && record.grants.is_empty();
+    // The grants of a principal that has been deleted serve nobody, and count towards the quota.
     match cx.observer.identity(old, record.principal) {
-        Ok(Some(identity)) if !is_bare => record.set_ids(identity),
+        Ok(Some(identity)) => {
+            record.set_ids(identity);
+            grants::revoke_except(cx, writer, record, old, record.principal, |_| true)?;
+            if !(old.is_borrowed() && record.accounts.is_empty() && record.grants.is_empty()) {
+                return Ok(());
+            }
+        }
+        Ok(None) => {
+            identity::confirm_absent(cx, old)?;
+            grants::revoke_except(cx, writer, record, old, None, |_| false)?;
+        }
         // azbind could not have written where it may not even read.
-        Err(blocked) if !blocked.is_refusal() || record.principal.is_some() => return Err(blocked),
-        _ => records.retain(|record| record.id != old.id),
+        Err(refused) if refused.is_refusal() && record.principal.is_none() => {}
+        Err(blocked) => return Err(blocked),
     }
+    records.retain(|record| record.id != old.id);
     Ok(())
 }
 
@@ -191,8 +214,10 @@ fn trim(
     let listed = grants::list(cx, record, old, principal, []);
     listed.clone().ignore_failure()?;
     let retained = Retained::new(cx, old, authorized.desired, &authorized.reviews);
+    // If it was deleted in Azure, its client id works no more, whatever has its name now.
+    let is_alive = principal == record.principal;
     let revoked = grants::revoke_except(cx, writer, record, old, principal, |key| {
-        retained.contains(key)
+        is_alive && retained.contains(key)
     });
     all([revoked, distrusted, listed])
 }

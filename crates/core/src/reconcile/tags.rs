@@ -46,6 +46,8 @@ pub(super) fn ensure(
     let event = event(cx, identity, &tags, placed);
     let seen = cx.observer.fresh_identity(target)?;
     writer.set_tags(target.profile, &seen, tags, Some(event))?;
+    // A dropped tag is removed once. If it comes back, it is somebody else's.
+    record.tag_keys = wanted.keys().cloned().collect();
     conflict
 }
 

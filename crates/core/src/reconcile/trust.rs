@@ -77,6 +77,10 @@ fn add(
         delete(cx, writer, target, &wanted.name)?;
     }
     if equivalent.is_some_and(|found| found.audiences == wanted.audiences) {
+        if somebody_elses.is_some() && !cx.was_true(kind::FEDERATION_READY) {
+            // Its maker may have deleted it since the last drift check.
+            cx.observer.fresh_credentials(target)?;
+        }
         return Ok(());
     }
 
@@ -153,8 +157,16 @@ pub(super) fn prune(
             None => results.push(delete(cx, writer, bound, &credential.name)),
         }
     }
+    for account in &kept {
+        results.push(delete_if_inherited_and_edited(
+            cx, writer, bound, account, &present,
+        ));
+    }
     for account in dropped {
-        let result = remove(cx, writer, bound, &account, &present);
+        let result = all([
+            remove(cx, writer, bound, &account, &present),
+            delete_if_inherited_and_edited(cx, writer, bound, &account, &present),
+        ]);
         if result.is_ok() {
             record.accounts.retain(|other| *other != account);
         }
@@ -193,6 +205,33 @@ fn remove(
             (writer.delete_credential(bound.profile, &bound.id, &ours.name, None)).ignore_refusal()
         }
     }
+}
+
+/// A credential that another binding left behind for this one must not go on to trust a stranger.
+/// Its name still ends in the digest of the issuer and the account that it was made for.
+fn delete_if_inherited_and_edited(
+    cx: &Context,
+    writer: &mut Writer,
+    bound: &BoundIdentity,
+    account: &Account,
+    present: &[&Credential],
+) -> Progress {
+    let ours = bound.credential_for(account);
+    let is_edited = |found: &&&Credential| {
+        found.name != ours.name
+            && found.name.rsplit('-').next() == ours.name.rsplit('-').next()
+            && (&found.issuer, &found.subject) != (&ours.issuer, &ours.subject)
+    };
+    all(present.iter().filter(is_edited).map(|edited| {
+        let as_made = Credential {
+            name: edited.name.clone(),
+            ..ours.clone()
+        };
+        if is_abandoned(cx, bound, &as_made)? {
+            delete(cx, writer, bound, &edited.name)?;
+        }
+        Ok(())
+    }))
 }
 
 /// Whether a binding of this cluster made the credential, and no longer wants it. Policy has no

@@ -99,7 +99,7 @@ pub(in crate::reconcile) fn assign(
             }
         };
         if let Err(why) = result {
-            if why.is_unobserved() && status.id.is_none() {
+            if (why.is_unobserved() || review.warning.is_some()) && status.id.is_none() {
                 // The id is all that ties a renamed role to its name.
                 status.id = previous_id(cx.previous, Some(record), label);
             }
