@@ -14,4 +14,5 @@ fuzz: ## Fuzz the parsers with libFuzzer, which needs a C++ compiler (FUZZ_SECON
 
 histories: ## Run more random histories, with a new seed (HISTORIES=20000, SEED=n repeats a run)
 	AZBIND_HISTORIES=$(HISTORIES) AZBIND_SEED=$(or $(SEED),$$(date +%s)) \
-		cargo test --locked --workspace --test histories random
+		cargo test --locked --workspace --test histories random \
+		--config profile.dev.package.azbind-core.opt-level=2

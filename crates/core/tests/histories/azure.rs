@@ -1,6 +1,9 @@
 //! Azure, as far as the planner's calls can tell.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use azbind_core::{
     arm::{ClientId, IdentityId, PrincipalId, RoleId, TenantId},
@@ -14,7 +17,7 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use crate::{
-    spec::{AUDIENCE, ROLE_NAMES, Role, shared_identity},
+    spec::{AUDIENCE, Condition, ROLE_NAMES, Role, SPARE, shared_identity},
     table::{Actor, Table},
 };
 
@@ -34,6 +37,14 @@ pub struct Azure {
     pub read_lag: Duration,
     /// Listings are also as old as the caller accepts.
     pub lists_lag: bool,
+    /// Every call to the subscription that only policy names fails.
+    pub spare_is_down: bool,
+    /// The role definitions that no longer have the name by which specs and policies know them.
+    pub renamed_roles: BTreeSet<u128>,
+    /// An Azure Policy with the modify effect overrules the tag `team` in every write.
+    pub enforces_tag: bool,
+    /// Conditions are stored in another layout than they were sent in.
+    pub reformats_conditions: bool,
 }
 
 impl Azure {
@@ -58,7 +69,8 @@ impl Azure {
     }
 
     pub fn credentials_of(&self, identity: &str) -> impl Iterator<Item = (&String, &Credential)> {
-        (self.credentials.all()).filter(move |(key, _)| parent(key) == identity)
+        self.credentials
+            .under(format!("{identity}/"), Timestamp::MAX)
     }
 
     /// The moment whose state a read shows.
@@ -76,12 +88,34 @@ impl Azure {
         }
     }
 
-    pub fn read(&self, read: &Read, now: Timestamp) -> Response {
-        let then = self.as_of(read, now);
+    pub fn is_renamed(&self, role: Role) -> bool {
+        self.renamed_roles.contains(&role.definition().1)
+    }
+
+    /// Whether the identity has a credential that no binding made.
+    pub fn has_foreign_credential(&self, identity: &str) -> bool {
+        (self.credentials_of(identity)).any(|(key, _)| self.credentials.creator(key).is_none())
+    }
+
+    pub fn read(&self, read: &Read, now: Timestamp) -> Result<Response, FailureKind> {
+        let places = match read {
+            Read::Grants { place, .. } => std::slice::from_ref(place),
+            Read::ClaimedGrants { places, .. } => places,
+            _ => &[],
+        };
+        let is_spare = |Place::ArmRole(scope): &Place| scope.as_str().starts_with(SPARE);
+        if self.spare_is_down && places.iter().any(is_spare) {
+            return Err(FailureKind::Unavailable);
+        }
+        Ok(self.response(read, self.as_of(read, now)))
+    }
+
+    fn response(&self, read: &Read, then: Timestamp) -> Response {
         match read {
             Read::Role { name, .. } => {
                 let found = ROLE_NAMES
                     .iter()
+                    .filter(|(_, id)| !self.renamed_roles.contains(id))
                     .find(|(known, _)| known.eq_ignore_ascii_case(name));
                 Response::Role(found.map(|&(_, id)| RoleId(Uuid::from_u128(id))))
             }
@@ -102,8 +136,7 @@ impl Azure {
                 Response::Identities(listed.map(|(_, identity)| identity.clone()).collect())
             }
             Read::Credentials(id) => {
-                let listed = self.credentials.all_as_of(then);
-                let listed = listed.filter(|(key, _)| parent(key) == id.scope().as_str());
+                let listed = self.credentials.under(format!("{id}/"), then);
                 Response::Credentials(listed.map(|(_, found)| found.clone()).collect())
             }
             Read::OwnedCredentials { among, owner, .. } => {
@@ -165,7 +198,7 @@ impl Azure {
             Write::CreateIdentity { id, tags, .. } if self.identities.get(&key).is_none() => {
                 return Ok(Response::Created(self.create_identity(
                     id,
-                    tags.clone(),
+                    self.enforced(tags),
                     by,
                     now,
                 )));
@@ -176,7 +209,7 @@ impl Azure {
                     .get(&key)
                     .ok_or(FailureKind::NotYet)?
                     .clone();
-                identity.tags.clone_from(tags);
+                identity.tags = self.enforced(tags);
                 self.identities.set(&key, Some(identity.clone()), by, now);
                 return Ok(Response::Identity(Some(identity)));
             }
@@ -211,11 +244,22 @@ impl Azure {
                     return Err(FailureKind::Duplicate);
                 }
                 drop(others);
-                self.assignments.set(&key, Some(new.clone()), by, now);
+                let mut stored = new.clone();
+                if self.reformats_conditions {
+                    stored.condition = condition_of(new).map(|c| c.layouts()[1].into());
+                }
+                self.assignments.set(&key, Some(stored), by, now);
             }
             Write::DeleteGrant(_) => self.assignments.set(&key, None, by, now),
         }
         Ok(Response::Done)
+    }
+
+    fn enforced(&self, tags: &Tags) -> Tags {
+        let enforced = self
+            .enforces_tag
+            .then(|| ("team".into(), "enforced".into()));
+        tags.clone().into_iter().chain(enforced).collect()
     }
 
     fn create_identity(
@@ -279,6 +323,10 @@ pub fn role_of(assignment: &Assignment) -> Role {
         .into_iter()
         .find(is_it)
         .expect("nobody asks for this role")
+}
+
+pub fn condition_of(assignment: &Assignment) -> Option<Condition> {
+    assignment.condition.as_deref().map(Condition::parse)
 }
 
 fn concerns(concern: &Concern, principal: PrincipalId, marks: &str) -> bool {

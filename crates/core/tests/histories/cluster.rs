@@ -1,6 +1,9 @@
 //! One cluster: bindings, the objects that they publish to, and pods.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use azbind_api::{WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use azbind_core::{
@@ -8,13 +11,14 @@ use azbind_core::{
         Failure, Field, Fields, Manager, Object, ObjectKey, OutputKind, Read, Reply, Version, Write,
     },
     profile::Profile,
-    reconcile::{Observed, ProfileState},
+    reconcile::{GracePeriods, Observed, ProfileState, RecentWrites},
     usage::Usage,
 };
+use jiff::Timestamp;
 
 use crate::{
     pass::Pass,
-    spec::{self, BindingKey, ClusterId, Restriction, Spec},
+    spec::{self, BindingKey, ClusterId, Restriction, Role, Spec},
 };
 
 /// A namespace and a name. Accounts and ConfigMaps never have the same one here.
@@ -24,14 +28,15 @@ pub struct Cluster {
     cluster_id: ClusterId,
     pub bindings: BTreeMap<BindingKey, Binding>,
     pub objects: BTreeMap<Address, Object>,
-    /// The client id that the pods of each account carry.
-    pub pods: BTreeMap<Address, String>,
+    /// Each pod's account, and the client id that it carries.
+    pub pods: BTreeSet<(Address, String)>,
     pub restriction: Restriction,
     pub revokes: bool,
     pub policies: Vec<Arc<WorkloadIdentityPolicy>>,
     pub profiles: BTreeMap<String, ProfileState>,
     /// One at a time, as for bindings that share an identity.
     pub pass: Option<Pass>,
+    pub recent_writes: RecentWrites,
     revision: u64,
 }
 
@@ -40,19 +45,22 @@ pub struct Binding {
     pub object: Arc<WorkloadIdentityBinding>,
     /// The operator's memory of it, with the state of the spec that it was gathered under.
     pub cache: Option<(Observed, String)>,
+    /// The roles that it was ready with on this identity, and that neither its spec nor its status
+    /// has lost since. These must survive being renamed.
+    pub resolved_roles: BTreeSet<Role>,
+    /// The roles that its spec has listed beside the misspelt entry, which so is not meant for them.
+    pub beside_typo: BTreeSet<Role>,
+    /// Its status was written while it was at work, and so says where it has roles.
+    pub has_status: bool,
 }
 
 impl Binding {
-    /// The reason of its `Ready` condition.
-    pub fn reason(&self) -> &str {
-        let mut conditions = self.object.status.iter().flat_map(|s| &s.conditions);
-        conditions
-            .find(|c| c.type_ == "Ready")
-            .map_or("", |c| &c.reason)
+    pub fn reason(&self, condition: &str) -> &str {
+        self.object.condition(condition).map_or("", |c| &c.reason)
     }
 
     pub fn is_ready(&self) -> bool {
-        self.reason() == "Succeeded" && !self.spec.suspend
+        self.reason("Ready") == "Succeeded" && !self.spec.suspend
     }
 }
 
@@ -62,12 +70,13 @@ impl Cluster {
             cluster_id,
             bindings: BTreeMap::new(),
             objects: BTreeMap::new(),
-            pods: BTreeMap::new(),
+            pods: BTreeSet::new(),
             restriction: Restriction::Nothing,
             revokes: false,
             policies: Vec::new(),
             profiles: BTreeMap::new(),
             pass: None,
+            recent_writes: RecentWrites::default(),
             revision: 0,
         }
         .with_open_policy()
@@ -92,6 +101,13 @@ impl Cluster {
             };
             self.profiles.insert(name.into(), state);
         }
+    }
+
+    /// All that the operator has in memory is lost.
+    pub fn restart_operator(&mut self, now: Timestamp) {
+        self.bindings.values_mut().for_each(|b| b.cache = None);
+        self.pass = None;
+        self.recent_writes = RecentWrites::new(GracePeriods::default().lag, now);
     }
 
     pub fn read(&self, owner: BindingKey, read: &Read) -> Result<Reply, Failure> {
@@ -152,7 +168,11 @@ impl Cluster {
                 self.require(&address(&key.name), Some(version))?;
                 self.objects.remove(&address(&key.name));
             }
-            Write::Status(status) => self.binding_mut(owner)?.status = Some((**status).clone()),
+            Write::Status(status) => {
+                let binding = self.bindings.get_mut(&owner).ok_or(Failure::Changed)?;
+                binding.has_status |= !binding.object.is_deleting() && !binding.spec.suspend;
+                Arc::make_mut(&mut binding.object).status = Some((**status).clone());
+            }
             Write::AddFinalizer => {
                 self.binding_mut(owner)?.metadata.finalizers =
                     Some(vec!["azbind.dev/finalizer".into()]);
@@ -222,13 +242,19 @@ impl Cluster {
 
     /// Replaces every pod by one that carries what its account shows now.
     pub fn roll_pods(&mut self) {
+        self.pods.clear();
+        self.start_pods();
+    }
+
+    /// Adds a pod for each account, beside those that run.
+    pub fn start_pods(&mut self) {
         let shown = |(address, object): (&Address, &Object)| {
             Some((
                 address.clone(),
                 object.values.get(&account_field())?.clone(),
             ))
         };
-        self.pods = self.objects.iter().filter_map(shown).collect();
+        self.pods.extend(self.objects.iter().filter_map(shown));
     }
 }
 

@@ -11,11 +11,12 @@ use azbind_core::{
 use crate::{
     azure::read_key,
     history::Fault,
+    leaks::judge_replaced,
     leftovers::{expect_recovery, note_hints},
     model::Model,
     pass::Pass,
     safety::judge_write,
-    spec::{BindingKey, ClusterId},
+    spec::{BindingKey, ClusterId, Restriction},
     verdict::{Verdict, ensure},
 };
 
@@ -48,7 +49,7 @@ fn begin(model: &mut Model, owner: BindingKey, check: Check) -> Option<Pass> {
     }
     let cluster = model.cluster_mut(owner.0);
     let binding = cluster.bindings.get_mut(&owner)?;
-    let spec = binding.spec.clone();
+    let (spec, beside_typo) = (binding.spec.clone(), binding.beside_typo.clone());
     let basis = (
         spec.suspend,
         binding.object.is_deleting(),
@@ -68,17 +69,22 @@ fn begin(model: &mut Model, owner: BindingKey, check: Check) -> Option<Pass> {
         grace: GracePeriods::default(),
     };
     let (restriction, revokes) = (cluster.restriction, cluster.revokes);
+    let mut planner = reconcile::Pass::begin(input, observed, check, now);
+    planner.follow(&cluster.recent_writes, now);
     model.count("passes");
     let (read, steps) = Default::default();
     Some(Pass {
         owner,
         spec,
+        beside_typo,
         restriction,
         revokes,
+        is_allowed: false,
         read,
+        listed_specs: BTreeMap::new(),
         created_at: None,
         is_check,
-        planner: reconcile::Pass::begin(input, observed, check, now),
+        planner,
         basis,
         steps,
         rounds: 0,
@@ -87,11 +93,13 @@ fn begin(model: &mut Model, owner: BindingKey, check: Check) -> Option<Pass> {
 
 fn run_pass(model: &mut Model, mut pass: Pass, mut fault: Fault, mut after: usize) -> Verdict {
     let owner = pass.owner;
+    // An entry whose role has been renamed may name nothing, and so ask for nothing.
+    pass.is_allowed = pass.restriction.allows(&pass.spec)
+        || matches!(pass.restriction, Restriction::OfRole(role) if model.azure.is_renamed(role));
     loop {
         if pass.steps.is_empty() {
             let Some(steps) = pass.planner.next_steps(model.now) else {
-                finish(model, pass);
-                return Ok(());
+                return finish(model, pass);
             };
             pass.rounds += 1;
             ensure!(pass.rounds < MAX_ROUNDS, "a pass of {owner:?} does not end");
@@ -119,7 +127,17 @@ fn run_pass(model: &mut Model, mut pass: Pass, mut fault: Fault, mut after: usiz
         }
         match injected {
             Fault::Crash => {
-                (model.cluster_mut(owner.0).bindings.values_mut()).for_each(|b| b.cache = None);
+                let now = model.now;
+                model.cluster_mut(owner.0).restart_operator(now);
+                return Ok(());
+            }
+            Fault::BrokenOff => {
+                for step in mem::take(&mut pass.steps) {
+                    let outcome = failure(&step);
+                    pass.planner.record(step, outcome, model.now);
+                }
+                pass.basis.clear();
+                store_cache(model, pass);
                 return Ok(());
             }
             Fault::Pause => {
@@ -141,15 +159,36 @@ fn run_pass(model: &mut Model, mut pass: Pass, mut fault: Fault, mut after: usiz
     }
 }
 
-fn finish(model: &mut Model, pass: Pass) {
+fn finish(model: &mut Model, pass: Pass) -> Verdict {
     let (owner, requeue) = (pass.owner, pass.planner.requeue());
     model.is_waiting |= requeue.wake_at.is_some();
     let binding = model.cluster(owner.0).bindings.get(&owner);
     let holds = |kind| binding.is_some_and(|b| b.object.holds(kind));
     let is_whole = pass.created_at.is_none() && requeue.retry.is_none();
+    if requeue.retry.is_none() && holds("Synced") {
+        judge_replaced(model, &pass)?;
+    }
     if pass.is_check && is_whole && holds("Ready") && holds("Synced") {
         expect_recovery(model, &pass);
     }
+    if let Some(binding) = model.cluster_mut(owner.0).bindings.get_mut(&owner)
+        && binding.is_ready()
+        && binding.object.is_observed()
+    {
+        binding.resolved_roles = binding.spec.roles.iter().map(|&(role, _)| role).collect();
+    }
+    store_cache(model, pass);
+    Ok(())
+}
+
+/// Hands on what the operator keeps in memory between passes.
+fn store_cache(model: &mut Model, mut pass: Pass) {
+    let (owner, now) = (pass.owner, model.now);
+    let written = pass.planner.take_writes();
+    model
+        .cluster_mut(owner.0)
+        .recent_writes
+        .extend(written, now);
     let (_, observed, _) = pass.planner.finish();
     if let Some(binding) = model.cluster_mut(owner.0).bindings.get_mut(&owner) {
         binding.cache = Some((observed, pass.basis));
@@ -170,9 +209,16 @@ fn perform_read(model: &mut Model, pass: &mut Pass, read: &Read) -> Outcome {
             if let Some(key) = read_key(read) {
                 pass.read.insert(key, model.azure.as_of(read, model.now));
             }
-            Outcome::Azure(Ok(model.azure.read(read, model.now)))
+            azure_outcome(model.azure.read(read, model.now))
         }
-        Read::Cluster(read) => Outcome::Cluster(model.cluster(pass.owner.0).read(pass.owner, read)),
+        Read::Cluster(read) => {
+            let cluster = model.cluster(pass.owner.0);
+            if *read == cluster::Read::AllBindings {
+                let bindings = cluster.bindings.iter();
+                pass.listed_specs = bindings.map(|(key, b)| (*key, b.spec.clone())).collect();
+            }
+            Outcome::Cluster(cluster.read(pass.owner, read))
+        }
     }
 }
 
@@ -187,13 +233,17 @@ fn perform_write(model: &mut Model, pass: &mut Pass, write: &Write) -> Result<Ou
             if matches!(response, Ok(Response::Created(_))) {
                 pass.created_at = Some(model.now);
             }
-            Outcome::Azure(response.map_err(|kind| Failure::new(kind, format!("{kind:?}"))))
+            azure_outcome(response)
         }
         Write::Cluster(write) => {
             note_hints(model, pass, write)?;
             Outcome::Cluster(model.cluster_mut(owner.0).write(owner, write))
         }
     })
+}
+
+fn azure_outcome(result: Result<Response, FailureKind>) -> Outcome {
+    Outcome::Azure(result.map_err(|kind| Failure::new(kind, format!("{kind:?}"))))
 }
 
 fn failure(step: &Step) -> Outcome {
@@ -209,7 +259,13 @@ fn describe(write: &Write) -> String {
     match write {
         Write::Cluster(cluster::Write::Status(status)) => {
             let ready = status.conditions.iter().find(|c| c.type_ == "Ready");
-            format!("status {}", ready.map_or("", |c| &c.message))
+            let synced = status.conditions.iter().find(|c| c.type_ == "Synced");
+            let trouble = synced.filter(|c| c.status != "True");
+            let [ready, trouble] = [ready, trouble].map(|c| c.map_or("", |c| &c.message));
+            format!(
+                "status {ready} [{trouble}], {} record(s)",
+                status.inventory.len()
+            )
         }
         Write::Cluster(write) => write.to_string(),
         Write::Azure { write, .. } => write.to_string(),

@@ -14,7 +14,7 @@ use crate::{
     cluster::account_field,
     history::ExternalChange,
     model::Model,
-    spec::{AUDIENCE, Account, shared_identity},
+    spec::{AUDIENCE, Account, Condition, shared_identity},
 };
 
 pub fn apply_external(model: &mut Model, what: ExternalChange, nth: usize) -> Option<()> {
@@ -38,6 +38,19 @@ pub fn apply_external(model: &mut Model, what: ExternalChange, nth: usize) -> Op
             let address = (owner.namespace(), account.name().into());
             model.cluster_mut(owner.0).apply(address, "helm", &fields);
         }
+        ExternalChange::RenameRole(role) => {
+            model.azure.renamed_roles.insert(role.definition().1);
+            let bindings = model
+                .clusters
+                .iter_mut()
+                .flat_map(|c| c.bindings.values_mut());
+            for binding in bindings.filter(|binding| binding.reason("Ready") != "Succeeded") {
+                (binding.resolved_roles).retain(|other| other.definition() != role.definition());
+            }
+        }
+        ExternalChange::EnforceTag => model.azure.enforces_tag = true,
+        ExternalChange::ReformatConditions => model.azure.reformats_conditions = true,
+        ExternalChange::FailSpareSubscription => model.azure.spare_is_down = true,
         _ => {
             let write = write_for(model, what, nth)?;
             model.azure.write(&write, None, model.now).ok()?;
@@ -95,13 +108,22 @@ fn write_for(model: &Model, what: ExternalChange, nth: usize) -> Option<Write> {
                 audiences: vec![AUDIENCE.into()],
             },
         },
+        ExternalChange::TrustPipeline => Write::PutCredential {
+            identity: id,
+            credential: Credential {
+                name: "pipeline".into(),
+                issuer: "https://ci.example".into(),
+                subject: "repo:app".into(),
+                audiences: vec![AUDIENCE.into()],
+            },
+        },
         ExternalChange::DeleteAssignment => Write::DeleteGrant(GrantId::ArmRole(assignment?.id)),
         ExternalChange::WipeDescription => Write::PutGrant(Held::ArmRole(Assignment {
             claims: Claims::default(),
             ..assignment?
         })),
         ExternalChange::EditCondition => Write::PutGrant(Held::ArmRole(Assignment {
-            condition: Some("edited".into()),
+            condition: Some(Condition::Edited.layouts()[0].into()),
             ..assignment?
         })),
         ExternalChange::AddAssignment(role) => Write::PutGrant(Held::ArmRole(Assignment {

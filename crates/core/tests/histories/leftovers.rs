@@ -5,7 +5,8 @@ use azbind_api::binding::{BindingStatus, DeletionPolicy};
 use azbind_core::cluster::Write;
 
 use crate::{
-    marks::issuer_mark,
+    cluster::client_id,
+    marks::{identity_with, issuer_mark},
     model::{Model, READ_LAG},
     pass::Pass,
     spec::{BindingKey, Restriction, shared_identity},
@@ -14,15 +15,28 @@ use crate::{
 
 /// Status is about to be lost. Its identities are abandoned until they can be found again.
 pub fn lose_hints(model: &mut Model, owner: BindingKey) {
-    let identities = hints(model, owner)
-        .into_iter()
-        .filter(|h| h.starts_with('/'));
-    model.abandoned.extend(identities.map(|id| (owner, id)));
+    for id in hints(model, owner) {
+        if id.starts_with('/') {
+            abandon(model, owner, id);
+        }
+    }
+}
+
+fn abandon(model: &mut Model, owner: BindingKey, hint: String) {
+    model.once_abandoned.insert((owner, hint.clone()));
+    model.abandoned.insert((owner, hint));
 }
 
 pub fn note_hints(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
     let after = match write {
-        Write::Status(status) => hints_in(status),
+        Write::Apply { fields, .. } => {
+            note_published(model, pass.owner, client_id(fields));
+            return Ok(());
+        }
+        Write::Status(status) => {
+            note_published(model, pass.owner, status.client_id.as_ref());
+            hints_in(status)
+        }
         Write::RemoveFinalizer => Vec::new(),
         _ => return Ok(()),
     };
@@ -43,9 +57,11 @@ pub fn note_hints(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
             let objects = model.cluster(owner.0).objects.keys();
             let objects = objects.filter(|(namespace, _)| *namespace == owner.namespace());
             dropped.extend(objects.map(|(_, name)| name.clone()));
-            model
-                .abandoned
-                .extend(dropped.into_iter().map(|hint| (owner, hint)));
+            // While the binding lives, it answers for every identity that it has left.
+            dropped.retain(|hint| *write == Write::RemoveFinalizer || !hint.starts_with('/'));
+            dropped
+                .into_iter()
+                .for_each(|hint| abandon(model, owner, hint));
         }
         DeletionPolicy::RetainIdentity => {
             let own = dropped
@@ -77,10 +93,16 @@ pub fn note_hints(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
     Ok(())
 }
 
+fn note_published(model: &mut Model, owner: BindingKey, client_id: Option<&String>) {
+    if let Some(identity) = client_id.and_then(|id| identity_with(model, id)) {
+        model.published.insert((owner, identity.id.to_string()));
+    }
+}
+
 /// The pass was a deletion or a full check, so it must have found whatever can be found.
 pub fn expect_recovery(model: &mut Model, pass: &Pass) {
     let (owner, spec, azure) = (pass.owner, &pass.spec, &model.azure);
-    if spec.deletion == DeletionPolicy::Orphan || spec.suspend {
+    if spec.deletion == DeletionPolicy::Orphan && pass.is_deleting() || spec.suspend {
         return;
     }
     let can_be_found = |id: &str| {
@@ -91,16 +113,16 @@ pub fn expect_recovery(model: &mut Model, pass: &Pass) {
                 .identities
                 .get(id)
                 .and_then(|found| found.tags.get(key))
+                .map(String::as_str)
         };
-        let is_adopted =
-            (azure.credentials_of(id)).any(|(key, _)| azure.credentials.creator(key).is_none());
+        let is_adopted = azure.has_foreign_credential(id);
         if id == shared_identity() {
             return is_trusted && pass.restriction.allows_identity(id);
         }
         (pass.restriction != Restriction::Everything
             || id.contains(&format!("Groups/{}/", spec.profile)))
             && tag("azbind-binding").is_some()
-            && (is_trusted || tag("azbind-issuer") == Some(&issuer_mark(owner.0)) && !is_adopted)
+            && (is_trusted || tag("azbind-issuer") == Some(issuer_mark(owner.0)) && !is_adopted)
     };
     model.abandoned.retain(|(other, hint)| {
         let is_named = spec.names(owner, hint) || spec.outputs().any(|name| name == hint);

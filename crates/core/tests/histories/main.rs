@@ -1,8 +1,9 @@
 //! Drives the real planner through random histories, against models of Azure and two clusters.
 //!
-//! `history` says what can happen, and `runner` makes it happen. `safety` judges every write and
-//! `outcome` the state once the faults have stopped; neither uses any of the planner's code.
-//! docs/reliability.md has the commands, and the limits that the judges make allowance for.
+//! `history` says what can happen, `generator` how often, and `runner` makes it happen. `safety`
+//! and `publication` judge every write, and `leaks` and `outcome` the state once the faults have
+//! stopped. No judge uses the planner's code. docs/reliability.md has the commands, and lists what
+//! the judges excuse.
 
 #![cfg(test)]
 
@@ -10,12 +11,16 @@ mod azure;
 mod cluster;
 mod executor;
 mod external;
+mod generator;
 mod history;
+mod leaks;
 mod leftovers;
 mod marks;
 mod model;
 mod outcome;
 mod pass;
+mod promises;
+mod publication;
 mod runner;
 mod safety;
 mod scenarios;
@@ -23,38 +28,65 @@ mod spec;
 mod table;
 mod verdict;
 
-use std::{cell::RefCell, env, io::Write, thread};
+use std::{
+    collections::BTreeMap,
+    env,
+    io::Write,
+    panic::{self, AssertUnwindSafe},
+    thread,
+};
 
-use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
+use proptest::{
+    strategy::{Strategy, ValueTree},
+    test_runner::{Config, RngSeed, TestRunner},
+};
 
 use crate::{
     history::Event,
     model::{Counts, Model},
     runner::{replay, run_history},
+    verdict::Verdict,
 };
 
 /// Each has its own seed, so the histories do not depend on the number of processors.
 const SHARDS: u64 = 8;
+/// A long report helps nobody, and shrinking takes time.
+const MAX_REPORTED: usize = 40;
+
+#[derive(Default)]
+struct Exploration {
+    counts: Counts,
+    /// The histories that ended in each violation.
+    failures: BTreeMap<String, Vec<Vec<Event>>>,
+}
 
 #[test]
 fn random_histories_keep_every_promise() {
     let (cases, seed) = (setting("HISTORIES", 2000), setting("SEED", 1));
     // Not `println!`, which the test harness would swallow.
     writeln!(std::io::stderr(), "histories: AZBIND_SEED={seed}").unwrap();
-    let results: Vec<_> = thread::scope(|scope| {
+    let shards: Vec<_> = thread::scope(|scope| {
         let shard =
             |n| scope.spawn(move || explore(cases.div_ceil(SHARDS), seed.wrapping_mul(SHARDS) + n));
         let shards: Vec<_> = (0..SHARDS).map(shard).collect();
         shards.into_iter().map(|s| s.join().unwrap()).collect()
     });
 
-    let failures: Vec<_> = results.iter().filter_map(|r| r.clone().err()).collect();
-    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
-    let mut total = Counts::new();
-    for (name, count) in results.into_iter().flatten().flatten() {
-        *total.entry(name).or_default() += count;
+    let mut total = Exploration::default();
+    for Exploration { counts, failures } in shards {
+        add(&mut total.counts, counts);
+        for (violation, histories) in failures {
+            total
+                .failures
+                .entry(violation)
+                .or_default()
+                .extend(histories);
+        }
     }
-    writeln!(std::io::stderr(), "{total:#?}").unwrap();
+    writeln!(std::io::stderr(), "{:#?}", total.counts).unwrap();
+    let reports = total.failures.into_iter().take(MAX_REPORTED).map(report);
+    let reports: Vec<_> = reports.collect();
+    assert!(reports.is_empty(), "\n{}", reports.join("\n\n"));
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -63,38 +95,52 @@ fn setting(name: &str, default: u64) -> u64 {
     })
 }
 
-fn explore(cases: u64, seed: u64) -> Result<Counts, String> {
+fn explore(cases: u64, seed: u64) -> Exploration {
     let mut runner = TestRunner::new(Config {
-        cases: cases.try_into().unwrap(),
         rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
-        max_shrink_iters: 0,
         ..Config::default()
     });
-    let counts = RefCell::new(Counts::new());
-    let result = runner.run(&history::histories(), |events| {
+    let (histories, mut found) = (generator::histories(), Exploration::default());
+    for _ in 0..cases {
+        let events = histories.new_tree(&mut runner).unwrap().current();
         let mut model = Model::new();
-        run_history(&mut model, &events).map_err(TestCaseError::fail)?;
-        for (name, count) in model.counts {
-            *counts.borrow_mut().entry(name).or_default() += count;
+        if let Err(violation) = without_panic(|| run_history(&mut model, &events)) {
+            found.failures.entry(violation).or_default().push(events);
         }
-        Ok(())
-    });
-    match result {
-        Ok(()) => Ok(counts.into_inner()),
-        Err(TestError::Fail(panic, events)) => {
-            Err(replay(&shrink(events)).err().unwrap_or(panic.to_string()))
-        }
-        Err(TestError::Abort(reason)) => Err(reason.to_string()),
+        add(&mut found.counts, model.counts);
+    }
+    found
+}
+
+fn add(total: &mut Counts, counts: Counts) {
+    for (name, count) in counts {
+        *total.entry(name).or_default() += count;
     }
 }
 
+fn without_panic(run: impl FnOnce() -> Verdict) -> Verdict {
+    panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err("a panic".into()))
+}
+
+/// The shortest of the histories, shrunk, with its writes.
+fn report((violation, histories): (String, Vec<Vec<Event>>)) -> String {
+    let count = histories.len();
+    let events = shrink(
+        histories.into_iter().min_by_key(Vec::len).unwrap(),
+        &violation,
+    );
+    let trace = without_panic(|| replay(&events)).unwrap_err();
+    format!("{count} times: {violation}\nhistory: {events:?}\n{trace}")
+}
+
 /// Drops every event that the violation does not need. Proptest would drop only whole episodes.
-fn shrink(mut events: Vec<Event>) -> Vec<Event> {
+fn shrink(mut events: Vec<Event>, violation: &str) -> Vec<Event> {
     for _ in 0..2 {
         for index in (0..events.len()).rev() {
             let event = events.remove(index);
-            if run_history(&mut Model::new(), &events).is_ok() {
+            let verdict = without_panic(|| run_history(&mut Model::new(), &events));
+            if verdict.err().as_deref() != Some(violation) {
                 events.insert(index, event);
             }
         }

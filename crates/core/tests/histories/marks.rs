@@ -1,6 +1,8 @@
 //! azbind's ownership marks, worked out without the planner's code.
 
-use azbind_core::azure::Assignment;
+use std::sync::LazyLock;
+
+use azbind_core::azure::{Assignment, Identity};
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -15,13 +17,30 @@ pub fn claims(assignment: &Assignment) -> Vec<String> {
     words.map(Into::into).collect()
 }
 
-pub fn issuer_mark(cluster_id: ClusterId) -> String {
-    hex::encode(&Sha256::digest(format!("{}\0", cluster_id.issuer()))[..6])
+pub fn issuer_mark(cluster_id: ClusterId) -> &'static str {
+    static MARKS: LazyLock<[String; 2]> = LazyLock::new(|| {
+        [ClusterId::Blue, ClusterId::Green]
+            .map(|id| hex::encode(&Sha256::digest(format!("{}\0", id.issuer()))[..6]))
+    });
+    &MARKS[cluster_id as usize]
 }
 
 pub fn claim_of(owner: BindingKey) -> String {
     let issuer = issuer_mark(owner.0);
     format!("prod/{}/{}@{issuer}", owner.namespace(), owner.name())
+}
+
+/// The bindings whose claims are on the assignment.
+pub fn holders(assignment: &Assignment) -> impl Iterator<Item = BindingKey> + use<> {
+    let claims = claims(assignment);
+    BindingKey::all().filter(move |&owner| claims.contains(&claim_of(owner)))
+}
+
+/// The identity that has, or had, this client id.
+pub fn identity_with<'a>(model: &'a Model, client_id: &str) -> Option<&'a Identity> {
+    let revisions = model.azure.identities.revisions_under("").flatten();
+    let mut ever = revisions.filter_map(|revision| revision.value.as_ref());
+    ever.find(|identity| identity.client_id.to_string() == client_id)
 }
 
 /// Its tags are stripped, and it has no credential of azbind's either.

@@ -21,8 +21,12 @@ pub struct Model {
     pub now: Timestamp,
     pub azure: Azure,
     pub clusters: [Cluster; 2],
-    /// Identities and objects that a binding has orphaned, or whose only hint it has lost.
+    /// Identities and objects that a deleted binding has orphaned, or that a lost status named.
     pub abandoned: BTreeSet<(BindingKey, String)>,
+    /// Those too that have been found again since, but whose past is lost.
+    pub once_abandoned: BTreeSet<(BindingKey, String)>,
+    /// The identities whose client id a binding has published.
+    pub published: BTreeSet<(BindingKey, String)>,
     /// Identities and assignments that may stay: retained, or hit by a race.
     pub excused: BTreeSet<String>,
     /// When a binding let go of an identity that is to stay.
@@ -42,6 +46,8 @@ impl Model {
             azure: Azure::new(),
             clusters: [ClusterId::Blue, ClusterId::Green].map(Cluster::new),
             abandoned: BTreeSet::new(),
+            once_abandoned: BTreeSet::new(),
+            published: BTreeSet::new(),
             excused: BTreeSet::new(),
             retained: BTreeMap::new(),
             lost_writes: Vec::new(),

@@ -1,14 +1,14 @@
-//! What must hold once the faults have stopped: specs are met, and nothing else is left.
+//! What must hold once the faults have stopped: each binding is ready, or says truly why not.
 
 use azbind_api::binding::AccountMode;
-use azbind_core::azure::Identity;
+use azbind_core::azure::{Assignment, Identity};
 
 use crate::{
-    azure::{MAX_CREDENTIALS, parent, role_of},
-    cluster::{Binding, client_id, is_azbinds, is_helms},
-    marks::{claim_of, claims, has_lost_every_mark},
+    azure::{MAX_CREDENTIALS, condition_of, role_of},
+    cluster::{Binding, client_id, is_azbinds},
+    marks::{has_lost_every_mark, holders},
     model::Model,
-    spec::{AUDIENCE, BindingKey, BindingName, ClusterId, IdentityChoice, shared_identity},
+    spec::{AUDIENCE, BindingKey, IdentityChoice, Role},
     verdict::{Verdict, ensure},
 };
 
@@ -19,7 +19,7 @@ pub fn judge_outcome(model: &mut Model) -> Verdict {
             ready += 1;
             judge_ready(model, owner, binding)?;
         } else {
-            let reason = binding.reason();
+            let reason = binding.reason("Ready");
             ensure!(
                 is_rightly_blocked(model, owner, binding),
                 "{owner:?} is stuck at {reason:?}"
@@ -27,10 +27,7 @@ pub fn judge_outcome(model: &mut Model) -> Verdict {
         }
     }
     *model.counts.entry("bindings that ended ready").or_default() += ready;
-    judge_assignments(model)?;
-    judge_credentials(model)?;
-    judge_identities(model)?;
-    judge_objects(model)
+    Ok(())
 }
 
 fn identity_for<'a>(
@@ -66,7 +63,7 @@ fn judge_ready(model: &Model, owner: BindingKey, binding: &Binding) -> Verdict {
     }
     for &role in &spec.roles {
         let is_assigned = model.azure.assignments.all().any(|(_, a)| {
-            a.principal == identity.principal_id && (role_of(a), a.condition.as_deref()) == role
+            a.principal == identity.principal_id && (role_of(a), condition_of(a)) == role
         });
         ensure!(is_assigned, "{owner:?} is ready without {role:?}");
     }
@@ -78,10 +75,14 @@ fn judge_ready(model: &Model, owner: BindingKey, binding: &Binding) -> Verdict {
         );
     }
     if let Some(value) = spec.tag.filter(|_| spec.identity != IdentityChoice::Shared) {
-        let is_contested = model
-            .azure
-            .credentials_of(id)
-            .any(|(_, c)| c.issuer != owner.0.issuer());
+        let is_contested = model.azure.credentials_of(id).any(|(key, _)| {
+            model
+                .azure
+                .credentials
+                .creator(key)
+                .is_some_and(|by| by != owner)
+        }) || model.azure.enforces_tag
+            && binding.reason("Synced") == "TagConflict";
         ensure!(
             identity
                 .tags
@@ -113,10 +114,17 @@ fn is_rightly_blocked(model: &Model, owner: BindingKey, binding: &Binding) -> bo
             client_id(&object.values).is_some_and(|id| id == "edited") && !is_azbinds(object)
         })
     };
-    match binding.reason() {
+    match binding.reason("Ready") {
         _ if spec.suspend => true,
         "PolicyDenied" => !cluster.restriction.allows(spec),
-        "RoleNotFound" => spec.typo,
+        "RoleNotFound" => {
+            let is_unknown =
+                |role| azure.is_renamed(role) && !still_has(model, owner, binding, role);
+            spec.typo || spec.roles.iter().any(|&(role, _)| is_unknown(role))
+        }
+        "AzureUnavailable" => {
+            azure.spare_is_down && binding.object.is_deleting() && !binding.has_status
+        }
         "HandingOver" => neighbours.any(|other| !other.object.is_deleting() && !other.is_ready()),
         "ServiceAccountConflict" | "ConfigMapConflict" => {
             neighbours.next().is_some() || spec.outputs().any(is_set_by_hand)
@@ -136,175 +144,47 @@ fn is_rightly_blocked(model: &Model, owner: BindingKey, binding: &Binding) -> bo
                 c.audiences != [AUDIENCE] && azure.credentials.creator(key) != Some(owner)
             })
         }),
-        "RoleConflict" => azure.assignments.all().any(|(key, a)| {
-            let differs = |&(role, condition): &(_, _)| {
-                role == role_of(a) && condition != a.condition.as_deref()
-            };
-            identity.is_some_and(|(_, identity)| identity.principal_id == a.principal)
-                && spec.roles.iter().any(differs)
-                && (azure.assignments.creator(key).is_none()
-                    || claims(a).iter().any(|c| *c != claim_of(owner)))
+        "RoleConflict" => azure.assignments.all().any(|(key, assignment)| {
+            identity.is_some_and(|(_, identity)| identity.principal_id == assignment.principal)
+                && is_in_the_way(model, owner, binding, key, assignment)
         }),
         _ => false,
     }
 }
 
-/// Whether the binding accounts for something on this identity, given what its spec wants.
-fn accounts_for(
-    model: &Model,
-    owner: BindingKey,
-    identity: &str,
-    wants: impl Fn(&Binding) -> bool,
-) -> bool {
-    model.abandoned.contains(&(owner, identity.into()))
-        || model
-            .cluster(owner.0)
-            .bindings
-            .get(&owner)
-            .is_some_and(|binding| {
-                !binding.is_ready()
-                    || if binding.spec.names(owner, identity) {
-                        wants(binding)
-                    } else {
-                        is_carried(model, owner, binding, identity)
-                    }
-            })
-}
-
-/// Whether pods keep a replaced identity from being retired.
-fn is_carried(model: &Model, owner: BindingKey, binding: &Binding, id: &str) -> bool {
-    let client_id = model
-        .azure
-        .identities
-        .get(id)
-        .map(|i| i.client_id.to_string());
-    model
-        .cluster(owner.0)
-        .pods
-        .iter()
-        .any(|((namespace, name), carried)| {
-            let is_own = binding.spec.accounts.iter().any(|(a, _)| a.name() == name);
-            *namespace == owner.namespace()
-                && Some(carried) == client_id.as_ref()
-                && (is_own || id != shared_identity())
+/// Whether the role has worked under its old name, and its assignment is still as it was.
+fn still_has(model: &Model, owner: BindingKey, binding: &Binding, role: Role) -> bool {
+    let principal = identity_for(model, owner, binding).map(|(_, identity)| identity.principal_id);
+    binding.resolved_roles.contains(&role)
+        && (model.azure.assignments.all()).any(|(_, a)| {
+            Some(a.principal) == principal && role_of(a) == role && holders(a).any(|h| h == owner)
         })
 }
 
-fn judge_assignments(model: &Model) -> Verdict {
-    let azure = &model.azure;
-    for (key, assignment) in azure.assignments.all() {
-        // With no description it is, for all that Azure shows, somebody else's.
-        let claims = claims(assignment);
-        let (role, identity) = (
-            role_of(assignment),
-            &azure.principals[&assignment.principal],
-        );
-        let is_alive = azure
-            .identities
-            .get(identity)
-            .is_some_and(|i| i.principal_id == assignment.principal);
-        for owner in all_binding_keys()
-            .filter(|&owner| claims.contains(&claim_of(owner)) && !model.excused.contains(key))
-        {
-            ensure!(
-                accounts_for(model, owner, identity, |b| is_alive
-                    && b.spec.has_role(role)),
-                "{owner:?} has leaked {role:?}"
-            );
-            let cluster = model.cluster(owner.0);
-            ensure!(
-                !(is_alive && cluster.revokes)
-                    || cluster.restriction.allows_role(identity, role)
-                    || model.abandoned.contains(&(owner, identity.clone())),
-                "{owner:?} keeps {role:?} in spite of Revoke"
-            );
-        }
-    }
-    Ok(())
-}
-
-fn judge_credentials(model: &Model) -> Verdict {
-    for (key, credential) in model.azure.credentials.all() {
-        let Some(creator) = model.azure.credentials.creator(key) else {
-            continue;
-        };
-        let (identity, subject, cluster) =
-            (parent(key), &credential.subject, model.cluster(creator.0));
-        let sharers = || {
-            all_binding_keys().filter(|owner| {
-                owner.0 == creator.0 && (*owner == creator || identity == shared_identity())
-            })
-        };
-        ensure!(
-            sharers().any(|owner| accounts_for(model, owner, identity, |b| b
-                .spec
-                .trusts(owner, subject))),
-            "{creator:?} has leaked its credential for {subject}"
-        );
-        ensure!(
-            !cluster.revokes
-                || cluster.restriction.allows_subject(identity, subject)
-                || sharers().any(|owner| model.abandoned.contains(&(owner, identity.into()))),
-            "{subject} stays trusted in spite of Revoke"
-        );
-    }
-    Ok(())
-}
-
-fn judge_identities(model: &Model) -> Verdict {
-    for (id, identity) in model.azure.identities.all() {
-        let Some(BindingKey(_, name)) = model.azure.identities.creator(id) else {
-            continue;
-        };
-        let is_held = |cluster_id| accounts_for(model, BindingKey(cluster_id, name), id, |_| true);
-        // A claim that a race brought back looks like a cluster that still needs it.
-        let is_claimed = model.azure.assignments.all().any(|(key, assignment)| {
-            assignment.principal == identity.principal_id
-                && model.excused.contains(key)
-                && !claims(assignment).is_empty()
-        });
-        ensure!(
-            is_held(ClusterId::Blue)
-                || is_held(ClusterId::Green)
-                || is_claimed
-                || model.excused.contains(id)
-                || has_lost_every_mark(model, id),
-            "identity {id} has leaked"
-        );
-    }
-    Ok(())
-}
-
-fn judge_objects(model: &Model) -> Verdict {
-    for cluster_id in [ClusterId::Blue, ClusterId::Green] {
-        for ((namespace, name), object) in &model.cluster(cluster_id).objects {
-            let is_held = all_binding_keys()
-                .filter(|owner| owner.0 == cluster_id && owner.namespace() == *namespace)
-                .any(|owner| {
-                    let wants =
-                        |b: &Binding| !b.is_ready() || b.spec.outputs().any(|own| own == name);
-                    model.abandoned.contains(&(owner, name.clone()))
-                        || model
-                            .cluster(cluster_id)
-                            .bindings
-                            .get(&owner)
-                            .is_some_and(wants)
-                });
-            ensure!(
-                is_held || (is_helms(object) && !is_azbinds(object)),
-                "{namespace}/{name} has leaked"
-            );
-        }
-    }
-    Ok(())
-}
-
-fn all_binding_keys() -> impl Iterator<Item = BindingKey> {
-    let slots = |cluster_id| {
-        [BindingName::App, BindingName::Next, BindingName::Other]
-            .map(|name| BindingKey(cluster_id, name))
+/// Whether the assignment has another condition than the binding wants, and may not be changed.
+fn is_in_the_way(
+    model: &Model,
+    owner: BindingKey,
+    binding: &Binding,
+    key: &str,
+    assignment: &Assignment,
+) -> bool {
+    let mut roles = binding.spec.roles.iter();
+    let Some(wanted) = roles.find(|(role, _)| *role == role_of(assignment)) else {
+        return false;
     };
-    [ClusterId::Blue, ClusterId::Green]
-        .into_iter()
-        .flat_map(slots)
+    let identity = &model.azure.principals[&assignment.principal];
+    // Only this cluster's bindings can be asked what they want.
+    let agrees = |holder| {
+        (model.cluster(owner.0).bindings.get(&holder)).is_some_and(|other| {
+            let spec = &other.spec;
+            spec.names(holder, identity)
+                && spec.roles.contains(wanted)
+                && !spec.suspend
+                && !other.object.is_deleting()
+                && (!model.azure.is_renamed(wanted.0) || other.resolved_roles.contains(&wanted.0))
+        })
+    };
+    wanted.1 != condition_of(assignment)
+        && (model.azure.assignments.creator(key).is_none() || !holders(assignment).all(agrees))
 }

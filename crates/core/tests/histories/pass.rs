@@ -1,21 +1,26 @@
 //! A pass under way, with what the judges need to know about it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use azbind_api::WorkloadIdentityBinding;
 use azbind_core::reconcile::{self, Step};
 use jiff::Timestamp;
 
-use crate::spec::{BindingKey, Restriction, Spec};
+use crate::spec::{BindingKey, Restriction, Role, Spec};
 
 pub struct Pass {
     pub owner: BindingKey,
-    /// These three as they were when the pass began.
+    /// These four as they were when the pass began.
     pub spec: Spec,
+    pub beside_typo: BTreeSet<Role>,
     pub restriction: Restriction,
     pub revokes: bool,
+    /// Policy denies nothing that the spec names and Azure knows.
+    pub is_allowed: bool,
     /// For each thing in Azure that the pass has read, the moment whose state it saw.
     pub read: BTreeMap<String, Timestamp>,
+    /// The specs of the cluster's bindings, as the pass has listed them.
+    pub listed_specs: BTreeMap<BindingKey, Spec>,
     /// When it created an identity, which it may take to have no roles.
     pub created_at: Option<Timestamp>,
     /// It is a drift check of a spec that had been looked at.
@@ -45,7 +50,7 @@ impl Pass {
     }
 
     pub fn may_grant(&self, identity: &str) -> bool {
-        self.restriction.allows(&self.spec)
+        self.is_allowed
             && self.spec.names(self.owner, identity)
             && !self.spec.suspend
             && !self.is_deleting()
@@ -53,8 +58,12 @@ impl Pass {
 
     /// Whether the binding may take something away, given whether its spec asks for that.
     pub fn may_take(&self, identity: &str, is_wanted: bool) -> bool {
-        let is_free = self.restriction.allows(&self.spec)
-            && !(is_wanted && self.spec.names(self.owner, identity));
-        !self.spec.suspend && (self.is_deleting() || is_free)
+        (self.is_deleting() || self.is_allowed) && self.may_drop(identity, is_wanted)
+    }
+
+    /// Like `may_take`, for what goes even while policy denies the binding.
+    pub fn may_drop(&self, identity: &str, is_wanted: bool) -> bool {
+        let is_needed = is_wanted && self.spec.names(self.owner, identity);
+        !self.spec.suspend && (self.is_deleting() || !is_needed)
     }
 }

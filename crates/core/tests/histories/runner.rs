@@ -1,6 +1,6 @@
 //! Makes a history happen, and then asks the judges.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use azbind_api::WorkloadIdentityBinding;
 use azbind_core::reconcile::Check;
@@ -11,6 +11,7 @@ use crate::{
     executor::{reconcile, resume},
     external::apply_external,
     history::{Edit, Event, Fault},
+    leaks::judge_leaks,
     leftovers::lose_hints,
     model::{Model, READ_LAG},
     outcome::judge_outcome,
@@ -22,13 +23,13 @@ use crate::{
 const ROUND: Duration = Duration::from_secs(310);
 const MAX_ROUNDS: usize = 14;
 
-/// On a violation, gives the history and every write in it.
+/// On a violation, gives every event and write that led to it.
 pub fn replay(events: &[Event]) -> Verdict {
     let mut model = Model::new();
     model.trace = Some(Vec::new());
     run_history(&mut model, events).map_err(|violation| {
         let trace = model.trace.unwrap_or_default().join("\n");
-        format!("violation: {violation}\nhistory: {events:?}\n{trace}")
+        format!("{trace}\nviolation: {violation}")
     })
 }
 
@@ -47,6 +48,7 @@ pub fn run_history(model: &mut Model, events: &[Event]) -> Verdict {
     ) = (None, Duration::ZERO, false);
     model.now += ROUND;
     settle(model, true)?;
+    judge_leaks(model)?;
     judge_outcome(model)?;
 
     for (owner, suspended) in model
@@ -60,10 +62,11 @@ pub fn run_history(model: &mut Model, events: &[Event]) -> Verdict {
         run_event(model, Event::Remove(owner))?;
     }
     settle(model, true)?;
+    judge_leaks(model)?;
     judge_outcome(model)
 }
 
-fn run_event(model: &mut Model, event: Event) -> Verdict {
+pub fn run_event(model: &mut Model, event: Event) -> Verdict {
     model.tick();
     model.note(|| format!("  {event:?}"));
     match event {
@@ -106,9 +109,12 @@ fn run_event(model: &mut Model, event: Event) -> Verdict {
             lose_hints(model, owner);
             if let Some(binding) = model.cluster_mut(owner.0).bindings.get_mut(&owner) {
                 (Arc::make_mut(&mut binding.object).status, binding.cache) = (None, None);
+                binding.resolved_roles.clear();
+                binding.has_status = false;
             }
         }
         Event::RollPods(cluster_id) => model.cluster_mut(cluster_id).roll_pods(),
+        Event::StartPods(cluster_id) => model.cluster_mut(cluster_id).start_pods(),
         Event::Wait(seconds) => model.now += Duration::from_secs(seconds),
         Event::Reconcile(owner, fault, after) => {
             let check = if after % 2 == 0 {
@@ -124,19 +130,30 @@ fn run_event(model: &mut Model, event: Event) -> Verdict {
 }
 
 fn apply(model: &mut Model, owner: BindingKey, spec: Spec) {
-    let api_spec = spec.to_api(owner);
+    let (api_spec, now) = (spec.to_api(owner), model.now);
     let bindings = &mut model.cluster_mut(owner.0).bindings;
     let binding = bindings.entry(owner).or_insert_with(|| {
         let mut object = WorkloadIdentityBinding::new(owner.name(), api_spec.clone());
+        object.metadata.uid = Some(format!("{owner:?} of {now}"));
         object.metadata.namespace = Some(owner.namespace().into());
         Binding {
             spec: spec.clone(),
             object: Arc::new(object),
             cache: None,
+            resolved_roles: BTreeSet::new(),
+            has_status: false,
+            beside_typo: BTreeSet::new(),
         }
     });
     let object = Arc::make_mut(&mut binding.object);
     *object.metadata.generation.get_or_insert(0) += 1;
+    let stays = (spec.identity, spec.profile) == (binding.spec.identity, binding.spec.profile);
+    binding
+        .resolved_roles
+        .retain(|&role| stays && spec.has_role(role));
+    if spec.typo {
+        (binding.beside_typo).extend(spec.roles.iter().map(|&(role, _)| role));
+    }
     (object.spec, binding.spec) = (api_spec, spec);
 }
 

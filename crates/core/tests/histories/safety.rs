@@ -1,21 +1,21 @@
-//! What must hold of every write, judged just before it takes effect.
+//! What must hold of every write to Azure, judged just before it takes effect.
 
-use azbind_api::binding::{BindingStatus, DeletionPolicy};
+use azbind_api::binding::DeletionPolicy;
 use azbind_core::{
-    azure::{self, Assignment, Credential, Identity, Tags},
-    cluster,
+    azure::{self, Assignment, Credential, Tags},
     grants::Held,
     reconcile::Write,
 };
 
 use crate::{
-    azure::{parent, role_of, write_key},
-    cluster::{client_id, is_helms},
-    marks::{claim_of, claims, has_lost_every_mark},
+    azure::{condition_of, parent, role_of, write_key},
+    leaks::judge_room,
+    marks::{claim_of, claims, has_lost_every_mark, holders},
     model::Model,
     pass::Pass,
-    spec::{BindingKey, ClusterId, shared_identity},
-    table::Revision,
+    publication::judge_cluster_write,
+    spec::{BindingKey, ClusterId, Restriction, shared_identity},
+    table::{Actor, is_outside},
     verdict::{Verdict, ensure},
 };
 
@@ -25,33 +25,22 @@ pub fn judge_write(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
         Write::Cluster(write) => return judge_cluster_write(model, pass, write),
     };
     let key = write_key(write);
-    if is_race(model, pass, &key) {
+    judge_grounds(model, pass, write, &key)?;
+    let rivals = rivals(model, pass, &key);
+    if !rivals.is_empty() {
         model.count("writes in a race");
-        model.excused.insert(key);
+        // The write may bring back what the other cluster has just given up.
+        if rivals.iter().any(Option::is_some) {
+            model.excused.insert(key);
+        }
         return Ok(());
     }
     match write {
-        azure::Write::CreateIdentity { tags, .. } => {
-            ensure!(
-                pass.may_grant(&key),
-                "an identity is created without a reason"
-            );
+        azure::Write::CreateIdentity { tags, .. } | azure::Write::SetTags { tags, .. } => {
             judge_tags(model, pass, &key, tags)
         }
-        azure::Write::SetTags { tags, .. } => judge_tags(model, pass, &key, tags),
         azure::Write::DeleteIdentity(_) => judge_deletion(model, pass, &key),
-        azure::Write::PutCredential { credential, .. } => {
-            let Credential {
-                issuer, subject, ..
-            } = credential;
-            ensure!(
-                pass.may_grant(parent(&key))
-                    && pass.spec.trusts(pass.owner, subject)
-                    && issuer == pass.owner.0.issuer(),
-                "{subject} is trusted without a reason"
-            );
-            Ok(())
-        }
+        azure::Write::PutCredential { .. } => Ok(()),
         azure::Write::DeleteCredential { .. } => {
             ensure!(
                 parent(&key) != shared_identity() || pass.has_lock_on(parent(&key)),
@@ -66,20 +55,73 @@ pub fn judge_write(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
     }
 }
 
-/// The pass did read the thing, but somebody else has changed it since the moment that the
-/// read showed. With no ETags, nothing can prevent that.
-fn is_race(model: &Model, pass: &Pass, key: &str) -> bool {
-    let (azure, owner) = (&model.azure, pass.owner);
-    (pass.created_at).is_some_and(|since| azure.assignments.changed_by_others(key, owner, since))
-        || pass.read.iter().any(|(read, &since)| {
-            let has_changed = || {
-                azure.assignments.changed_by_others(key, owner, since)
-                    || azure.identities.changed_by_others(key, owner, since)
-            };
-            (read == key && has_changed())
-                || (read.strip_suffix('/') == Some(key)
-                    && azure.credentials.changed_by_others(read, owner, since))
-        })
+/// Whatever is granted needs the spec and the policy. No race excuses that.
+fn judge_grounds(model: &Model, pass: &Pass, write: &azure::Write, key: &str) -> Verdict {
+    match write {
+        azure::Write::CreateIdentity { .. } => {
+            ensure!(
+                pass.may_grant(key),
+                "an identity is created without a reason"
+            );
+            judge_room(model, pass, key)?;
+        }
+        azure::Write::PutCredential { credential, .. } => {
+            let Credential {
+                issuer, subject, ..
+            } = credential;
+            ensure!(
+                pass.may_grant(parent(key))
+                    && pass.spec.trusts(pass.owner, subject)
+                    && issuer == pass.owner.0.issuer(),
+                "{subject} is trusted without a reason"
+            );
+        }
+        azure::Write::PutGrant(Held::ArmRole(new))
+            if claims(new).contains(&claim_of(pass.owner)) =>
+        {
+            let role = role_of(new);
+            ensure!(
+                pass.may_grant(&model.azure.principals[&new.principal])
+                    && pass.restriction != Restriction::OfRole(role)
+                    && pass.spec.roles.contains(&(role, condition_of(new))),
+                "{role:?} is granted without a reason"
+            );
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Those outside the cluster who have changed the thing since the moment that the pass's read of
+/// it showed. With no ETags, nothing can prevent such a race.
+fn rivals(model: &Model, pass: &Pass, key: &str) -> Vec<Actor> {
+    let azure = &model.azure;
+    let mut writers = Vec::new();
+    // A new principal is taken to have no roles.
+    for since in pass
+        .read
+        .get(key)
+        .copied()
+        .into_iter()
+        .chain(pass.created_at)
+    {
+        writers.extend(azure.assignments.writers_since(key, since));
+    }
+    if let Some(&since) = pass.read.get(key) {
+        writers.extend(azure.identities.writers_since(key, since));
+    }
+    let credentials = format!("{key}/");
+    // An identity that was not there yet had no credentials either.
+    let was_absent = |since: &&_| azure.identities.get_as_of(key, **since).is_none();
+    let listed = pass.read.get(&credentials);
+    for &since in listed
+        .into_iter()
+        .chain(pass.read.get(key).filter(was_absent))
+    {
+        writers.extend(azure.credentials.writers_since(&credentials, since));
+    }
+    writers.retain(|&writer| is_outside(writer, pass.owner.0));
+    writers
 }
 
 fn judge_tags(model: &Model, pass: &Pass, id: &str, tags: &Tags) -> Verdict {
@@ -90,6 +132,10 @@ fn judge_tags(model: &Model, pass: &Pass, id: &str, tags: &Tags) -> Verdict {
     ensure!(
         tags.get("cost-centre") == identity.tags.get("cost-centre"),
         "somebody else's tag is changed"
+    );
+    ensure!(
+        tags.contains_key("azbind-binding") || !identity.tags.contains_key("azbind-binding"),
+        "an identity loses its marks"
     );
     Ok(())
 }
@@ -112,18 +158,26 @@ fn judge_deletion(model: &Model, pass: &Pass, id: &str) -> Verdict {
         pass.may_take(id, true) && pass.spec.deletion == DeletionPolicy::Delete,
         "an identity is deleted without a reason"
     );
-    let mut pods = model.cluster(pass.owner.0).pods.values();
+    let mut pods = model.cluster(pass.owner.0).pods.iter();
     ensure!(
-        pass.is_deleting() || !pods.any(|carried| *carried == identity.client_id.to_string()),
+        pass.is_deleting() || !pods.any(|(_, carried)| *carried == identity.client_id.to_string()),
         "an identity is deleted while a pod carries it"
     );
-    let mut creators = (model.azure.credentials_of(id))
-        .filter_map(|(key, _)| model.azure.credentials.creator(key));
     ensure!(
-        creators.all(|creator| creator == pass.owner),
+        !is_used_by_another_cluster(model, pass, id),
         "an identity is deleted while another cluster uses it"
     );
+    ensure!(
+        !model.azure.has_foreign_credential(id),
+        "an identity is deleted with somebody else's credential"
+    );
     Ok(())
+}
+
+fn is_used_by_another_cluster(model: &Model, pass: &Pass, id: &str) -> bool {
+    (model.azure.credentials_of(id))
+        .filter_map(|(key, _)| model.azure.credentials.creator(key))
+        .any(|creator| creator != pass.owner)
 }
 
 fn judge_distrust(model: &Model, pass: &Pass, key: &str) -> Verdict {
@@ -163,19 +217,39 @@ fn judge_assignment(model: &Model, pass: &Pass, key: &str, new: Option<&Assignme
         old.is_none() || model.azure.assignments.creator(key).is_some(),
         "somebody else's assignment is changed"
     );
-    // A lagging read may still show a claim that was lost in a race, and so bring it back.
-    let restores = model.excused.contains(key) && others(&before).iter().all(|c| after.contains(c));
+    // A lagging read may still show a claim that was lost in a race, and so bring it back. So may
+    // the operator's memory of a claim that somebody has just wiped.
+    let was_wiped = |holder: BindingKey| {
+        let mut revisions = model.azure.assignments.revisions(key).iter();
+        let last = revisions.rfind(|revision| revision.by == Some(holder));
+        holder.0 == pass.owner.0
+            && last
+                .and_then(|r| r.value.as_ref())
+                .is_some_and(|a| holders(a).any(|h| h == holder))
+    };
+    let mut added = (new.into_iter().flat_map(holders))
+        .filter(|&holder| holder != pass.owner && !before.contains(&claim_of(holder)));
+    let restores = others(&before).iter().all(|c| after.contains(c))
+        && (model.excused.contains(key) || added.all(was_wiped));
     ensure!(
         others(&before) == others(&after) || restores,
         "another binding's claim on {role:?} is changed"
     );
 
-    if let Some(new) = new.filter(|_| after.contains(&own)) {
-        let wanted = (role, new.condition.as_deref());
+    if let (Some(old), Some(new)) = (old, new)
+        && condition_of(old) != condition_of(new)
+    {
+        let agrees = |holder| {
+            pass.listed_specs.get(&holder).is_some_and(|spec| {
+                spec.names(holder, identity) && spec.roles.contains(&(role, condition_of(new)))
+            })
+        };
         ensure!(
-            pass.may_grant(identity) && pass.spec.roles.contains(&wanted),
-            "{role:?} is granted without a reason"
+            holders(old).all(|holder| holder == pass.owner || agrees(holder)),
+            "the condition of {role:?} is changed under another binding"
         );
+    }
+    if after.contains(&own) {
         return Ok(());
     }
     let is_dead = model
@@ -185,118 +259,26 @@ fn judge_assignment(model: &Model, pass: &Pass, key: &str, new: Option<&Assignme
         .is_none_or(|i| i.principal_id != either.principal);
     // With no mark it is somebody else's identity, which no policy here lends.
     let is_unmarked = *identity != shared_identity() && has_lost_every_mark(model, identity);
-    let is_revoked = pass.revokes && (is_unmarked || !pass.restriction.allows_role(identity, role));
-    let is_held_by_typo =
-        pass.spec.typo && !pass.is_deleting() && pass.spec.names(pass.owner, identity);
+    // Only status ties a renamed role to the name by which policy allows it.
+    let binding = model.cluster(pass.owner.0).bindings.get(&pass.owner);
+    let is_nameless = model.azure.is_renamed(role)
+        && !binding.is_some_and(|b| {
+            b.resolved_roles.contains(&role) && pass.spec.names(pass.owner, identity)
+        });
+    let is_revoked = pass.revokes
+        && (is_unmarked || is_nameless || !pass.restriction.allows_role(identity, role));
+    let is_held_by_typo = pass.spec.may_misspell(role)
+        && !pass.beside_typo.contains(&role)
+        && !pass.is_deleting()
+        && pass.spec.names(pass.owner, identity);
+    let is_dropped = if pass.spec.has_role(role) {
+        pass.may_take(identity, true)
+    } else {
+        pass.may_drop(identity, false)
+    };
     ensure!(
-        is_dead
-            || is_revoked
-            || (pass.may_take(identity, pass.spec.has_role(role)) && !is_held_by_typo),
+        is_dead || is_revoked || (is_dropped && !is_held_by_typo),
         "{role:?} is revoked without a reason"
     );
     Ok(())
-}
-
-fn judge_cluster_write(model: &Model, pass: &Pass, write: &cluster::Write) -> Verdict {
-    if let cluster::Write::Status(status) = write
-        && let Some(client_id) = &status.client_id
-        && is_ready(status)
-        && !pass.spec.suspend
-        && !(pass.binding().status.as_ref()).is_some_and(|old| {
-            is_ready(old) && old.observed_generation == status.observed_generation
-        })
-    {
-        return judge_publication(model, pass, client_id);
-    }
-    let (cluster::Write::Apply { key, .. } | cluster::Write::Delete { key, .. }) = write else {
-        return Ok(());
-    };
-    ensure!(!pass.spec.suspend, "a suspended binding changes {key}");
-    let object = model
-        .cluster(pass.owner.0)
-        .objects
-        .get(&(pass.owner.namespace(), key.name.clone()));
-    match write {
-        cluster::Write::Apply { fields, .. } => {
-            let published = pass
-                .binding()
-                .status
-                .as_ref()
-                .and_then(|s| s.client_id.as_ref());
-            let shown = object.and_then(|object| client_id(&object.values));
-            match client_id(fields) {
-                id @ Some(new) if id != published && id != shown => {
-                    judge_publication(model, pass, new)
-                }
-                _ => Ok(()),
-            }
-        }
-        cluster::Write::Delete { version, .. } => {
-            let doomed = object.filter(|object| object.version == *version);
-            ensure!(!doomed.is_some_and(is_helms), "Helm's {key} is deleted");
-            Ok(())
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Also asked when a binding first calls itself ready for a spec.
-fn judge_publication(model: &Model, pass: &Pass, client_id: &str) -> Verdict {
-    let (azure, owner) = (&model.azure, pass.owner);
-    let mut ever = azure
-        .identities
-        .revisions_under("")
-        .flatten()
-        .filter_map(|r| r.value.as_ref());
-    let Some(Identity {
-        id, principal_id, ..
-    }) = ever.find(|i| i.client_id.to_string() == client_id)
-    else {
-        return Err(format!("{client_id} is published, but is no identity's"));
-    };
-    ensure!(
-        pass.may_grant(&id.to_string()) && !pass.spec.typo,
-        "an id is published without a reason"
-    );
-    for (account, _) in &pass.spec.accounts {
-        let is_it =
-            |c: &Credential| c.subject == account.subject(owner) && c.issuer == owner.0.issuer();
-        ensure!(
-            azure
-                .credentials
-                .revisions_under(&format!("{id}/"))
-                .any(|revisions| was_put_in_place(model, revisions, owner, is_it)),
-            "an id is published before it trusts {account:?}"
-        );
-    }
-    for &(role, _) in &pass.spec.roles {
-        let is_it = |a: &Assignment| a.principal == *principal_id && role_of(a) == role;
-        ensure!(
-            azure
-                .assignments
-                .revisions_under("")
-                .any(|revisions| was_put_in_place(model, revisions, owner, is_it)),
-            "an id is published before it has {role:?}"
-        );
-    }
-    Ok(())
-}
-
-/// It is there, or was until it went unseen by the binding, whose next drift check finds that.
-fn was_put_in_place<T>(
-    model: &Model,
-    revisions: &[Revision<T>],
-    owner: BindingKey,
-    is_it: impl Fn(&T) -> bool,
-) -> bool {
-    let last = revisions
-        .iter()
-        .rposition(|r| r.value.as_ref().is_some_and(&is_it));
-    let went_unseen =
-        |end: &Revision<T>| end.by != Some(owner) || model.was_forgotten(owner, end.at);
-    last.is_some_and(|last| revisions.get(last + 1).is_none_or(went_unseen))
-}
-
-fn is_ready(status: &BindingStatus) -> bool {
-    (status.conditions.iter()).any(|c| c.type_ == "Ready" && c.status == "True")
 }

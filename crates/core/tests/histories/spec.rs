@@ -8,9 +8,15 @@ use serde_json::{from_value, json};
 
 pub const HOME: &str = "/subscriptions/00000000-0000-0000-0000-00000000000a";
 const HUB: &str = "/subscriptions/00000000-0000-0000-0000-00000000000b";
+/// Only policy names this one.
+pub const SPARE: &str = "/subscriptions/00000000-0000-0000-0000-00000000000c";
 pub const IDENTITIES: &str = "providers/Microsoft.ManagedIdentity/userAssignedIdentities";
 pub const AUDIENCE: &str = "api://AzureADTokenExchange";
-pub const ROLE_NAMES: [(&str, u128); 2] = [("Reader", 0xA), ("DNS Zone Contributor", 0xB)];
+pub const ROLE_NAMES: [(&str, u128); 3] = [
+    ("Reader", 0xA),
+    ("DNS Zone Contributor", 0xB),
+    ("Auditor", 0xC),
+];
 
 /// Two clusters with one name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +43,12 @@ pub enum BindingName {
 pub struct BindingKey(pub ClusterId, pub BindingName);
 
 impl BindingKey {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let names = [BindingName::App, BindingName::Next, BindingName::Other];
+        let clusters = [ClusterId::Blue, ClusterId::Green].into_iter();
+        clusters.flat_map(move |cluster_id| names.map(|name| Self(cluster_id, name)))
+    }
+
     pub fn namespace(self) -> &'static str {
         ["team", "team", "other"][self.1 as usize]
     }
@@ -52,23 +64,62 @@ pub enum Role {
     WriteZone,
     /// In another subscription.
     ReadHub,
+    /// At the scope of `ReadDns`.
+    AuditDns,
 }
 
 impl Role {
-    pub const ALL: [Self; 3] = [Self::ReadDns, Self::WriteZone, Self::ReadHub];
+    pub const ALL: [Self; 4] = [
+        Self::ReadDns,
+        Self::WriteZone,
+        Self::ReadHub,
+        Self::AuditDns,
+    ];
 
     pub fn definition(self) -> (&'static str, u128) {
-        ROLE_NAMES[usize::from(self == Self::WriteZone)]
+        ROLE_NAMES[[0, 1, 0, 2][self as usize]]
     }
 
     pub fn scope(self) -> String {
         match self {
-            Self::ReadDns => format!("{HOME}/resourceGroups/dns"),
+            Self::ReadDns | Self::AuditDns => format!("{HOME}/resourceGroups/dns"),
             Self::WriteZone => {
                 format!("{HOME}/resourceGroups/dns/providers/Microsoft.Network/dnszones/a.example")
             }
             Self::ReadHub => format!("{HUB}/resourceGroups/hub"),
         }
+    }
+}
+
+/// An ABAC condition. The first two differ only inside their quotes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    Lower,
+    Upper,
+    /// No spec asks for this one.
+    Edited,
+}
+
+impl Condition {
+    /// As a spec has it, and as Azure may return it.
+    pub fn layouts(self) -> [&'static str; 2] {
+        match self {
+            Self::Lower => [
+                "(!(ActionMatches{'read'})) OR (@Resource[name] StringEquals 'a b')",
+                "(\r\n !(ActionMatches{'read'})\r\n)\r\nor\r\n(\r\n @Resource[name] stringequals 'a b'\r\n)",
+            ],
+            Self::Upper => [
+                "(!(ActionMatches{'read'})) OR (@Resource[name] StringEquals 'A b')",
+                "( ! ( ActionMatches{'read'} ) ) Or ( @Resource[name]  StringEquals  'A b' )",
+            ],
+            Self::Edited => ["@Resource[name] StringEquals 'edited'"; 2],
+        }
+    }
+
+    pub fn parse(text: &str) -> Self {
+        let mut all = [Self::Lower, Self::Upper, Self::Edited].into_iter();
+        all.find(|condition| condition.layouts().contains(&text))
+            .expect("nobody wrote this condition")
     }
 }
 
@@ -98,7 +149,7 @@ impl Account {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IdentityChoice {
     Derived,
-    Named,
+    Named(u8),
     /// Somebody else's, with room for three more credentials.
     Shared,
 }
@@ -115,8 +166,8 @@ pub struct Spec {
     pub identity: IdentityChoice,
     pub tag: Option<&'static str>,
     /// Each with its condition.
-    pub roles: Vec<(Role, Option<&'static str>)>,
-    /// One more entry names a role that does not exist.
+    pub roles: Vec<(Role, Option<Condition>)>,
+    /// One more entry names a role that does not exist, at the scope of `ReadDns`.
     pub typo: bool,
     pub accounts: Vec<(Account, AccountMode)>,
     pub config_map: Option<&'static str>,
@@ -149,7 +200,7 @@ impl Spec {
         let (group, namespace, name) = (self.profile, owner.namespace(), owner.name());
         let stem = match self.identity {
             IdentityChoice::Shared => return id == shared_identity(),
-            IdentityChoice::Named => format!("named-{namespace}-{name}-"),
+            IdentityChoice::Named(n) => format!("named{n}-{namespace}-{name}-"),
             IdentityChoice::Derived => format!("prod-{namespace}-{name}-"),
         };
         id.starts_with(&format!(
@@ -159,6 +210,11 @@ impl Spec {
 
     pub fn has_role(&self, role: Role) -> bool {
         self.roles.iter().any(|&(wanted, _)| wanted == role)
+    }
+
+    /// Whether the misspelt entry could be meant for this role.
+    pub fn may_misspell(&self, role: Role) -> bool {
+        self.typo && role.scope() == Role::ReadDns.scope()
     }
 
     pub fn trusts(&self, owner: BindingKey, subject: &str) -> bool {
@@ -178,13 +234,14 @@ impl Spec {
 
     pub fn to_api(&self, owner: BindingKey) -> BindingSpec {
         let tags = self.tag.map_or(json!({}), |value| json!({"team": value}));
-        let stem = format!("named-{}-{}", owner.namespace(), owner.name());
+        let stem = |n| format!("named{n}-{}-{}", owner.namespace(), owner.name());
         let identity = match self.identity {
             IdentityChoice::Derived => json!({"tags": tags}),
-            IdentityChoice::Named => json!({"name": stem, "tags": tags}),
+            IdentityChoice::Named(n) => json!({"name": stem(n), "tags": tags}),
             IdentityChoice::Shared => json!({"existing": {"id": shared_identity()}}),
         };
         let roles = self.roles.iter().map(|(role, condition)| {
+            let condition = condition.map(|condition| condition.layouts()[0]);
             json!({"role": role.definition().0, "scope": role.scope(), "condition": condition})
         });
         let typo = self
@@ -248,6 +305,9 @@ impl Restriction {
         let grants: Vec<_> = (Role::ALL.into_iter())
             .filter(|&role| self != Self::OfRole(role))
             .map(|role| json!({"roles": [role.definition().0], "scopes": [role.scope()]}))
+            .chain([
+                json!({"roles": ["Reader"], "scopes": [format!("{SPARE}/resourceGroups/spare")]}),
+            ])
             .collect();
         let spec = json!({
             "namespaces": {"names": ["team", "other"]},

@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::spec::BindingKey;
+use crate::spec::{BindingKey, ClusterId};
 
 /// A binding, or `None` for anybody but azbind.
 pub type Actor = Option<BindingKey>;
+
+pub fn is_outside(actor: Actor, cluster_id: ClusterId) -> bool {
+    actor.is_none_or(|binding| binding.0 != cluster_id)
+}
 
 pub struct Table<T>(BTreeMap<String, Vec<Revision<T>>>);
 
@@ -47,6 +51,13 @@ impl<T> Table<T> {
         (self.0.iter()).filter_map(move |(key, revisions)| Some((key, as_of(revisions, time)?)))
     }
 
+    /// The resources whose key starts like this, as they were at that time.
+    pub fn under(&self, prefix: String, time: Timestamp) -> impl Iterator<Item = (&String, &T)> {
+        (self.0.range(prefix.clone()..))
+            .take_while(move |(key, _)| key.starts_with(&prefix))
+            .filter_map(move |(key, revisions)| Some((key, as_of(revisions, time)?)))
+    }
+
     pub fn revisions(&self, key: &str) -> &[Revision<T>] {
         self.0.get(key).map_or(&[], Vec::as_slice)
     }
@@ -69,8 +80,14 @@ impl<T> Table<T> {
         life.take_while(|r| r.value.is_some()).last()?.by
     }
 
-    pub fn changed_by_others(&self, prefix: &str, owner: BindingKey, since: Timestamp) -> bool {
-        (self.revisions_under(prefix).flatten()).any(|r| r.at > since && r.by != Some(owner))
+    /// Who has changed a resource whose key starts like this.
+    pub fn writers_since<'a>(
+        &'a self,
+        prefix: &'a str,
+        since: Timestamp,
+    ) -> impl Iterator<Item = Actor> {
+        let revisions = self.revisions_under(prefix).flatten();
+        revisions.filter(move |r| r.at > since).map(|r| r.by)
     }
 }
 

@@ -1,0 +1,258 @@
+//! How often each thing happens in a random history.
+
+use azbind_api::binding::{AccountMode, DeletionPolicy};
+use proptest::{
+    collection::vec,
+    prelude::{Just, Strategy, any, prop_oneof},
+    sample::select,
+};
+
+use crate::{
+    history::{Edit, Event, ExternalChange, Fault},
+    spec::{
+        Account, BindingKey, BindingName, ClusterId, Condition, IdentityChoice, Restriction, Role,
+    },
+};
+
+const APP: BindingKey = BindingKey(ClusterId::Blue, BindingName::App);
+
+pub fn histories() -> impl Strategy<Value = Vec<Event>> {
+    let episodes = |together, sibling| {
+        let episode = prop_oneof![
+            24 => binding_key().prop_flat_map(disturbed_change),
+            4 => binding_key().prop_flat_map(status_loss),
+            1 => binding_key().prop_flat_map(renames),
+            2 => binding_key().prop_flat_map(withdrawal),
+            together => joint_change(sibling),
+        ];
+        vec(episode, 1..6).prop_map(|episodes| episodes.concat())
+    };
+    let siblings = select(&[BindingName::Next, BindingName::Other]).prop_flat_map(move |name| {
+        let sibling = BindingKey(ClusterId::Blue, name);
+        let shared = vec![vec![Edit::UseIdentity(IdentityChoice::Shared)]];
+        (opening(shared, sibling), episodes(24, sibling))
+    });
+    let any_two = binding_key()
+        .prop_flat_map(move |second| (opening(common_edits(), second), episodes(3, second)));
+    prop_oneof![4 => any_two, 1 => siblings].prop_map(|(opening, rest)| [opening, rest].concat())
+}
+
+/// Most changes are followed by a pass that something disturbs, since that is where bugs live.
+fn disturbed_change(owner: BindingKey) -> impl Strategy<Value = Vec<Event>> {
+    let then = prop_oneof![rest(), change(owner)];
+    (change(owner), pass(owner), pass(owner), then).prop_map(|(a, b, c, d)| vec![a, b, c, d])
+}
+
+/// Status is lost in the middle of a change, and may take the way back with it.
+fn status_loss(owner: BindingKey) -> impl Strategy<Value = Vec<Event>> {
+    let then = prop_oneof![external(owner), change(owner)];
+    (edit(), pass(owner), then).prop_map(move |(edit, pass, then)| {
+        vec![
+            Event::Apply(owner, edit),
+            pass,
+            Event::LoseStatus(owner),
+            then,
+        ]
+    })
+}
+
+/// A change runs its course, and then a role leaves the policy, and perhaps the spec too.
+fn withdrawal(owner: BindingKey) -> impl Strategy<Value = Vec<Event>> {
+    let second = select(&[Edit::Create, Edit::DropRole(Role::ReadDns)]);
+    (edit(), second, any::<bool>()).prop_map(move |(first, second, revokes)| {
+        vec![
+            Event::Apply(owner, first),
+            Event::Settle,
+            Event::RollPods(owner.0),
+            Event::Settle,
+            Event::Apply(owner, second),
+            Event::SetPolicy(owner.0, Restriction::OfRole(Role::ReadDns), revokes),
+        ]
+    })
+}
+
+/// Two bindings change alike in one apply, and their passes follow each other within the lag.
+fn joint_change(second: BindingKey) -> impl Strategy<Value = Vec<Event>> {
+    let edit_or_removal = prop_oneof![
+        2 => Just(None),
+        2 => edit().prop_map(Some),
+        2 => condition().prop_map(|condition| Some(Edit::AddRole(Role::ReadDns, condition))),
+        1 => Just(Some(Edit::UseIdentity(IdentityChoice::Shared))),
+    ];
+    let passes = (pass(APP), pass(second), pass(APP));
+    (edit_or_removal, passes, rest()).prop_map(move |(edit, (a, b, c), rest)| {
+        let change = |owner| edit.map_or(Event::Remove(owner), |edit| Event::Apply(owner, edit));
+        vec![change(APP), change(second), a, b, c, rest]
+    })
+}
+
+/// One new name after another, with or without the time for each identity to be published.
+fn renames(owner: BindingKey) -> impl Strategy<Value = Vec<Event>> {
+    let rename = (
+        pass(owner),
+        select(&[0, 70, 70]),
+        proptest::bool::weighted(0.7),
+    );
+    vec(rename, 2..7).prop_map(move |renames| {
+        let events = (1..).zip(renames).flat_map(|(n, (pass, seconds, pods))| {
+            let name = Event::Apply(owner, Edit::UseIdentity(IdentityChoice::Named(n)));
+            let again = Event::Reconcile(owner, Fault::Undisturbed, 0);
+            [name, pass, Event::Wait(seconds), again]
+                .into_iter()
+                .chain(pods.then_some(Event::StartPods(owner.0)))
+        });
+        events.collect()
+    })
+}
+
+fn rest() -> impl Strategy<Value = Event> {
+    select(&[Event::Settle, Event::Wait(40)])
+}
+
+/// Chance alone would seldom make two bindings share anything, or keep Azure lagging.
+fn opening(choices: Vec<Vec<Edit>>, second: BindingKey) -> impl Strategy<Value = Vec<Event>> {
+    let timing = (any::<(bool, bool)>(), proptest::bool::weighted(0.7));
+    let lasting = proptest::option::weighted(0.2, lasting_change());
+    (select(choices), timing, lasting).prop_map(
+        move |(edits, ((reads, lists), settles), lasting)| {
+            let apply = |owner| edits.iter().map(move |&edit| Event::Apply(owner, edit));
+            ([Event::Lag(reads, lists)].into_iter())
+                .chain([APP, second].into_iter().flat_map(apply))
+                .chain(settles.then_some(Event::Settle))
+                .chain(lasting.map(|what| Event::External(what, 0)))
+                .collect()
+        },
+    )
+}
+
+fn common_edits() -> Vec<Vec<Edit>> {
+    let shared = Edit::UseIdentity(IdentityChoice::Shared);
+    let trust = |account| Edit::AddAccount(account, AccountMode::Manage);
+    vec![
+        vec![Edit::Create],
+        vec![
+            Edit::AddRole(Role::ReadHub, None),
+            Edit::ConfigMap(Some("ids")),
+        ],
+        vec![
+            Edit::AddRole(Role::WriteZone, Some(Condition::Lower)),
+            Edit::Tag(Some("red")),
+        ],
+        vec![Edit::OnDeletion(DeletionPolicy::RetainIdentity)],
+        vec![Edit::OnDeletion(DeletionPolicy::Orphan)],
+        vec![shared, trust(Account::Web)],
+        vec![shared, trust(Account::Keda)],
+    ]
+}
+
+fn change(owner: BindingKey) -> impl Strategy<Value = Event> {
+    let restriction = prop_oneof![
+        role().prop_map(Restriction::OfRole),
+        select(&[
+            Restriction::Nothing,
+            Restriction::SharedIdentity,
+            Restriction::ForeignAccount,
+            Restriction::Everything
+        ]),
+    ];
+    prop_oneof![
+        14 => edit().prop_map(move |edit| Event::Apply(owner, edit)),
+        3 => Just(Event::Remove(owner)),
+        1 => Just(Event::Rename(owner.0)),
+        3 => (restriction, any::<bool>()).prop_map(move |(restriction, revokes)| Event::SetPolicy(owner.0, restriction, revokes)),
+        8 => external(owner),
+        1 => select(&[None, Some("dns"), Some("default")]).prop_map(Event::Lock),
+        2 => any::<(bool, bool)>().prop_map(|(reads, lists)| Event::Lag(reads, lists)),
+        2 => Just(Event::LoseStatus(owner)),
+        2 => select(vec![Event::RollPods(owner.0), Event::StartPods(owner.0)]),
+        1 => select(&[20, 400]).prop_map(Event::Wait),
+    ]
+}
+
+fn pass(owner: BindingKey) -> impl Strategy<Value = Event> {
+    use Fault::{BrokenOff, Crash, Pause, ReadFails, Refused, ReplyLost, Undisturbed};
+    let fault = select(&[
+        Undisturbed,
+        Refused,
+        ReplyLost,
+        ReadFails,
+        Crash,
+        Pause,
+        BrokenOff,
+    ]);
+    (fault, 0..6_usize).prop_map(move |(fault, after)| Event::Reconcile(owner, fault, after))
+}
+
+fn edit() -> impl Strategy<Value = Edit> {
+    use AccountMode::{Annotate, FederateOnly, Manage};
+    use DeletionPolicy::{Delete, Orphan, RetainIdentity};
+    prop_oneof![
+        1 => Just(Edit::Create),
+        3 => (role(), condition()).prop_map(|(r, c)| Edit::AddRole(r, c)),
+        2 => role().prop_map(Edit::DropRole),
+        1 => any::<bool>().prop_map(Edit::Typo),
+        3 => (account(), select(&[Manage, Annotate, FederateOnly])).prop_map(|(a, m)| Edit::AddAccount(a, m)),
+        1 => account().prop_map(Edit::DropAccount),
+        6 => select(&[IdentityChoice::Derived, IdentityChoice::Named(0), IdentityChoice::Shared]).prop_map(Edit::UseIdentity),
+        1 => select(&["default", "second"]).prop_map(Edit::UseProfile),
+        1 => select(&[None, Some("red"), Some("gold")]).prop_map(Edit::Tag),
+        2 => select(&[None, Some("ids"), Some("azure")]).prop_map(Edit::ConfigMap),
+        1 => select(&[Delete, RetainIdentity, Orphan]).prop_map(Edit::OnDeletion),
+        1 => any::<bool>().prop_map(Edit::Suspend),
+    ]
+}
+
+fn external(owner: BindingKey) -> impl Strategy<Value = Event> {
+    let plain = vec![
+        ExternalChange::DeleteIdentity,
+        ExternalChange::DeleteIdentity,
+        ExternalChange::StripTags,
+        ExternalChange::EditTags,
+        ExternalChange::DeleteCredential,
+        ExternalChange::EditCredential,
+        ExternalChange::TrustPipeline,
+        ExternalChange::DeleteAssignment,
+        ExternalChange::WipeDescription,
+        ExternalChange::EditCondition,
+        ExternalChange::DeleteObject(owner.0),
+        ExternalChange::EditClientId(owner.0),
+    ];
+    let what = prop_oneof![
+        12 => select(plain),
+        1 => lasting_change(),
+        1 => account().prop_map(move |account| ExternalChange::AddCredential(owner, account)),
+        2 => role().prop_map(ExternalChange::AddAssignment),
+        1 => account().prop_map(move |account| ExternalChange::InstallAccount(owner, account)),
+    ];
+    (what, 0..4_usize).prop_map(|(what, nth)| Event::External(what, nth))
+}
+
+fn lasting_change() -> impl Strategy<Value = ExternalChange> {
+    prop_oneof![
+        role().prop_map(ExternalChange::RenameRole),
+        Just(ExternalChange::EnforceTag),
+        Just(ExternalChange::ReformatConditions),
+        Just(ExternalChange::FailSpareSubscription),
+    ]
+}
+
+fn condition() -> impl Strategy<Value = Option<Condition>> {
+    select(&[None, None, Some(Condition::Lower), Some(Condition::Upper)])
+}
+
+fn binding_key() -> impl Strategy<Value = BindingKey> {
+    prop_oneof![
+        8 => Just(BindingKey(ClusterId::Blue, BindingName::App)),
+        3 => Just(BindingKey(ClusterId::Green, BindingName::App)),
+        2 => Just(BindingKey(ClusterId::Blue, BindingName::Next)),
+        1 => Just(BindingKey(ClusterId::Blue, BindingName::Other)),
+    ]
+}
+
+fn role() -> impl Strategy<Value = Role> {
+    select(&Role::ALL)
+}
+
+fn account() -> impl Strategy<Value = Account> {
+    select(&[Account::Web, Account::Worker, Account::Keda])
+}
