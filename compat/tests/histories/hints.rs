@@ -38,6 +38,9 @@ impl World {
         dropped.retain(|hint| !after.contains(hint));
         match wish.deletion {
             DeletionPolicy::Orphan => {
+                // Correction 2 in compat/README.md.
+                let is_replaced = |hint: &&String| hint.starts_with('/') && !wish.names(who, hint);
+                dropped.extend(after.iter().filter(is_replaced).cloned());
                 // A lost status may have named more of them.
                 let objects = self.cluster(who.0).objects.keys();
                 let objects = objects.filter(|(namespace, _)| *namespace == who.namespace());

@@ -268,10 +268,14 @@ impl World {
                     && self.excused.contains(key)
                     && !claims(assignment).is_empty()
             });
+            // Correction 1 in compat/README.md.
+            let mut credentials = self.azure.credentials_of(id);
+            let is_foreign = |key| self.azure.credentials.maker(key).is_none();
             ensure!(
                 is_held(Side::Blue)
                     || is_held(Side::Green)
                     || is_claimed
+                    || credentials.any(|(key, _)| is_foreign(key))
                     || self.excused.contains(id)
                     || self.has_lost_every_mark(id),
                 "identity {id} has leaked"
