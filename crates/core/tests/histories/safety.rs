@@ -219,14 +219,13 @@ fn judge_assignment(model: &Model, pass: &Pass, key: &str, new: Option<&Assignme
     );
     // A lagging read may still show a claim that was lost in a race, and so bring it back. So may
     // the operator's memory of a claim that somebody has just wiped.
-    let was_wiped = |holder: BindingKey| {
+    let last_written_by = |holder: BindingKey| {
         let mut revisions = model.azure.assignments.revisions(key).iter();
-        let last = revisions.rfind(|revision| revision.by == Some(holder));
-        holder.0 == pass.owner.0
-            && last
-                .and_then(|r| r.value.as_ref())
-                .is_some_and(|a| holders(a).any(|h| h == holder))
+        let last = revisions.rfind(|revision| revision.by == Some(holder))?;
+        last.value.as_ref().filter(|_| holder.0 == pass.owner.0)
     };
+    let was_wiped =
+        |holder| last_written_by(holder).is_some_and(|a| holders(a).any(|h| h == holder));
     let mut added = (new.into_iter().flat_map(holders))
         .filter(|&holder| holder != pass.owner && !before.contains(&claim_of(holder)));
     let restores = others(&before).iter().all(|c| after.contains(c))
@@ -244,8 +243,13 @@ fn judge_assignment(model: &Model, pass: &Pass, key: &str, new: Option<&Assignme
                 spec.names(holder, identity) && spec.roles.contains(&(role, condition_of(new)))
             })
         };
+        // A sibling's write is remembered, and so undoes an edit by hand that came just after it.
+        let is_put_back = !after.contains(&own)
+            && holders(old)
+                .filter_map(last_written_by)
+                .any(|a| condition_of(a) == condition_of(new));
         ensure!(
-            holders(old).all(|holder| holder == pass.owner || agrees(holder)),
+            is_put_back || holders(old).all(|holder| holder == pass.owner || agrees(holder)),
             "the condition of {role:?} is changed under another binding"
         );
     }
