@@ -256,7 +256,9 @@ impl Observed {
         let principal = |facts: &Facts<_, Identity>| facts.last(id).map(|known| known.principal_id);
         let before = principal(&self.identities);
         self.identities.record_read(id.clone(), seen, now);
-        if before.is_some() && before != principal(&self.identities) {
+        // What this pass has listed stands: the principal before may be from an old listing.
+        let was_listed = self.history.has_read(&azure::Read::Credentials(id.clone()));
+        if before.is_some() && before != principal(&self.identities) && !was_listed {
             self.forget_credentials(id);
         }
     }

@@ -80,6 +80,11 @@ impl<K: PartialEq + Clone, T: Resource> Facts<K, T> {
         contradicted.filter_map(|fact| fact.lag_ends)
     }
 
+    /// Like `contradictions_end`, for one resource.
+    pub fn contradiction_ends(&self, key: &K) -> Option<Timestamp> {
+        self.find(key).filter(|fact| fact.contradicted)?.lag_ends
+    }
+
     pub fn record_read(&mut self, key: K, seen: Option<T>, now: Timestamp) {
         if let Some(fact) = self.find_mut(&key) {
             let agrees = match (&fact.value, &seen) {

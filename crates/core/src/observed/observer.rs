@@ -299,6 +299,11 @@ impl<'a> Observer<'a> {
             .then(|| Fresh::new(id.clone(), self.known_grant(id)))
     }
 
+    /// When a read that contradicts the binding's own write of the grant can no longer be lag.
+    pub fn grant_in_doubt_until(&self, id: &GrantId) -> Option<Timestamp> {
+        self.observed.grants.contradiction_ends(id)
+    }
+
     pub fn known_grant(&self, id: &GrantId) -> Option<&'a Held> {
         self.observed.grants.last(id)
     }
@@ -408,12 +413,21 @@ impl<'a> Observer<'a> {
         self.live_bindings(cluster::Read::AllBindings)
     }
 
+    pub fn all_bindings_even_deleted(&self) -> Progress<Vec<&'a WorkloadIdentityBinding>> {
+        self.bindings(cluster::Read::AllBindings)
+    }
+
     fn live_bindings(&self, listing: cluster::Read) -> Progress<Vec<&'a WorkloadIdentityBinding>> {
-        let Reply::Bindings(listed) = self.cluster(listing)? else {
-            return Err(Blocked::unexpected_response());
-        };
-        let bindings = listed.iter().map(Arc::as_ref);
-        Ok(bindings.filter(|binding| !binding.is_deleting()).collect())
+        let mut bindings = self.bindings(listing)?;
+        bindings.retain(|binding| !binding.is_deleting());
+        Ok(bindings)
+    }
+
+    fn bindings(&self, listing: cluster::Read) -> Progress<Vec<&'a WorkloadIdentityBinding>> {
+        match self.cluster(listing)? {
+            Reply::Bindings(listed) => Ok(listed.iter().map(Arc::as_ref).collect()),
+            _ => Err(Blocked::unexpected_response()),
+        }
     }
 
     pub fn usage(&self) -> Progress<&'a Usage> {

@@ -118,23 +118,29 @@ pub(super) fn delete(
         return tags::mark_retained(writer, bound, seen, Some(event));
     }
     // That listing can lag, so another cluster's claim on a grant counts as well.
-    if !remaining.is_empty() || has_claimed_grants(&cx.observer, bound, identity)? {
+    if !remaining.is_empty() || has_claimed_grants(cx, bound, identity)? {
         return tags::mark_retained(writer, bound, seen, None);
     }
     let event = Event::new("IdentityDeleted", format!("deleted identity {name}"));
     writer.delete_identity(bound.profile, seen, Some(event))
 }
 
-fn has_claimed_grants(
-    observer: &Observer,
-    bound: &BoundIdentity,
-    identity: &Identity,
-) -> Progress<bool> {
+fn has_claimed_grants(cx: &Context, bound: &BoundIdentity, identity: &Identity) -> Progress<bool> {
+    let observer = &cx.observer;
     let is_claimed =
         |held: &Held| held.principal() == identity.principal_id && !held.claims().is_empty();
     for listed in observer.known_grants().filter(|held| is_claimed(held)) {
         let seen = observer.fresh_grant(bound.profile, &listed.id())?;
         if seen.value().is_some_and(is_claimed) {
+            // The other cluster may have deleted what this binding has just left to it.
+            if let Some(end) = observer.grant_in_doubt_until(seen.key()) {
+                cx.timers.wake_at(end);
+                let cause = format!(
+                    "making sure that identity {} is still in use",
+                    bound.id.name()
+                );
+                return Err(Blocked::transient(Reason::Progressing, cause));
+            }
             return Ok(true);
         }
     }

@@ -205,7 +205,7 @@ fn trim(
     let accounts = &authorized.desired.accounts;
     let distrusted = match identity {
         Some(_) => trust::prune(cx, writer, record, old, |account| {
-            accounts.contains(account)
+            accounts.contains(account) && !trust::is_edited(&cx.observer, old, account)
         }),
         None => Ok(()),
     };

@@ -118,6 +118,16 @@ fn add(
     writer.put_credential(target.profile, &seen, wanted, event)
 }
 
+/// Whether the binding's credential for the account is known to trust somebody else now.
+pub(super) fn is_edited(observer: &Observer, bound: &BoundIdentity, account: &Account) -> bool {
+    let (ours, known) = (
+        bound.credential_for(account),
+        observer.known_credentials(&bound.id),
+    );
+    (known.into_iter())
+        .any(|found| found.name == ours.name && find_equivalent(&[found], &ours).is_none())
+}
+
 /// Azure allows one credential for an issuer and subject, whatever its name.
 fn find_equivalent<'a>(present: &[&'a Credential], wanted: &Credential) -> Option<&'a Credential> {
     let mut present = present.iter().copied();

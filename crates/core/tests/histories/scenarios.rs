@@ -18,6 +18,7 @@ use crate::{
 
 pub const APP: BindingKey = BindingKey(Blue, App);
 pub const NEXT: BindingKey = BindingKey(Blue, Next);
+const OTHER: BindingKey = BindingKey(Blue, Other);
 const GREEN_APP: BindingKey = BindingKey(Green, App);
 pub const READS_LAG: Event = Lag(true, false);
 const LISTS_LAG: Event = Lag(false, true);
@@ -416,5 +417,58 @@ fn a_siblings_credential_is_not_relied_on_from_memory() {
         Wait(40),
         Apply(NEXT, AddAccount(Keda, FederateOnly)),
         Reconcile(NEXT, Undisturbed, 0),
+    ]);
+}
+
+#[test]
+fn an_edited_credential_on_a_kept_identity_goes() {
+    keeps_every_promise(&[
+        Apply(NEXT, UseIdentity(Shared)),
+        Settle,
+        External(RenameRole(ReadDns), 0),
+        Apply(NEXT, UseIdentity(Derived)),
+        External(EditCredential, 0),
+    ]);
+}
+
+#[test]
+fn a_role_that_the_other_cluster_has_just_deleted_does_not_keep_the_identity() {
+    keeps_every_promise(&[
+        Apply(APP, AddRole(ReadHub, None)),
+        Apply(GREEN_APP, AddRole(ReadHub, None)),
+        Settle,
+        Remove(APP),
+        Remove(GREEN_APP),
+        Reconcile(APP, ReplyLost, 0),
+        Reconcile(GREEN_APP, Undisturbed, 5),
+        Reconcile(APP, BrokenOff, 5),
+    ]);
+}
+
+#[test]
+fn an_old_listing_of_a_recreated_identity_does_not_hide_its_credentials() {
+    keeps_every_promise(&[
+        LISTS_LAG,
+        Apply(APP, OnDeletion(DeletionPolicy::Orphan)),
+        Settle,
+        Apply(GREEN_APP, AddRole(ReadDns, Some(Upper))),
+        Reconcile(GREEN_APP, Crash, 1),
+        External(DeleteIdentity, 2),
+        Reconcile(APP, ReplyLost, 3),
+        Remove(GREEN_APP),
+        Reconcile(GREEN_APP, ReadFails, 4),
+    ]);
+}
+
+#[test]
+fn after_a_restart_a_sibling_that_is_being_deleted_still_counts() {
+    keeps_every_promise(&[
+        READS_LAG,
+        Apply(APP, UseIdentity(Shared)),
+        Apply(OTHER, UseIdentity(Shared)),
+        Reconcile(APP, ReadFails, 4),
+        Rename(Blue),
+        Reconcile(OTHER, Crash, 0),
+        Reconcile(OTHER, Pause, 2),
     ]);
 }

@@ -67,6 +67,6 @@ fn is_shared(cx: &Context, bound: &BoundIdentity, held: Option<&Held>) -> Progre
     };
     Ok(
         held.is_some_and(|held| held.claims().iter().any(is_a_neighbours))
-            || cx.observer.all_bindings()?.into_iter().any(is_a_neighbour),
+            || (cx.observer.all_bindings_even_deleted()?.into_iter()).any(is_a_neighbour),
     )
 }
