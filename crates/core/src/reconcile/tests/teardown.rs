@@ -220,6 +220,7 @@ fn a_place_that_cannot_be_read_does_not_hold_up_deletion() {
         )
         .writes(&[
             "revoke Reader at dns from blue",
+            "distrust shop/app on blue",
             "delete ServiceAccount app",
         ])
         .ends("Reconciling: AzureUnavailable"),
