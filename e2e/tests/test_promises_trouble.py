@@ -75,11 +75,11 @@ def test_deletion_finishes_when_a_bootstrapped_scope_is_gone(tenant):
 
 
 class CustomRole:
-    def __init__(self, tenant):
+    def __init__(self, tenant, suffix=""):
         self.tenant = tenant
         self.guid = str(uuid.uuid4())
         self.name = f"Zone Auditor {tenant.name}"
-        self._put(self.name)
+        self._put(self.name + suffix)
 
     def rename(self):
         self._put(f"Zone Inspector {self.tenant.name}")
@@ -189,6 +189,16 @@ def test_a_role_name_in_another_spelling_is_the_same_role(tenant, spell):
     binding.reconcile()
     assert activity.arm_writes() == []
     assert len(binding.assignments()) == 2
+
+
+def test_a_role_whose_name_in_azure_ends_in_a_space_is_found(tenant):
+    custom = CustomRole(tenant, suffix=" ")
+    tenant.allow(grant(custom.name, tenant.group))
+
+    binding = tenant.bind("app", role(custom.name, tenant.zone))
+
+    (assignment,) = binding.assignments()
+    assert assignment["properties"]["roleDefinitionId"].endswith(custom.guid)
 
 
 READ = "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/read"

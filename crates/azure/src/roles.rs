@@ -45,7 +45,11 @@ impl RoleNames {
             Lookup::Miss(lock) => lock,
         };
         let sent = Instant::now();
-        let role = if_present(find_at_or_above(api, name, scope).await)?.flatten();
+        let mut role = if_present(find_at_or_above(api, name, scope).await)?.flatten();
+        if role.is_none() {
+            // Names arrive trimmed, but that of one built-in role ends in a space.
+            role = if_present(find_at_or_above(api, &format!("{name} "), scope).await)?.flatten();
+        }
         match role {
             Some(value) => cache.lock().insert(key, Cached { value, sent }),
             None if freshness == Freshness::NOW => cache.lock().remove(&key),
