@@ -7,7 +7,7 @@ use azbind_core::{
     arm::IdentityId,
     azure::{self, Assignment, Credential},
     cluster::{self, Field, Fields, ObjectKey, OutputKind},
-    grants::Held,
+    grants::{GrantId, Held},
     marks::Account,
     preview::{self, Overlay, Replaced},
     reconcile::Write,
@@ -169,8 +169,13 @@ async fn in_azure(
         (Write::DeleteGrant(_), Replaced::Grant(Held::ArmRole(old))) => {
             role(Verb::Delete, old).await?
         }
-        // Deleting what is not there, as a precaution.
-        _ => return Ok(None),
+        // Nothing was there to change. Such a delete is only a precaution.
+        (
+            Write::SetTags { .. }
+            | Write::DeleteCredential { .. }
+            | Write::DeleteGrant(GrantId::ArmRole(_)),
+            _,
+        ) => return Ok(None),
     }))
 }
 
