@@ -192,8 +192,11 @@ fn may_overwrite(
     if others.is_empty() && !own.is_empty() {
         return Ok(Overwrite::Own);
     }
+    // A conflict lasts until the other value goes, or the fight would resume as the count expires.
+    let is_contested = cx.observer.repairs().is_object_contested(key)
+        || cx.previous.outputs.state(key) == Some(OutputState::Conflict);
     let is_one_off_edit = object.annotation(keys::BOUND).is_some()
-        && !cx.observer.repairs().is_object_contested(key)
+        && !is_contested
         && !others.iter().any(|manager| manager.is_declarative());
     if is_one_off_edit {
         // Somebody who wrote the same id by hand has not drifted when azbind moves on.

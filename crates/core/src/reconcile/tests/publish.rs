@@ -113,6 +113,8 @@ fn an_edit_that_keeps_coming_back_is_a_conflict() {
         fixture.annotate_account("kubectl-edit", OTHER_ID);
         assert_eq!(state(fixture.run_for(Duration::from_secs(1))), expected);
     }
+    assert_eq!(state(fixture.run_for(Duration::from_hours(1))), CONFLICT);
+    assert_eq!(state(fixture.restart_operator().check_drift()), CONFLICT);
 }
 
 #[test]
