@@ -141,6 +141,6 @@ fn conclude(
     denials.extend_from_slice(policy.mistakes());
     Err(denied(denials.join("; ")).remedy(
         "Correct the binding, or ask a cluster administrator to extend a WorkloadIdentityPolicy; \
-         until then nothing is granted, and no role is pruned that a new entry may replace",
+         until then nothing is granted, and no role is pruned in favour of a new entry",
     ))
 }

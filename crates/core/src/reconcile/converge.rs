@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     azure::Identity,
-    blocked::{Progress, all},
+    blocked::{Blocked, Progress, Reason, all},
     inventory::{Inventory, Records},
 };
 
@@ -31,11 +31,23 @@ pub(super) fn converge(cx: &Context, writer: &mut Writer, inventory: &mut Invent
             Err(blocked) => report.set(kind::AUTHORIZED, Err(blocked)),
         }
     }
+    let held = published_grants(inventory);
     let records = &mut inventory.identities;
     for result in enforce::revoke_forbidden(cx, writer, records, report.is_authorized()) {
         report.housekeeping(result);
     }
+    // A denied binding otherwise keeps the conditions that it had.
+    if !report.is_authorized() && published_grants(inventory) < held {
+        let cause = "a role that policy does not allow has been revoked";
+        let revoked = Blocked::stalled_after_grace(Reason::PolicyDenied, cause);
+        report.set(kind::ROLES_ASSIGNED, Err(revoked));
+    }
     report
+}
+
+fn published_grants(inventory: &Inventory) -> usize {
+    let published = (inventory.identities.iter()).find(|record| inventory.published.has(record));
+    published.map_or(0, |record| record.grants.len())
 }
 
 /// Everything that must hold before anything is granted.

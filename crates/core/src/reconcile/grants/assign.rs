@@ -94,7 +94,7 @@ pub(in crate::reconcile) fn assign(
                 denial.to_string(),
             )),
             Reviewed::Unresolved(why) | Reviewed::Undecided(why) => {
-                let remedy = "until then no role is pruned that this entry may stand for";
+                let remedy = "until then no role is pruned in favour of this entry";
                 Err(why.clone().remedy(remedy))
             }
         };
