@@ -30,6 +30,7 @@ const MAX_DESCRIPTION: usize = 2048;
 
 /// 80 bits, so that a tenant cannot search for a binding name that hashes like another's.
 const OWNER_DIGITS: usize = 20;
+const TRUST_DIGITS: usize = 16;
 
 /// The first hex digits of a hash in which the parts cannot run into each other.
 pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>, digits: usize) -> String {
@@ -114,11 +115,7 @@ impl Owner {
     }
 
     pub fn credential_name(&self, issuer: &str, subject: &str) -> String {
-        format!(
-            "{}{}",
-            self.credential_prefix(),
-            digest([issuer, subject], 16)
-        )
+        self.credential_prefix() + &digest([issuer, subject], TRUST_DIGITS)
     }
 
     /// Whether this owner made the credential, for whichever issuer.
@@ -171,6 +168,11 @@ pub fn cluster_made_credential(cluster: &str, name: &str) -> bool {
     is_azbind_credential(name) && name.starts_with(&cluster_credential_prefix(cluster))
 }
 
+/// Whether some binding made the credential for this issuer and subject, whatever it trusts now.
+pub(crate) fn credential_was_made_for(name: &str, issuer: &str, subject: &str) -> bool {
+    is_azbind_credential(name) && name.ends_with(&digest([issuer, subject], TRUST_DIGITS))
+}
+
 /// Whether the name has the form that azbind gives credentials, in whichever cluster.
 pub fn is_azbind_credential(name: &str) -> bool {
     let hex_length = |part: &str| {
@@ -181,7 +183,7 @@ pub fn is_azbind_credential(name: &str) -> bool {
     name.strip_prefix("azbind-").is_some_and(|rest| {
         rest.split('-')
             .map(hex_length)
-            .eq([10, OWNER_DIGITS, 16].map(Some))
+            .eq([10, OWNER_DIGITS, TRUST_DIGITS].map(Some))
     })
 }
 

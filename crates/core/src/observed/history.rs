@@ -71,13 +71,14 @@ impl History {
         })
     }
 
-    /// Whether the identity's credentials were listed, and none has been deleted since.
-    pub fn has_listed_credentials_last(&self, id: &IdentityId) -> bool {
+    /// Whether the read was made, and none of the identity's credentials has been deleted since.
+    pub fn has_read_after_credential_deletion(
+        &self,
+        wanted: &azure::Read,
+        id: &IdentityId,
+    ) -> bool {
         let last = self.newest_first().find_map(|(step, _)| match step {
-            Step::Read(Read::Azure {
-                read: azure::Read::Credentials(identity),
-                ..
-            }) if identity == id => Some(true),
+            Step::Read(Read::Azure { read, .. }) if read == wanted => Some(true),
             Step::Write(
                 Write::Azure {
                     write: azure::Write::DeleteCredential { identity, .. },

@@ -120,6 +120,14 @@ impl<'a> Observer<'a> {
         }
     }
 
+    /// Repeats a read that this pass made before it deleted one of the identity's credentials.
+    fn read_after_credential_deletion(&self, bound: &BoundIdentity, read: azure::Read) -> Progress {
+        if (self.history()).has_read_after_credential_deletion(&read, &bound.id) {
+            return Ok(());
+        }
+        Err(self.plan_azure(bound.profile, read))
+    }
+
     /// Makes a listing, unless the same one has been made since the last drift check.
     fn list(&self, profile: &Profile, listing: azure::Read) -> Progress {
         let mut done = self.observed.listings.iter();
@@ -229,10 +237,7 @@ impl<'a> Observer<'a> {
 
     /// The credentials as listed after the last one that this pass has deleted.
     pub fn remaining_credentials(&self, bound: &BoundIdentity) -> Progress<Vec<&'a Credential>> {
-        if !self.history().has_listed_credentials_last(&bound.id) {
-            let listing = azure::Read::Credentials(bound.id.clone());
-            return Err(self.plan_azure(bound.profile, listing));
-        }
+        self.read_after_credential_deletion(bound, azure::Read::Credentials(bound.id.clone()))?;
         Ok(self.fresh_credentials(bound)?.value())
     }
 
@@ -289,6 +294,12 @@ impl<'a> Observer<'a> {
     pub fn fresh_grant(&self, profile: &Profile, id: &GrantId) -> Progress<FreshGrant<'a>> {
         self.azure(profile, azure::Read::Grant(id.clone()))?;
         Ok(Fresh::new(id.clone(), self.known_grant(id)))
+    }
+
+    /// The grant as read after the last credential that this pass has deleted.
+    pub fn remaining_grant(&self, bound: &BoundIdentity, id: &GrantId) -> Progress<FreshGrant<'a>> {
+        self.read_after_credential_deletion(bound, azure::Read::Grant(id.clone()))?;
+        self.fresh_grant(bound.profile, id)
     }
 
     /// A principal that this pass created has no grants but those that it wrote, so no read is

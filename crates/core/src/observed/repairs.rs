@@ -53,7 +53,9 @@ impl Repairs {
 
     pub(super) fn record_tags(&mut self, before: &Identity, written: &Tags, now: Timestamp) {
         for (key, value) in written {
-            if marks::tag(&before.tags, key) == Some(value) {
+            let found = marks::tag(&before.tags, key);
+            // Taking the issuer tag over from another cluster repairs nothing.
+            if found == Some(value) || found.is_some() && key == marks::ISSUER_TAG {
                 continue;
             }
             let earlier = self.tags.iter().position(|tag| tag.is(&before.id, key));

@@ -101,6 +101,7 @@ fn remove_access(
     }
     all([
         revoked,
+        trust::record_inherited(cx, record, bound),
         trust::prune(cx, writer, record, bound, |_| false),
         trust::prune_retired_issuers(cx, writer, bound),
     ])

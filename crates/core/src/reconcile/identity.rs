@@ -130,7 +130,7 @@ fn has_claimed_grants(cx: &Context, bound: &BoundIdentity, identity: &Identity) 
     let is_claimed =
         |held: &Held| held.principal() == identity.principal_id && !held.claims().is_empty();
     for listed in observer.known_grants().filter(|held| is_claimed(held)) {
-        let seen = observer.fresh_grant(bound.profile, &listed.id())?;
+        let seen = observer.remaining_grant(bound, &listed.id())?;
         if seen.value().is_some_and(is_claimed) {
             // The other cluster may have deleted what this binding has just left to it.
             if let Some(end) = observer.grant_in_doubt_until(seen.key()) {

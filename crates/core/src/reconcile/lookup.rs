@@ -81,9 +81,7 @@ impl<'a> Lookup<'a> {
             Some(status) if is_by_guid(status) || status.label.name.eq_ignore_ascii_case(name) => {
                 status.id.as_ref()
             }
-            Some(_) => None,
-            // Status was lost, or describes the identity that is to replace this one.
-            None => self.status_of(name, &role.scope).map(|_| &own_id),
+            _ => None,
         };
         let held = id.map(|id| self.held_role(id)).transpose()?.flatten();
         let held = held.filter(|held| *held == role);

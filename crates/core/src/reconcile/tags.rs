@@ -43,6 +43,10 @@ pub(super) fn ensure(
     for key in wanted.keys() {
         insert(&mut record.tag_keys, key.clone());
     }
+    // The write replaces every tag, and must not bring back that of a cluster which has just left.
+    if marks::tag(&tags, ISSUER_TAG).is_some() {
+        set_issuer(&mut tags, target);
+    }
     let event = event(cx, identity, &tags, placed);
     let seen = cx.observer.fresh_identity(target)?;
     writer.set_tags(target.profile, &seen, tags, Some(event))?;
@@ -145,23 +149,27 @@ pub(super) fn mark_retained(
     writer.set_tags(bound.profile, seen, tags, event)
 }
 
-/// Adds the ownership marks and the issuer tag. That tag stays with the first cluster until it
-/// leaves, and gives way to users' tags at Azure's limit.
+/// Adds the ownership marks and the issuer tag. Another cluster's is no reason for a write, so it
+/// stays. The tag gives way to users' tags at Azure's limit.
 pub(super) fn marked_in_use(tags: Tags, bound: &BoundIdentity) -> Tags {
     let profile = bound.profile;
     let mut tags = marked(tags, bound.owner());
     let is_retired = |found| (profile.retired_issuers()).any(|i| marks::issuer_digest(i) == found);
     if marks::tag(&tags, ISSUER_TAG).is_none_or(is_retired) {
-        set(
-            &mut tags,
-            ISSUER_TAG,
-            &marks::issuer_digest(&profile.issuer),
-        );
+        set_issuer(&mut tags, bound);
     }
     if tags.len() > MAX_TAGS {
         remove(&mut tags, ISSUER_TAG);
     }
     tags
+}
+
+fn set_issuer(tags: &mut Tags, bound: &BoundIdentity) {
+    set(
+        tags,
+        ISSUER_TAG,
+        &marks::issuer_digest(&bound.profile.issuer),
+    );
 }
 
 fn marked(mut tags: Tags, owner: &Owner) -> Tags {

@@ -185,6 +185,35 @@ pub(super) fn prune(
     all(results)
 }
 
+/// Records the spec's accounts that are trusted through a credential which another binding left
+/// behind. That bears its maker's name, so only the spec ties it to a binding without status.
+pub(super) fn record_inherited(
+    cx: &Context,
+    record: &mut Record,
+    bound: &BoundIdentity,
+) -> Progress {
+    let policy = cx.policy(bound.profile);
+    let desired = Desired::new(cx.binding, bound.profile).ok();
+    let Some(desired) =
+        desired.filter(|d| d.identity == bound.id && policy.covers_identity(&bound.id))
+    else {
+        return Ok(());
+    };
+    let present = cx.observer.credentials(bound)?;
+    for account in desired
+        .accounts
+        .into_iter()
+        .filter(|a| policy.allows_account(a))
+    {
+        if let Some(found) = find_equivalent(&present, &bound.credential_for(&account))
+            && is_abandoned(cx, bound, found)?
+        {
+            insert(&mut record.accounts, account);
+        }
+    }
+    Ok(())
+}
+
 fn remove(
     cx: &Context,
     writer: &mut Writer,
@@ -218,7 +247,6 @@ fn remove(
 }
 
 /// A credential that another binding left behind for this one must not go on to trust a stranger.
-/// Its name still ends in the digest of the issuer and the account that it was made for.
 fn delete_if_inherited_and_edited(
     cx: &Context,
     writer: &mut Writer,
@@ -229,7 +257,7 @@ fn delete_if_inherited_and_edited(
     let ours = bound.credential_for(account);
     let is_edited = |found: &&&Credential| {
         found.name != ours.name
-            && found.name.rsplit('-').next() == ours.name.rsplit('-').next()
+            && marks::credential_was_made_for(&found.name, &ours.issuer, &ours.subject)
             && (&found.issuer, &found.subject) != (&ours.issuer, &ours.subject)
     };
     all(present.iter().filter(is_edited).map(|edited| {

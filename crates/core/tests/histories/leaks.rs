@@ -193,6 +193,9 @@ fn judge_credentials(model: &Model) -> Verdict {
                 owner.0 == creator.0 && (*owner == creator || identity == shared_identity())
             })
         };
+        if sharers().any(|owner| model.forgotten_credentials.contains(&(owner, key.clone()))) {
+            continue;
+        }
         ensure!(
             !cluster.revokes
                 || cluster.restriction.allows_subject(identity, subject)

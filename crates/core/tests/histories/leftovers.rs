@@ -5,6 +5,7 @@ use azbind_api::binding::{BindingStatus, DeletionPolicy};
 use azbind_core::cluster::Write;
 
 use crate::{
+    azure::parent,
     cluster::client_id,
     marks::{identity_with, issuer_mark},
     model::{Model, READ_LAG},
@@ -15,11 +16,33 @@ use crate::{
 
 /// Status is about to be lost. Its identities are abandoned until they can be found again.
 pub fn lose_hints(model: &mut Model, owner: BindingKey) {
+    let binding = model.cluster(owner.0).bindings.get(&owner);
+    let status = binding.and_then(|binding| binding.object.status.as_ref());
+    let relied_on = status.map(|status| others_credentials_in(model, owner, status));
+    let relied_on = relied_on.into_iter().flatten().map(|key| (owner, key));
+    model.forgotten_credentials.extend(relied_on);
     for id in hints(model, owner) {
         if id.starts_with('/') {
             abandon(model, owner, id);
         }
     }
+}
+
+/// The credentials, made by other bindings, for the accounts that status records.
+fn others_credentials_in(model: &Model, owner: BindingKey, status: &BindingStatus) -> Vec<String> {
+    let mut keys = Vec::new();
+    for record in &status.inventory {
+        for (key, credential) in model.azure.credentials_of(&record.id) {
+            let is_for =
+                |account: &String| credential.subject.ends_with(&account.replace('/', ":"));
+            if model.azure.credentials.creator(key) != Some(owner)
+                && record.accounts.iter().any(is_for)
+            {
+                keys.push(key.clone());
+            }
+        }
+    }
+    keys
 }
 
 fn abandon(model: &mut Model, owner: BindingKey, hint: String) {
@@ -35,6 +58,9 @@ pub fn note_hints(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
         }
         Write::Status(status) => {
             note_published(model, pass.owner, status.client_id.as_ref());
+            for key in others_credentials_in(model, pass.owner, status) {
+                model.forgotten_credentials.remove(&(pass.owner, key));
+            }
             hints_in(status)
         }
         Write::RemoveFinalizer => Vec::new(),
@@ -124,6 +150,14 @@ pub fn expect_recovery(model: &mut Model, pass: &Pass) {
             && tag("azbind-binding").is_some()
             && (is_trusted || tag("azbind-issuer") == Some(issuer_mark(owner.0)) && !is_adopted)
     };
+    let is_in_spec = |key: &str| {
+        azure.credentials.get(key).is_some_and(|found| {
+            spec.names(owner, parent(key))
+                && spec.trusts(owner, &found.subject)
+                && pass.restriction.allows_subject(parent(key), &found.subject)
+        })
+    };
+    (model.forgotten_credentials).retain(|(other, key)| !(*other == owner && is_in_spec(key)));
     model.abandoned.retain(|(other, hint)| {
         let is_named = spec.names(owner, hint) || spec.outputs().any(|name| name == hint);
         !(*other == owner && (is_named || can_be_found(hint)))

@@ -24,6 +24,7 @@ mod publication;
 mod runner;
 mod safety;
 mod scenarios;
+mod shared_scenarios;
 mod spec;
 mod table;
 mod verdict;

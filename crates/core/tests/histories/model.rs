@@ -25,6 +25,8 @@ pub struct Model {
     pub abandoned: BTreeSet<(BindingKey, String)>,
     /// Those too that have been found again since, but whose past is lost.
     pub once_abandoned: BTreeSet<(BindingKey, String)>,
+    /// Other bindings' credentials on which a binding relied when its status was lost.
+    pub forgotten_credentials: BTreeSet<(BindingKey, String)>,
     /// The identities whose client id a binding has published.
     pub published: BTreeSet<(BindingKey, String)>,
     /// Identities and assignments that may stay: retained, or hit by a race.
@@ -47,6 +49,7 @@ impl Model {
             clusters: [ClusterId::Blue, ClusterId::Green].map(Cluster::new),
             abandoned: BTreeSet::new(),
             once_abandoned: BTreeSet::new(),
+            forgotten_credentials: BTreeSet::new(),
             published: BTreeSet::new(),
             excused: BTreeSet::new(),
             retained: BTreeMap::new(),
