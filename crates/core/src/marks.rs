@@ -220,6 +220,10 @@ impl Claim {
     pub fn is_from(&self, issuer: &str) -> bool {
         self.issuer_digest == issuer_digest(issuer)
     }
+
+    pub(crate) fn is_from_cluster_of(&self, other: &Self) -> bool {
+        self.issuer_digest == other.issuer_digest
+    }
 }
 
 impl fmt::Display for Claim {

@@ -157,7 +157,15 @@ impl Entry {
     fn apply_to_grant(&self, grant: &mut Option<Held>) {
         let claim = &self.author.claim;
         *grant = match (&self.write, grant.take()) {
-            (Write::PutGrant(written), None) => Some(written.clone()),
+            // Another cluster may have deleted it. A claim that is lost comes back with that
+            // cluster's next check, but one that is brought back would stay for ever.
+            (Write::PutGrant(written), None) => {
+                match release(written, |other| !other.is_from_cluster_of(claim)) {
+                    Some(Release::Keep(own)) => Some(own),
+                    Some(Release::Delete) => None,
+                    None => Some(written.clone()),
+                }
+            }
             (Write::PutGrant(written), Some(seen)) if written.claims().contains(claim) => {
                 Some(written.with_claims(seen.claims().with(claim.clone())))
             }

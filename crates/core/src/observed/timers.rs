@@ -26,6 +26,8 @@ pub(crate) enum Timer {
     ForbiddenAccount(IdentityId, Account),
     /// Reads do not show an identity that may have been created a moment ago.
     IdentityAbsent(IdentityId),
+    /// Reads do not show a credential, by name, that may have been added a moment ago.
+    CredentialAbsent(IdentityId, String),
     /// Reads do not show a tag of azbind's that may have been added a moment ago.
     MarkAbsent(IdentityId),
     /// Reads do not show a claim that may have been added a moment ago.

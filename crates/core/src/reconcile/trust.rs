@@ -9,7 +9,7 @@ use crate::{
     bound::BoundIdentity,
     inventory::{Record, insert},
     marks::{self, Account},
-    observed::Observer,
+    observed::{Observer, Timer},
     request::Desired,
     step::{Drift, Event},
 };
@@ -239,10 +239,19 @@ fn remove(
         }
         (None, Some(_)) => Ok(()),
         (None, None) if cx.observer.knows_credential(&bound.id, &ours.name) => Ok(()),
-        // The listing may lag behind a write from before a crash.
-        (None, None) => {
-            (writer.delete_credential(bound.profile, &bound.id, &ours.name, None)).ignore_refusal()
+        (None, None) => delete_unseen(cx, writer, bound, &ours.name),
+    }
+}
+
+/// The listing may lag behind a write from before a crash. A lock refuses the delete whether or
+/// not there is anything to delete.
+fn delete_unseen(cx: &Context, writer: &mut Writer, bound: &BoundIdentity, name: &str) -> Progress {
+    match writer.delete_credential(bound.profile, &bound.id, name, None) {
+        Err(blocked) if blocked.is_refusal() => {
+            let timer = Timer::CredentialAbsent(bound.id.clone(), name.into());
+            cx.wait_out_lag(timer, format_args!("credential {name} is gone"))
         }
+        deleted => deleted,
     }
 }
 

@@ -154,6 +154,9 @@ fn judge_assignments(model: &Model) -> Verdict {
             .is_some_and(|i| i.principal_id == assignment.principal);
         // With no claims it is, for all that Azure shows, somebody else's.
         for owner in holders(assignment) {
+            if model.forgotten.contains(&(owner, key.clone())) {
+                continue;
+            }
             let cluster = model.cluster(owner.0);
             ensure!(
                 !(is_alive && cluster.revokes)
@@ -193,7 +196,7 @@ fn judge_credentials(model: &Model) -> Verdict {
                 owner.0 == creator.0 && (*owner == creator || identity == shared_identity())
             })
         };
-        if sharers().any(|owner| model.forgotten_credentials.contains(&(owner, key.clone()))) {
+        if sharers().any(|owner| model.forgotten.contains(&(owner, key.clone()))) {
             continue;
         }
         ensure!(

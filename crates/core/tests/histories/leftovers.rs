@@ -5,12 +5,12 @@ use azbind_api::binding::{BindingStatus, DeletionPolicy};
 use azbind_core::cluster::Write;
 
 use crate::{
-    azure::parent,
+    azure::{parent, role_of},
     cluster::client_id,
     marks::{identity_with, issuer_mark},
     model::{Model, READ_LAG},
     pass::Pass,
-    spec::{BindingKey, Restriction, shared_identity},
+    spec::{BindingKey, Restriction, Role, shared_identity},
     verdict::{Verdict, ensure},
 };
 
@@ -18,9 +18,9 @@ use crate::{
 pub fn lose_hints(model: &mut Model, owner: BindingKey) {
     let binding = model.cluster(owner.0).bindings.get(&owner);
     let status = binding.and_then(|binding| binding.object.status.as_ref());
-    let relied_on = status.map(|status| others_credentials_in(model, owner, status));
+    let relied_on = status.map(|status| hard_to_find_in(model, owner, status));
     let relied_on = relied_on.into_iter().flatten().map(|key| (owner, key));
-    model.forgotten_credentials.extend(relied_on);
+    model.forgotten.extend(relied_on);
     for id in hints(model, owner) {
         if id.starts_with('/') {
             abandon(model, owner, id);
@@ -28,10 +28,19 @@ pub fn lose_hints(model: &mut Model, owner: BindingKey) {
     }
 }
 
-/// The credentials, made by other bindings, for the accounts that status records.
-fn others_credentials_in(model: &Model, owner: BindingKey, status: &BindingStatus) -> Vec<String> {
+/// Of what status records, the credentials that other bindings made and the roles in another
+/// subscription.
+fn hard_to_find_in(model: &Model, owner: BindingKey, status: &BindingStatus) -> Vec<String> {
     let mut keys = Vec::new();
     for record in &status.inventory {
+        let mut roles = record.grants.iter();
+        if roles.any(|role| role.scope == Role::ReadHub.scope()) {
+            let on_it = model.azure.assignments.all().filter(|(_, assignment)| {
+                role_of(assignment) == Role::ReadHub
+                    && model.azure.principals[&assignment.principal] == record.id
+            });
+            keys.extend(on_it.map(|(key, _)| key.clone()));
+        }
         for (key, credential) in model.azure.credentials_of(&record.id) {
             let is_for =
                 |account: &String| credential.subject.ends_with(&account.replace('/', ":"));
@@ -58,8 +67,8 @@ pub fn note_hints(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
         }
         Write::Status(status) => {
             note_published(model, pass.owner, status.client_id.as_ref());
-            for key in others_credentials_in(model, pass.owner, status) {
-                model.forgotten_credentials.remove(&(pass.owner, key));
+            for key in hard_to_find_in(model, pass.owner, status) {
+                model.forgotten.remove(&(pass.owner, key));
             }
             hints_in(status)
         }
@@ -150,14 +159,17 @@ pub fn expect_recovery(model: &mut Model, pass: &Pass) {
             && tag("azbind-binding").is_some()
             && (is_trusted || tag("azbind-issuer") == Some(issuer_mark(owner.0)) && !is_adopted)
     };
-    let is_in_spec = |key: &str| {
-        azure.credentials.get(key).is_some_and(|found| {
+    let is_hub_named = spec.has_role(Role::ReadHub)
+        || ![Restriction::Everything, Restriction::OfRole(Role::ReadHub)]
+            .contains(&pass.restriction);
+    let is_in_reach = |key: &str| {
+        azure.credentials.get(key).map_or(is_hub_named, |found| {
             spec.names(owner, parent(key))
                 && spec.trusts(owner, &found.subject)
                 && pass.restriction.allows_subject(parent(key), &found.subject)
         })
     };
-    (model.forgotten_credentials).retain(|(other, key)| !(*other == owner && is_in_spec(key)));
+    (model.forgotten).retain(|(other, key)| !(*other == owner && is_in_reach(key)));
     model.abandoned.retain(|(other, hint)| {
         let is_named = spec.names(owner, hint) || spec.outputs().any(|name| name == hint);
         !(*other == owner && (is_named || can_be_found(hint)))

@@ -25,8 +25,9 @@ pub struct Model {
     pub abandoned: BTreeSet<(BindingKey, String)>,
     /// Those too that have been found again since, but whose past is lost.
     pub once_abandoned: BTreeSet<(BindingKey, String)>,
-    /// Other bindings' credentials on which a binding relied when its status was lost.
-    pub forgotten_credentials: BTreeSet<(BindingKey, String)>,
+    /// What a lost status named, and only spec and policy can lead to again: other bindings'
+    /// credentials, and roles in another subscription.
+    pub forgotten: BTreeSet<(BindingKey, String)>,
     /// The identities whose client id a binding has published.
     pub published: BTreeSet<(BindingKey, String)>,
     /// Identities and assignments that may stay: retained, or hit by a race.
@@ -49,7 +50,7 @@ impl Model {
             clusters: [ClusterId::Blue, ClusterId::Green].map(Cluster::new),
             abandoned: BTreeSet::new(),
             once_abandoned: BTreeSet::new(),
-            forgotten_credentials: BTreeSet::new(),
+            forgotten: BTreeSet::new(),
             published: BTreeSet::new(),
             excused: BTreeSet::new(),
             retained: BTreeMap::new(),

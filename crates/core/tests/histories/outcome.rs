@@ -98,15 +98,11 @@ fn judge_ready(model: &Model, owner: BindingKey, binding: &Binding) -> Verdict {
 fn is_rightly_blocked(model: &Model, owner: BindingKey, binding: &Binding) -> bool {
     let (spec, cluster, azure) = (&binding.spec, model.cluster(owner.0), &model.azure);
     let identity = identity_for(model, owner, binding);
-    let mut neighbours = (cluster.bindings.iter())
+    let mut in_namespace = (cluster.bindings.iter())
         .filter(|(other, _)| **other != owner && other.namespace() == owner.namespace())
-        .map(|(_, other)| other)
-        .filter(|other| {
-            other
-                .spec
-                .outputs()
-                .any(|name| spec.outputs().any(|own| own == name))
-        });
+        .map(|(_, other)| other);
+    let shares_an_output =
+        |other: &Binding| (other.spec.outputs()).any(|name| spec.outputs().any(|own| own == name));
     // An edit is drift only while some binding has the object.
     let is_set_by_hand = |name: &str| {
         let object = cluster.objects.get(&(owner.namespace(), name.into()));
@@ -125,9 +121,18 @@ fn is_rightly_blocked(model: &Model, owner: BindingKey, binding: &Binding) -> bo
         "AzureUnavailable" => {
             azure.spare_is_down && binding.object.is_deleting() && !binding.has_status
         }
-        "HandingOver" => neighbours.any(|other| !other.object.is_deleting() && !other.is_ready()),
+        "HandingOver" => in_namespace.any(|other| {
+            let published = binding
+                .object
+                .status
+                .iter()
+                .flat_map(|s| &s.service_accounts);
+            let mut taken_over =
+                published.filter(|own| other.spec.outputs().any(|n| n == own.name));
+            taken_over.next().is_some() && !other.object.is_deleting() && !other.is_ready()
+        }),
         "ServiceAccountConflict" | "ConfigMapConflict" => {
-            neighbours.next().is_some() || spec.outputs().any(is_set_by_hand)
+            in_namespace.any(shares_an_output) || spec.outputs().any(is_set_by_hand)
         }
         "ServiceAccountNotFound" => spec.accounts.iter().any(|(account, mode)| {
             *mode == AccountMode::Annotate

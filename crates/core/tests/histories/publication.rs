@@ -9,7 +9,7 @@ use azbind_core::{
 use crate::{
     azure::role_of,
     cluster::{client_id, is_helms},
-    marks::identity_with,
+    marks::{holders, identity_with},
     model::Model,
     pass::Pass,
     spec::BindingKey,
@@ -86,11 +86,14 @@ fn judge_publication(model: &Model, pass: &Pass, client_id: &str) -> Verdict {
     }
     for &(role, _) in &pass.spec.roles {
         let is_it = |a: &Assignment| a.principal == *principal_id && role_of(a) == role;
+        // A sibling may assign and revoke it again after somebody has taken it from this binding.
+        let is_own = |a: &Assignment| is_it(a) && holders(a).any(|holder| holder == owner);
         ensure!(
             azure
                 .assignments
                 .revisions_under("")
-                .any(|revisions| was_put_in_place(model, revisions, owner, is_it)),
+                .any(|revisions| was_put_in_place(model, revisions, owner, is_it)
+                    || was_put_in_place(model, revisions, owner, is_own)),
             "an id is published before it has {role:?}"
         );
     }

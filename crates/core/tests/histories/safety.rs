@@ -244,12 +244,14 @@ fn judge_assignment(model: &Model, pass: &Pass, key: &str, new: Option<&Assignme
             })
         };
         // A sibling's write is remembered, and so undoes an edit by hand that came just after it.
-        let is_put_back = !after.contains(&own)
-            && holders(old)
-                .filter_map(last_written_by)
-                .any(|a| condition_of(a) == condition_of(new));
+        let wrote_it =
+            |holder| last_written_by(holder).is_some_and(|a| condition_of(a) == condition_of(new));
+        let is_put_back = !after.contains(&own) && holders(old).any(wrote_it);
+        let mut revisions = model.azure.assignments.revisions(key).iter();
+        let was_edited = revisions.next_back().is_some_and(|last| last.by.is_none());
+        let accepts = |holder| agrees(holder) || was_edited && wrote_it(holder);
         ensure!(
-            is_put_back || holders(old).all(|holder| holder == pass.owner || agrees(holder)),
+            is_put_back || holders(old).all(|holder| holder == pass.owner || accepts(holder)),
             "the condition of {role:?} is changed under another binding"
         );
     }

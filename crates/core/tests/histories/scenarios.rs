@@ -257,3 +257,26 @@ fn an_entry_with_a_former_name_does_not_shield_another_role_from_revoke() {
         Apply(APP, AddRole(AuditDns, None)),
     ]);
 }
+
+#[test]
+fn a_lock_does_not_hide_a_credential_that_reads_do_not_show_yet() {
+    keeps_every_promise(&[
+        READS_LAG,
+        Apply(APP, Create),
+        Lock(Some("default")),
+        Reconcile(APP, ReplyLost, 4),
+        Apply(APP, UseIdentity(Shared)),
+        Reconcile(APP, Undisturbed, 0),
+    ]);
+}
+
+#[test]
+fn a_role_that_only_a_lost_status_named_may_stay_where_nothing_points() {
+    keeps_every_promise(&[
+        Apply(APP, AddRole(ReadHub, None)),
+        Settle,
+        LoseStatus(APP),
+        SetPolicy(Blue, Restriction::OfRole(ReadHub), false),
+        Apply(APP, DropRole(ReadHub)),
+    ]);
+}

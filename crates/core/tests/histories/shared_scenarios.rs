@@ -280,3 +280,57 @@ fn a_write_of_tags_does_not_bring_back_the_issuer_tag_of_a_cluster_that_has_left
         Apply(APP, UseProfile("second")),
     ]);
 }
+
+#[test]
+fn a_siblings_remembered_write_does_not_bring_back_another_clusters_claim() {
+    keeps_every_promise(&[
+        Apply(APP, UseIdentity(Shared)),
+        Apply(GREEN_APP, UseIdentity(Shared)),
+        Settle,
+        Apply(OTHER, UseIdentity(Shared)),
+        Remove(APP),
+        Remove(GREEN_APP),
+        Reconcile(APP, ReadFails, 4),
+        Reconcile(GREEN_APP, Crash, 1),
+        Settle,
+    ]);
+}
+
+#[test]
+fn a_deleted_binding_hands_over_the_account_that_it_has_published_whatever_its_spec_says() {
+    keeps_every_promise(&[
+        Apply(APP, Create),
+        Settle,
+        Rename(Blue),
+        Apply(APP, AddAccount(Web, FederateOnly)),
+        SetPolicy(Blue, Restriction::Everything, true),
+    ]);
+}
+
+#[test]
+fn a_role_that_somebody_has_deleted_may_stay_unnoticed_until_the_next_check() {
+    keeps_every_promise(&[
+        Apply(APP, UseIdentity(Shared)),
+        Apply(NEXT, UseIdentity(Shared)),
+        Settle,
+        Apply(NEXT, UseIdentity(Shared)),
+        Reconcile(NEXT, ReplyLost, 4),
+        External(DeleteAssignment, 2),
+        Reconcile(APP, BrokenOff, 5),
+        Remove(APP),
+        Apply(NEXT, AddRole(ReadDns, None)),
+        Reconcile(APP, ReplyLost, 0),
+        Reconcile(NEXT, ReplyLost, 0),
+    ]);
+}
+
+#[test]
+fn a_binding_that_joins_may_put_back_the_condition_that_its_sibling_has_just_written() {
+    keeps_every_promise(&[
+        Apply(APP, UseIdentity(Shared)),
+        Apply(NEXT, UseIdentity(Shared)),
+        Reconcile(NEXT, Undisturbed, 0),
+        External(EditCondition, 3),
+        Settle,
+    ]);
+}
