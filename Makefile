@@ -32,9 +32,11 @@ crds: ## Regenerate crds/, and the manifests made from it
 
 venv: $(VENV)/installed ## Install the Python packages that the tests need
 
+# The Graph SDK has tens of thousands of modules, of which the tests import a few.
 $(VENV)/installed: e2e/requirements.txt
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-compile --requirement $<
+	$(VENV)/bin/python -m compileall -qq -x /msgraph/ $(VENV)/lib
 	touch $@
 
 # Each run of az imports a small part of it, so compiling all of it would only cost time.

@@ -183,7 +183,7 @@ class Azure:
         return state
 
     def requests(self, since: int = 0) -> list[Json]:
-        """The ARM calls after the first `since`."""
+        """The ARM and Graph calls after the first `since`."""
         return list(self.control("GET", "requests", since=since))
 
     def settings(self) -> Json:

@@ -25,7 +25,8 @@ _LOGIN = """
 az cloud register --name Simulator --endpoint-resource-manager "$URL" \\
   --endpoint-active-directory "$URL" --endpoint-active-directory-graph-resource-id "$URL" \\
   --endpoint-microsoft-graph-resource-id "$URL" --skip-endpoint-discovery \\
-  --endpoint-active-directory-resource-id https://management.core.windows.net/
+  --endpoint-active-directory-resource-id https://management.core.windows.net/ \\
+  --suffix-keyvault-dns .vault.invalid
 az cloud set --name Simulator
 az login --service-principal --tenant "$TENANT" --username "$CLIENT" --password "$SECRET"
 az account set --subscription "$SUBSCRIPTION"

@@ -1,4 +1,4 @@
-"""docs/install.md with the real Azure CLI, which can reach nothing but the bed."""
+"""The real Azure CLI, which can reach nothing but the bed."""
 
 import socket
 import sys
@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from bed.config import OPERATOR_ACCOUNT, OPERATOR_NAMESPACE
-from harness import REPO, Arm, docs, refused
+from harness import REPO, Arm, docs, eventually, refused
 from harness.azure_cli import AzShell
 
 PAGE = "docs/install.md"
@@ -58,6 +58,45 @@ def test_bootstrap_signs_in_through_az_login(bed, subscription, shell, tmp_path)
     values = yaml.safe_load((tmp_path / "values.yaml").read_text())
     assert values["profile"]["subscriptionId"] == subscription
     assert_fit_for_the_operator(bed, subscription, values["credential"]["clientId"])
+
+
+def test_it_grants_a_group_an_app_role_a_vault_policy_and_a_cosmos_role(bed, subscription, shell):
+    azure = bed.azure
+    owner = Arm(azure.https, subscription, azure.owner_token)
+    providers = owner.id(f"{owner.create_group('shop')}/providers")
+    vault = f"{providers}/Microsoft.KeyVault/vaults/shop"
+    for resource in vault, f"{providers}/Microsoft.DocumentDB/databaseAccounts/shop":
+        azure.control("POST", "resources", {"id": resource})
+    principal = owner.create_identity("shop", "app")["properties"]["principalId"]
+    name = f"orders of {subscription}"
+    group = azure.control("POST", "directoryGroups", {"displayName": name})["id"]
+    api = azure.control("POST", "apis", {"roles": ["Invoices.Read"]})["principalId"]
+
+    script = """
+        az ad group member add --group "$GROUP_NAME" --member-id "$APP"
+        URL=$GRAPH/servicePrincipals/$API
+        ROLE=$(az rest --url "$URL" --resource "${GRAPH%/*}" --query 'appRoles[0].id' -o tsv)
+        az rest --method post --url "$URL/appRoleAssignedTo" --resource "${GRAPH%/*}" \\
+          --body "{'principalId': '$APP', 'resourceId': '$API', 'appRoleId': '$ROLE'}"
+        az keyvault set-policy -g shop -n shop --object-id "$APP" --secret-permissions get list
+        az cosmosdb sql role assignment create -g shop -a shop --principal-id "$APP" --no-wait \\
+          --role-definition-name 'Cosmos DB Built-in Data Reader' --scope /dbs/orders
+    """
+    shell.run(script, APP=principal, API=api, GROUP_NAME=name, GRAPH=f"{azure.url}/v1.0")
+
+    def cosmos_scopes():
+        grants = (found["properties"] for found in azure.state()["cosmosAssignments"])
+        return [grant["scope"] for grant in grants if grant["principalId"] == principal]
+
+    (scope,) = eventually(cosmos_scopes)
+    assert scope.endswith("/databaseAccounts/shop/dbs/orders")
+    state = azure.state()
+    assert [g["members"] for g in state["directoryGroups"] if g["id"] == group] == [[principal]]
+    assignments = state["appRoleAssignments"]
+    assert [a["principalId"] for a in assignments if a["resourceId"] == api] == [principal]
+    (entry,) = owner.get(vault)["properties"]["accessPolicies"]
+    assert entry["objectId"] == principal
+    assert sorted(entry["permissions"]["secrets"]) == ["get", "list"]
 
 
 def test_an_isolated_command_reaches_only_the_ports_that_it_is_given(bed):

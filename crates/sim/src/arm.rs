@@ -3,12 +3,12 @@
 mod access;
 mod assignments;
 mod call;
+mod cosmos;
 mod credentials;
 mod definitions;
 mod dns_zones;
 pub mod error;
 mod identities;
-mod latency;
 pub mod limits;
 mod locks;
 mod record_sets;
@@ -16,22 +16,21 @@ mod resources;
 mod route;
 mod subscriptions;
 mod validation;
+pub mod vaults;
 mod zone_kind;
 
-use std::time::Duration;
-
-use http::Method;
+use std::ops::Range;
 
 use self::{
     call::Call,
-    error::Outcome,
+    error::{ArmError, Outcome},
     route::{Kind, Route, Verb},
 };
 use crate::{
-    clock::{Seconds, unix_now},
+    clock::Seconds,
     entra::signer::Claims,
-    faults::{Fault, Service},
-    journal::ArmEntry,
+    exchange::{Exchange, InFlight},
+    faults::Service,
     settings::Switch,
     simulator::Simulator,
     wire::{Reply, Request},
@@ -39,62 +38,21 @@ use crate::{
 };
 
 pub async fn handle(simulator: &Simulator, request: &Request, segments: &[&str]) -> Reply {
-    let started_at = unix_now();
-    let caller = access::bearer(simulator, request);
-    let client_id = caller.as_ref().map_or("", |caller| &caller.appid);
-    let fault = Fault::select(&simulator.faults, Service::Arm, request, client_id);
+    let caller = simulator.signer.bearer(request);
+    let exchange = Exchange::begin(simulator, Service::Arm, request, caller.as_ref());
     let mut in_flight = InFlight::default();
     let call = process(
         simulator,
         request,
         segments,
         caller.as_ref(),
-        fault.staleness(),
+        exchange.staleness(),
         &mut in_flight,
     );
-    let mut stored = None;
-    let watched = async {
-        let real = call.await.unwrap_or_else(Reply::from);
-        if matches!(request.method, Method::PUT | Method::PATCH) && real.status < 300 {
-            stored = serde_json::from_str(&real.body).ok();
-        }
-        real
-    };
-    let (reply, real_status) = fault.apply(watched).await;
-    simulator.arm_log.record(ArmEntry {
-        method: request.method.to_string(),
-        path: request.uri.path().into(),
-        query: request.raw_query().into(),
-        status: reply.status,
-        client_id: client_id.into(),
-        error_code: reply.error_code.clone(),
-        real_status,
-        stored,
-        fault: fault.rule_id(),
-        started_at,
-        ended_at: unix_now() + in_flight.way_back.as_secs_f64(),
-    });
-    latency::wait(in_flight.way_back).await;
-    if let Some(identity) = &in_flight.writing_under {
-        simulator.limits.lock().end_credential_write(identity);
-    }
-    fault.stall(real_status).await;
-    let reply = in_flight
-        .budget_headers
-        .into_iter()
-        .fold(reply, |reply, (name, left)| reply.header(name, left));
-    reply
+    let answered = exchange.run(call).await;
+    (exchange.finish(answered, in_flight).await)
         .header("x-ms-request-id", new_guid())
         .header("x-ms-correlation-request-id", new_guid())
-}
-
-/// What a call picks up on its way in that matters on its way out, whatever the outcome.
-#[derive(Default)]
-struct InFlight {
-    budget_headers: Vec<(String, u64)>,
-    /// The identity whose credentials nobody else may write meanwhile.
-    writing_under: Option<String>,
-    way_back: Duration,
 }
 
 async fn process(
@@ -123,8 +81,7 @@ async fn process(
             .limits
             .lock()
             .charge_gateway(&call, &simulator.clock)?;
-        in_flight.budget_headers =
-            settings.either(Switch::RateLimitHeadersOmitted, headers, Vec::new());
+        in_flight.headers = settings.either(Switch::RateLimitHeadersOmitted, headers, Vec::new());
     }
     {
         let world = simulator.world.lock();
@@ -138,20 +95,40 @@ async fn process(
             .lock()
             .charge_provider(&call, &simulator.clock)?;
     }
-    if route.kind == Kind::Credential && route.verb.is_change() {
-        simulator
-            .limits
-            .lock()
-            .begin_credential_write(&route.scope)?;
-        in_flight.writing_under = Some(route.scope.key.clone());
+    if let Some((key, conflict)) = exclusive_write(&call)
+        && !in_flight.write_alone_to(simulator, key)
+    {
+        return Err(conflict);
     }
-
-    // The call takes effect halfway, so a caller that gives up cannot tell whether it did.
-    in_flight.way_back = latency::of(&call, &simulator.clock) / 2;
-    latency::wait(in_flight.way_back).await;
+    in_flight.travel(simulator, latency(&route)).await;
     let mut world = simulator.world.lock();
     call.moment = simulator.moment();
     execute(&mut world, &call)
+}
+
+/// The key of the object that takes one write at a time, and the answer to a second.
+fn exclusive_write<'a>(call: &Call<'a>) -> Option<(&'a str, ArmError)> {
+    let route = call.route;
+    match route.kind {
+        _ if !route.verb.is_change() => None,
+        Kind::Credential => Some((
+            &route.scope.key,
+            credentials::concurrent_write(&route.scope),
+        )),
+        Kind::Vault => Some((&route.target.key, vaults::concurrent_write(call))),
+        Kind::VaultPolicy => Some((&route.scope.key, vaults::concurrent_write(call))),
+        _ => None,
+    }
+}
+
+/// The three PUTs follow recorded traffic; the rest are estimates.
+fn latency(route: &Route) -> Range<Seconds> {
+    match (route.kind, route.verb) {
+        (_, Verb::Get | Verb::List) => 0.1..0.3,
+        (Kind::Identity, _) => 2.0..4.0,
+        (Kind::Assignment, Verb::Put) => 3.0..5.0,
+        _ => 0.5..1.5,
+    }
 }
 
 fn execute(world: &mut World, call: &Call) -> Outcome {
@@ -172,7 +149,9 @@ fn execute(world: &mut World, call: &Call) -> Outcome {
             _,
         ) => Err(call.unsupported()),
         (Kind::Group, _) => resources::handle_group(world, call),
-        (Kind::Resource, _) => resources::handle(world, call),
+        (Kind::Resource | Kind::Vault, _) => resources::handle(world, call),
+        (Kind::VaultPolicy, _) => vaults::update_policies(world, call),
+        (Kind::Cosmos(kind), _) => cosmos::handle(world, call, kind),
         (Kind::Identity, _) => identities::handle(world, call),
         (Kind::Credential, _) => credentials::handle(world, call),
         (Kind::Assignment, _) => assignments::handle(world, call),

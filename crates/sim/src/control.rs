@@ -1,17 +1,19 @@
 //! The API under `/_sim`, through which tests arrange and inspect the simulator.
 
+mod directory;
+mod state;
+
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    arm::error::ArmError,
+    arm::{error::ArmError, vaults},
     faults::Rule,
     simulator::Simulator,
     wire::{Reply, Request},
     world::{
-        Moment, NAMESPACES, Placement, RegistrationState, Render, Resource, Scope, Table, View,
-        World, is_guid, new_guid,
+        Moment, NAMESPACES, Placement, RegistrationState, Resource, Scope, World, is_guid, new_guid,
     },
 };
 
@@ -25,9 +27,9 @@ fn route(simulator: &Simulator, request: &Request, path: &[&str]) -> anyhow::Res
     Ok(match (request.method.as_str(), path) {
         ("GET", ["settings"]) => Reply::json(200, &simulator.settings()),
         ("PATCH", ["settings"]) => Reply::json(200, &simulator.patch_settings(body(request)?)?),
-        ("GET", ["requests"]) => Reply::json(200, &simulator.arm_log.since(since(request)?)),
+        ("GET", ["requests"]) => Reply::json(200, &simulator.call_log.since(since(request)?)),
         ("GET", ["tokens"]) => Reply::json(200, &simulator.token_log.since(since(request)?)),
-        ("GET", ["state"]) => Reply::json_text(200, dump(&world())),
+        ("GET", ["state"]) => Reply::json_text(200, state::dump(&world(), simulator.clock.now())),
         ("POST", ["tenants"]) => add_tenant(&mut world(), body(request)?)?,
         ("POST", ["managementGroups"]) => add_management_group(&mut world(), body(request)?)?,
         ("POST", ["subscriptions"]) => add_subscription(&mut world(), body(request)?)?,
@@ -38,6 +40,10 @@ fn route(simulator: &Simulator, request: &Request, path: &[&str]) -> anyhow::Res
         ("POST", ["servicePrincipals", client_id, "secrets"]) => {
             rotate_secret(&mut world(), client_id, body(request)?)?
         }
+        ("POST", ["directoryGroups"]) => {
+            directory::add_group(&mut world(), body(request)?, simulator.moment())?
+        }
+        ("POST", ["apis"]) => directory::add_api(&mut world(), body(request)?, simulator.moment())?,
         ("POST", ["resources"]) => add_resource(&mut world(), body(request)?)?,
         ("PUT", ["nodeIdentities"]) => set_node_identities(&mut world(), body(request)?)?,
         ("POST", ["faults"]) => {
@@ -81,52 +87,6 @@ fn remove(path: &[&str], remove: impl FnOnce(Option<u64>) -> bool) -> anyhow::Re
         .context("the id must be a number")?;
     ensure!(remove(number), "nothing has the id {id}");
     Ok(Reply::empty(204))
-}
-
-/// Joined from the stored JSON, which keeps the world locked only briefly.
-fn dump(world: &World) -> String {
-    fn array<'a>(items: impl Iterator<Item = &'a str>) -> String {
-        format!("[{}]", items.collect::<Vec<_>>().join(","))
-    }
-    fn table<T: Render>(table: &Table<T>) -> String {
-        array(table.all(View::Latest).map(|(_, row)| row.json.as_str()))
-    }
-    let identities: Vec<String> = world
-        .identities
-        .all(View::Latest)
-        .map(|(key, identity)| {
-            let credentials = array(
-                world
-                    .credentials
-                    .below(key, View::Latest)
-                    .map(|(_, row)| row.json.as_str()),
-            );
-            let members = identity.json.strip_prefix('{').unwrap_or_default();
-            format!(r#"{{"credentials":{credentials},{members}"#)
-        })
-        .collect();
-    let custom_roles = world
-        .definitions
-        .all(View::Latest)
-        .filter(|(_, role)| role.tenant_id.is_some());
-    let members = [
-        ("groups", table(&world.groups)),
-        ("identities", array(identities.iter().map(String::as_str))),
-        ("assignments", table(world.assignments())),
-        (
-            "customRoles",
-            array(custom_roles.map(|(_, role)| role.json.as_str())),
-        ),
-        ("locks", table(&world.locks)),
-        ("resources", table(&world.resources)),
-        ("recordSets", table(&world.record_sets)),
-    ];
-    format!(
-        "{{{}}}",
-        members
-            .map(|(name, json)| format!(r#""{name}":{json}"#))
-            .join(",")
-    )
 }
 
 fn guid_or_new(field: &str, given: Option<String>) -> anyhow::Result<String> {
@@ -314,7 +274,7 @@ struct NewResource {
 
 fn add_resource(
     world: &mut World,
-    NewResource { id, properties }: NewResource,
+    NewResource { id, mut properties }: NewResource,
 ) -> anyhow::Result<Reply> {
     let Some(scope) = Scope::parse(&id).filter(|scope| !scope.resource.is_empty()) else {
         bail!("{id} is not the id of a resource");
@@ -331,6 +291,9 @@ fn add_resource(
         .with_context(|| format!("the group of {id} does not exist; create it through ARM"))?
         .location
         .clone();
+    if resource_type.eq_ignore_ascii_case("Microsoft.KeyVault/vaults") {
+        vaults::fill_in(&mut properties, world.tenant_of(&scope).unwrap_or_default());
+    }
     let resource = Resource {
         id: scope.id,
         resource_type,

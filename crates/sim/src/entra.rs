@@ -1,5 +1,6 @@
 //! Entra ID: the token endpoint, and the documents that lead clients to it.
 
+pub mod access_token;
 mod assertion;
 pub mod error;
 pub mod issuers;
@@ -13,10 +14,9 @@ use crate::{
     clock::unix_now,
     faults::{Fault, Service},
     journal::TokenEntry,
-    settings::{Cloud, Settings, Switch},
+    settings::{Settings, Switch},
     simulator::Simulator,
     wire::{Reply, Request},
-    world::Application,
 };
 
 #[derive(Clone, Copy)]
@@ -167,14 +167,12 @@ async fn token(
         }
     }
 
-    let resource = resource_of(&scope)?;
-    require_resource(&settings, resource)?;
-    let lifetime = lifetime(&settings, &application);
+    let token = access_token::issue(simulator, request, &application, resource_of(&scope)?)?;
     let body = json!({
         "token_type": "Bearer",
-        "expires_in": lifetime,
-        "ext_expires_in": lifetime,
-        "access_token": simulator.signer.issue(&application, resource, lifetime)?,
+        "expires_in": token.lifetime,
+        "ext_expires_in": token.lifetime,
+        "access_token": token.text,
     });
     Ok(Reply::json(200, &body))
 }
@@ -223,33 +221,6 @@ fn resource_of(scope: &str) -> Result<&str, EntraError> {
     }
 }
 
-/// One cloud's Entra does not know another cloud's ARM.
-fn require_resource(settings: &Settings, resource: &str) -> Result<(), EntraError> {
-    let mut others = Cloud::ALL
-        .into_iter()
-        .filter(|cloud| *cloud != settings.cloud);
-    if others.any(|cloud| {
-        cloud
-            .arm_audiences()
-            .contains(&resource.trim_end_matches('/'))
-    }) {
-        let message =
-            format!("The resource principal named {resource} was not found in the tenant.");
-        return Err(EntraError::new(400, "invalid_resource", 500_011, message));
-    }
-    Ok(())
-}
-
-fn lifetime(settings: &Settings, application: &Application) -> u32 {
-    settings
-        .token_lifetime_seconds
-        .unwrap_or(if application.identity.is_some() {
-            86_399
-        } else {
-            3_599
-        })
-}
-
 fn managed_identity_token(simulator: &Simulator, request: &Request) -> Reply {
     let refuse = |status: u16, message: &str| {
         Reply::json(status, &json!({"statusCode": status, "message": message}))
@@ -279,15 +250,11 @@ fn managed_identity_token(simulator: &Simulator, request: &Request) -> Reply {
     else {
         return refuse(400, "Unable to load the proper Managed Identity.");
     };
-    let settings = simulator.settings();
-    let lifetime = lifetime(&settings, &application);
-    match require_resource(&settings, &resource)
-        .and_then(|()| simulator.signer.issue(&application, &resource, lifetime))
-    {
+    match access_token::issue(simulator, request, &application, &resource) {
         Ok(token) => {
             let body = json!({
-                "access_token": token,
-                "expires_on": (unix_now() as u64 + u64::from(lifetime)).to_string(),
+                "access_token": token.text,
+                "expires_on": (unix_now() as u64 + u64::from(token.lifetime)).to_string(),
                 "resource": resource,
                 "token_type": "Bearer",
                 "client_id": application.client_id,

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ArmEntry {
+pub struct CallEntry {
     pub method: String,
     pub path: String,
     pub query: String,
@@ -16,7 +16,7 @@ pub struct ArmEntry {
     /// Empty when the call had no valid token.
     pub client_id: String,
     pub error_code: Option<String>,
-    /// What ARM made of the call, before any fault. `None` if a fault kept it from arriving.
+    /// What Azure made of the call, before any fault. `None` if a fault kept it from arriving.
     pub real_status: Option<u16>,
     /// The object as a successful PUT or PATCH left it, whatever the caller was told.
     #[serde(skip_serializing_if = "Option::is_none")]

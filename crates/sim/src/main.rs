@@ -1,15 +1,17 @@
-//! A simulator of Entra ID and Azure Resource Manager (ARM), on one HTTPS port.
+//! A simulator of Entra ID, Azure Resource Manager (ARM) and Microsoft Graph, on one HTTPS port.
 //!
-//! `server` hands each request to `entra` (tokens), `arm` (resources) or `control` (the tests'
-//! own API). All three act on one `world`, whose tables remember their past so that a reader can
-//! be shown a replica that lags. The crate shares no code with the rest of azbind, so that it can
-//! catch its mistakes.
+//! `server` hands each request to `entra` (tokens), `arm` (resources), `graph` (the directory) or
+//! `control` (the tests' own API). All act on one `world`, whose tables remember their past so that
+//! a reader can be shown a replica that lags. The crate shares no code with the rest of azbind, so
+//! that it can catch its mistakes.
 
 mod arm;
 mod clock;
 mod control;
 mod entra;
+mod exchange;
 mod faults;
+mod graph;
 mod journal;
 mod server;
 mod settings;
@@ -31,7 +33,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::{entra::issuers::Issuers, settings::Settings, simulator::Simulator, world::new_guid};
 
-/// Simulates Entra ID and Azure Resource Manager for tests.
+/// Simulates Entra ID, Azure Resource Manager and Microsoft Graph for tests.
 #[derive(Parser)]
 #[command(version)]
 struct Args {

@@ -15,7 +15,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
-    arm, control, entra,
+    arm, control, entra, graph,
     simulator::Simulator,
     wire::{Delivery, Reply, Request},
 };
@@ -111,6 +111,8 @@ async fn dispatch(simulator: Arc<Simulator>, request: Request) -> Reply {
     let segments: Vec<&str> = segments.iter().map(String::as_str).collect();
     if let ["_sim", rest @ ..] = segments.as_slice() {
         control::handle(&simulator, &request, rest)
+    } else if let [version @ ("v1.0" | "beta"), rest @ ..] = segments.as_slice() {
+        graph::handle(&simulator, &request, version, rest).await
     } else if let Some(endpoint) = entra::Endpoint::at(&segments) {
         entra::handle(&simulator, &request, endpoint).await
     } else {

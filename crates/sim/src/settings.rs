@@ -15,6 +15,8 @@ pub struct Settings {
     pub latency: Latency,
     pub lag: Lag,
     pub throttling: bool,
+    /// How long a long-running operation takes.
+    pub operation_seconds: Seconds,
     pub token_lifetime_seconds: Option<u32>,
     pub page_size: Option<usize>,
     pub quotas: Quotas,
@@ -30,6 +32,7 @@ impl Default for Settings {
             latency: Latency::Recorded,
             lag: Lag::default(),
             throttling: true,
+            operation_seconds: 20.0,
             token_lifetime_seconds: None,
             page_size: None,
             quotas: Quotas::default(),
@@ -54,6 +57,10 @@ impl Settings {
         ensure!(
             (1e-6..=1e6).contains(&settings.clock_speed),
             "clockSpeed must be between 0.000001 and 1000000"
+        );
+        ensure!(
+            settings.operation_seconds >= 0.0,
+            "operationSeconds cannot be negative"
         );
         ensure!(settings.page_size != Some(0), "pageSize must be at least 1");
         ensure!(
@@ -110,6 +117,7 @@ pub struct Lag {
     principal: Seconds,
     credential: Seconds,
     role: Seconds,
+    directory: Seconds,
 }
 
 /// A part of Azure that learns of writes late.
@@ -127,16 +135,19 @@ pub enum Replica {
     Credential,
     /// Authorises calls.
     Role,
+    /// Answers Graph, and fills the claims of tokens.
+    Directory,
 }
 
 impl Replica {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Read,
         Self::List,
         Self::Parent,
         Self::Principal,
         Self::Credential,
         Self::Role,
+        Self::Directory,
     ];
 }
 
@@ -148,6 +159,7 @@ impl Lag {
         principal: 0.0,
         credential: 0.0,
         role: 0.0,
+        directory: 0.0,
     };
 
     pub fn of(&self, replica: Replica) -> Seconds {
@@ -158,6 +170,7 @@ impl Lag {
             Replica::Principal => self.principal,
             Replica::Credential => self.credential,
             Replica::Role => self.role,
+            Replica::Directory => self.directory,
         }
     }
 }
@@ -169,6 +182,11 @@ pub struct Quotas {
     pub assignments_per_management_group: usize,
     pub credentials_per_identity: usize,
     pub directory_objects: usize,
+    pub app_roles_per_principal: usize,
+    pub groups_per_token: usize,
+    pub assignments_per_cosmos_account: usize,
+    pub roles_per_cosmos_account: usize,
+    pub policies_per_vault: usize,
 }
 
 impl Default for Quotas {
@@ -178,6 +196,11 @@ impl Default for Quotas {
             assignments_per_management_group: 500,
             credentials_per_identity: 20,
             directory_objects: 50_000,
+            app_roles_per_principal: 1500,
+            groups_per_token: 200,
+            assignments_per_cosmos_account: 2000,
+            roles_per_cosmos_account: 100,
+            policies_per_vault: 1024,
         }
     }
 }
@@ -212,6 +235,18 @@ impl Cloud {
             ],
         }
     }
+
+    /// The same for its Microsoft Graph.
+    pub fn graph_audiences(self) -> &'static [&'static str] {
+        match self {
+            Self::Public => &["https://graph.microsoft.com"],
+            Self::UsGovernment => &[
+                "https://graph.microsoft.us",
+                "https://dod-graph.microsoft.us",
+            ],
+            Self::China => &["https://microsoftgraph.chinacloudapi.cn"],
+        }
+    }
 }
 
 /// A behaviour of Azure that no source confirms, named for the less likely answer.
@@ -241,4 +276,27 @@ pub enum Switch {
     AssignmentWritesThrottled,
     ShortProviderWindow,
     RateLimitHeadersOmitted,
+
+    GraphReadsFlap,
+    GraphWritesMayOverlap,
+    DeletedPrincipalKeepsGrants,
+    OwnerCannotReadGroup,
+    OwnerNeedsApplicationRead,
+    AddingMemberNeedsApplicationWrite,
+    OwnedByCannotAssign,
+
+    CosmosSendsRetryAfter,
+    CosmosRefusesPrincipalAtOnce,
+    CosmosRefusesDuplicates,
+    CosmosNamesIgnoreCase,
+    CosmosListsOnlyCustomRoles,
+    OperationStatusOpenToAll,
+    PollingUrlsUnsigned,
+
+    VaultChecksPrincipal,
+    VaultReplyListsEveryEntry,
+    VaultRemovesWholeEntry,
+    VaultRefusesAbsentEntry,
+    RbacVaultRefusesPolicies,
+    VaultPolicyNeedsVaultWrite,
 }

@@ -1,6 +1,6 @@
 //! The state that all requests share.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -10,7 +10,8 @@ use crate::{
     clock::Clock,
     entra::{issuers::Issuers, signer::Signer},
     faults::Faults,
-    journal::{ArmEntry, Journal, TokenEntry},
+    graph::limits::GraphLimits,
+    journal::{CallEntry, Journal, TokenEntry},
     settings::Settings,
     world::{Moment, World, new_guid},
 };
@@ -20,12 +21,15 @@ pub struct Simulator {
     pub clock: Clock,
     pub world: Mutex<World>,
     pub limits: Mutex<Limits>,
+    pub graph_limits: Mutex<GraphLimits>,
+    /// The objects that take one write at a time, and have one now.
+    pub writers: Mutex<HashSet<String>>,
     pub faults: Faults,
     pub issuers: Issuers,
     pub signer: Signer,
     /// The secret that the managed-identity endpoint asks for.
     pub identity_header: String,
-    pub arm_log: Journal<ArmEntry>,
+    pub call_log: Journal<CallEntry>,
     pub token_log: Journal<TokenEntry>,
 }
 
@@ -36,11 +40,13 @@ impl Simulator {
             settings: Mutex::new(Arc::new(settings)),
             world: Mutex::new(World::new()?),
             limits: Mutex::default(),
+            graph_limits: Mutex::default(),
+            writers: Mutex::default(),
             faults: Faults::default(),
             issuers,
             signer: Signer::new(),
             identity_header: new_guid(),
-            arm_log: Journal::new(),
+            call_log: Journal::new(),
             token_log: Journal::new(),
         })
     }

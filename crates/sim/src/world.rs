@@ -1,7 +1,9 @@
 //! Everything that exists in the simulated Azure.
 
+mod application;
 mod condition;
-mod directory;
+pub mod cosmos;
+pub mod directory;
 mod model;
 mod providers;
 mod roles;
@@ -12,15 +14,19 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
-use self::directory::{Principal, SignIn};
 pub use self::{
+    application::Application,
     condition::{Attempt, Condition},
-    directory::Application,
     model::{Assignment, Credential, Identity, Lock, LockLevel, RecordSet, Resource, Tags},
     providers::{NAMESPACES, RegistrationState, Registrations},
     roles::{Permission, RoleDefinition},
     scope::{Scope, is_guid, is_within, new_guid},
     table::{Moment, Render, Row, Table, View},
+};
+use self::{
+    application::SignIn,
+    cosmos::Cosmos,
+    directory::{Directory, Principal},
 };
 
 /// Tables are keyed by lower-cased ARM id, unless they say otherwise.
@@ -38,8 +44,7 @@ pub struct World {
     pub applications: HashMap<String, Application>,
     /// Client ids that the managed-identity endpoint serves. The first is the default.
     pub node_identities: Vec<String>,
-    /// By principal id.
-    pub principals: Table<Principal>,
+    pub directory: Directory,
     pub groups: Table<Resource>,
     pub identities: Table<Identity>,
     pub credentials: Table<Credential>,
@@ -48,6 +53,7 @@ pub struct World {
     /// DNS zones, and resources of any type that has no behaviour of its own here.
     pub resources: Table<Resource>,
     pub record_sets: Table<RecordSet>,
+    pub cosmos: Cosmos,
     pub locks: Table<Lock>,
     /// By GUID.
     pub definitions: Table<RoleDefinition>,
@@ -131,12 +137,15 @@ impl World {
     pub fn remove_tree(&mut self, key: &str, moment: Moment) {
         for identity in self.identities.remove_tree(key, moment) {
             self.applications.remove(&identity.client_id);
-            self.principals.remove(&identity.principal_id, moment);
+            self.directory
+                .principals
+                .remove(&identity.principal_id, moment);
         }
         self.groups.remove_tree(key, moment);
         self.credentials.remove_tree(key, moment);
         self.resources.remove_tree(key, moment);
         self.record_sets.remove_tree(key, moment);
+        self.cosmos.remove_tree(key, moment);
         let scoped: Vec<String> = self
             .assignments
             .all(View::Latest)
@@ -175,7 +184,8 @@ impl World {
             })
     }
 
-    /// Adds a tenant with its root management group, and returns an Owner of that group.
+    /// Adds a tenant with its root management group, and returns an Owner of that group, who
+    /// also has every Graph permission.
     pub fn add_tenant(&mut self, tenant: &str) -> SignIn {
         self.management_groups.insert(
             tenant.into(),
@@ -208,6 +218,7 @@ impl World {
             updated: (now, owner.principal_id.clone()),
         };
         self.put_assignment(assignment, Moment::ORIGIN);
+        self.directory.add_graph(tenant, &owner.principal_id);
         owner
     }
 
@@ -247,13 +258,17 @@ impl World {
             identity,
         };
         *self.tenants.entry(tenant.into()).or_default() += 1;
-        self.principals.put(
-            &application.principal_id,
-            Principal {
-                tenant_id: tenant.into(),
-            },
-            moment,
-        );
+        let identity = application.identity.as_deref();
+        let name = identity.and_then(|key| key.rsplit('/').next());
+        let principal = Principal {
+            id: application.principal_id.clone(),
+            tenant_id: tenant.into(),
+            app_id: application.client_id.clone(),
+            display_name: name.unwrap_or(&application.client_id).into(),
+            is_managed_identity: identity.is_some(),
+            app_roles: Vec::new(),
+        };
+        (self.directory.principals).put(&application.principal_id, principal, moment);
         self.applications
             .entry(application.client_id.clone())
             .or_insert(application)

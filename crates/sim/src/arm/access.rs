@@ -2,24 +2,19 @@
 
 use jiff::Timestamp;
 
-use super::{assignments, call::Call, error::ArmError, route::Kind};
+use super::{
+    assignments,
+    call::Call,
+    error::ArmError,
+    route::{CosmosKind, Kind},
+};
 use crate::{
     clock::{azure_time, unix_now},
     entra::signer::Claims,
     settings::{Replica, Settings, Switch},
-    simulator::Simulator,
     wire::Request,
     world::{Attempt, Condition, World},
 };
-
-/// The claims of the request's token, if the simulator signed it.
-pub fn bearer(simulator: &Simulator, request: &Request) -> Option<Claims> {
-    let (scheme, token) = request.header("authorization")?.split_once(' ')?;
-    simulator
-        .signer
-        .read(token)
-        .filter(|_| scheme.eq_ignore_ascii_case("bearer"))
-}
 
 /// The tenant of the subscription that a path names. ARM looks it up before it reads the token.
 pub fn tenant(world: &World, segments: &[&str]) -> Result<Option<String>, ArmError> {
@@ -85,32 +80,35 @@ pub fn authorize(world: &World, call: &Call) -> Result<(), ArmError> {
     let route = call.route;
     let open_to_all = match route.kind {
         Kind::Operation => true,
+        Kind::Cosmos(CosmosKind::OperationStatus) => {
+            call.settings.is_on(Switch::OperationStatusOpenToAll)
+        }
         Kind::Subscription | Kind::Definition => {
             route.scope.id.is_empty() && !route.verb.is_change()
         }
         _ => false,
     };
-    let action = route.action();
-    let view = call.replica(Replica::Role);
-    let allowed = open_to_all
-        || world
-            .assignments_of(&call.caller.oid, view)
-            .any(|(_, assignment)| {
-                world.contains(&assignment.scope, &route.target)
-                    && world
-                        .definitions
-                        .seen(&assignment.role, view)
-                        .is_some_and(|role| role.allows(&action))
-                    && assignment
-                        .condition
-                        .as_ref()
-                        .is_none_or(|condition| meets(world, call, condition))
-            });
-    if allowed {
+    let needs_vault_write =
+        route.kind == Kind::VaultPolicy && call.settings.is_on(Switch::VaultPolicyNeedsVaultWrite);
+    let may = |action: &str| is_granted(world, call, action);
+    if open_to_all
+        || may(&route.action()) && (!needs_vault_write || may("Microsoft.KeyVault/vaults/write"))
+    {
         Ok(())
     } else {
         Err(call.forbidden())
     }
+}
+
+fn is_granted(world: &World, call: &Call, action: &str) -> bool {
+    let view = call.replica(Replica::Role);
+    let mut held = world.assignments_of(&call.caller.oid, view);
+    held.any(|(_, assignment)| {
+        world.contains(&assignment.scope, &call.route.target)
+            && (world.definitions.seen(&assignment.role, view))
+                .is_some_and(|role| role.allows(action))
+            && (assignment.condition.as_ref()).is_none_or(|condition| meets(world, call, condition))
+    })
 }
 
 fn meets(world: &World, call: &Call, condition: &Condition) -> bool {

@@ -337,6 +337,7 @@ fn check_principal(
 ) -> Result<(), ArmError> {
     let id = assignment.principal_id.replace('-', "");
     let principal = world
+        .directory
         .principals
         .seen(&assignment.principal_id, call.replica(Replica::Principal));
     match principal.filter(|principal| principal.tenant_id == call.caller.tid) {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     settings::{Replica, Switch},
     wire::Reply,
-    world::{Credential, Identity, View, World},
+    world::{Credential, Identity, Scope, View, World},
 };
 
 const UNSUPPORTED_REGIONS: [&str; 2] = ["malaysiasouth", "newzealandnorth"];
@@ -155,4 +155,16 @@ fn check_siblings(world: &World, call: &Call, credential: &Credential) -> Result
         return Err(ArmError::new(call.status(400, 409), "BadRequest", message));
     }
     Ok(())
+}
+
+pub fn concurrent_write(identity: &Scope) -> ArmError {
+    let message = format!(
+        "Too many Federated Identity Credentials are written concurrently for the managed identity '{}'. Concurrent Federated Identity Credentials writes under the same managed identity are not supported.",
+        identity.key,
+    );
+    ArmError::new(
+        409,
+        "ConcurrentFederatedIdentityCredentialsWritesForSingleManagedIdentity",
+        message,
+    )
 }

@@ -1,6 +1,6 @@
-//! Throttling, by the gateway and by providers, and the one-writer rule for credentials.
+//! Throttling, by the gateway and by providers.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 
 use super::{
     call::Call,
@@ -11,7 +11,6 @@ use super::{
 use crate::{
     clock::{Clock, Seconds},
     settings::Switch,
-    world::Scope,
 };
 
 /// All callers of a subscription together get this many times one caller's budget.
@@ -21,7 +20,6 @@ const GLOBAL_FACTOR: f64 = 15.0;
 pub struct Limits {
     buckets: HashMap<String, Bucket>,
     windows: HashMap<String, Window>,
-    credential_writers: HashSet<String>,
 }
 
 struct Bucket {
@@ -139,25 +137,6 @@ impl Limits {
                 .push_back(now);
         }
         Ok(())
-    }
-
-    pub(super) fn begin_credential_write(&mut self, identity: &Scope) -> Result<(), ArmError> {
-        if self.credential_writers.insert(identity.key.clone()) {
-            return Ok(());
-        }
-        let message = format!(
-            "Too many Federated Identity Credentials are written concurrently for the managed identity '{}'. Concurrent Federated Identity Credentials writes under the same managed identity are not supported.",
-            identity.key,
-        );
-        Err(ArmError::new(
-            409,
-            "ConcurrentFederatedIdentityCredentialsWritesForSingleManagedIdentity",
-            message,
-        ))
-    }
-
-    pub(super) fn end_credential_write(&mut self, identity_key: &str) {
-        self.credential_writers.remove(identity_key);
     }
 }
 

@@ -8,13 +8,13 @@ use super::{
     dns_zones,
     error::{ArmError, Outcome},
     route::{Kind, Verb},
-    validation,
+    validation, vaults,
     zone_kind::Zone,
 };
 use crate::{
     settings::Switch,
     wire::Reply,
-    world::{Resource, Scope, Tags, World, new_guid},
+    world::{Resource, Scope, Tags, View, World, new_guid},
 };
 
 /// What a PUT or PATCH of any resource may carry.
@@ -190,7 +190,12 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
     {
         return Err(parent_not_found(call));
     }
-    let existing = world.resources.get(call.key());
+    let view = if route.kind == Kind::Vault {
+        call.view()
+    } else {
+        View::Latest
+    };
+    let existing = world.resources.seen(call.key(), view);
     match (route.verb, existing) {
         (Verb::List, _) => {
             let below = world.resources.below(call.key(), call.view());
@@ -210,6 +215,9 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
                 route.target.id.clone(),
                 &route.resource_type,
             )?;
+            if route.kind == Kind::Vault {
+                vaults::complete_vault(call, existing.map(|row| &**row), &mut resource);
+            }
             if let Some(zone) = Zone::of_type(&route.resource_type) {
                 dns_zones::complete_zone(world, call, zone, &mut resource)?;
             }

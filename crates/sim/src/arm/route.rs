@@ -21,7 +21,21 @@ pub enum Kind {
     Definition,
     Lock,
     RecordSet(Zone),
+    Cosmos(CosmosKind),
+    Vault,
+    /// The action that adds, replaces or removes a vault's access policies.
+    VaultPolicy,
     Resource,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CosmosKind {
+    Assignment,
+    Role,
+    /// Where `Azure-AsyncOperation` points, outside the account.
+    OperationStatus,
+    /// Where `Location` points, below the object.
+    OperationResult,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -174,6 +188,9 @@ fn classify(scope: &Scope, resource_type: &str) -> Option<Kind> {
         "microsoft.authorization/locks" => Kind::Lock,
         IDENTITIES if scope.resource.is_empty() => Kind::Identity,
         CREDENTIALS => Kind::Credential,
+        "microsoft.keyvault/vaults" => Kind::Vault,
+        "microsoft.keyvault/vaults/accesspolicies" => Kind::VaultPolicy,
+        other if let Some(kind) = classify_cosmos(other) => Kind::Cosmos(kind),
         other
             if other.starts_with("microsoft.resources/")
                 || other.starts_with("microsoft.managedidentity/") =>
@@ -186,6 +203,19 @@ fn classify(scope: &Scope, resource_type: &str) -> Option<Kind> {
         },
     };
     Some(kind)
+}
+
+fn classify_cosmos(resource_type: &str) -> Option<CosmosKind> {
+    match resource_type.strip_prefix("microsoft.documentdb/")? {
+        "databaseaccounts/sqlroleassignments" => Some(CosmosKind::Assignment),
+        "databaseaccounts/sqlroledefinitions" => Some(CosmosKind::Role),
+        "databaseaccounts/sqlroleassignments/operationresults"
+        | "databaseaccounts/sqlroledefinitions/operationresults" => {
+            Some(CosmosKind::OperationResult)
+        }
+        "locations/operationsstatus" => Some(CosmosKind::OperationStatus),
+        _ => None,
+    }
 }
 
 /// ARM blames the API version for a path with missing segments.
@@ -227,6 +257,8 @@ fn check_version(kind: Kind, resource_type: &str, api_version: &str) -> Result<(
         Kind::Credential => &IDENTITY[1..],
         Kind::Assignment => &["2020-04-01-preview", "2020-10-01-preview", "2022-04-01"],
         Kind::Definition => &["2018-01-01-preview", "2022-04-01", "2022-05-01-preview"],
+        // Every earlier version retires on 27 February 2027, so no client should need one.
+        Kind::VaultPolicy => &["2026-02-01", "2026-05-15"],
         _ => return Ok(()),
     };
     if supported.contains(&api_version) {

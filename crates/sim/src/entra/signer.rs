@@ -1,11 +1,14 @@
 //! Access tokens.
 
+use std::collections::BTreeSet;
+
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Deserialize, Serialize};
 
 use super::error::EntraError;
 use crate::{
     clock::unix_now,
+    wire::Request,
     world::{Application, new_guid},
 };
 
@@ -16,10 +19,25 @@ pub struct Claims {
     pub oid: String,
     pub tid: String,
     pub exp: u64,
+    #[serde(flatten)]
+    pub access: Access,
     iat: u64,
     iss: String,
     sub: String,
     uti: String,
+}
+
+/// What the principal had when the token was issued. It stands until the token expires.
+#[derive(Serialize, Deserialize)]
+pub struct Access {
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub groups: BTreeSet<String>,
+    /// Stands in for `groups` when there are too many to list.
+    #[serde(rename = "_claim_names", skip_serializing_if = "Option::is_none")]
+    pub omitted: Option<serde_json::Value>,
+    /// The app roles of the API that the token is for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<String>,
 }
 
 /// Only the simulator reads its tokens, so a key that lives and dies with the process will do.
@@ -52,6 +70,7 @@ impl Signer {
         &self,
         application: &Application,
         resource: &str,
+        access: Access,
         lifetime: u32,
     ) -> Result<String, EntraError> {
         let now = unix_now();
@@ -62,6 +81,7 @@ impl Signer {
             tid: application.tenant_id.clone(),
             // Rounded up, so that the token lasts as long as `expires_in` says.
             exp: now.ceil() as u64 + u64::from(lifetime),
+            access,
             iat: now as u64,
             iss: format!("https://sts.windows.net/{}/", application.tenant_id),
             sub: application.principal_id.clone(),
@@ -77,10 +97,12 @@ impl Signer {
         })
     }
 
-    /// The claims of a token that this simulator issued, expired or not.
-    pub fn read(&self, token: &str) -> Option<Claims> {
-        jsonwebtoken::decode(token, &self.decoding, &self.signature_only)
-            .ok()
-            .map(|token| token.claims)
+    /// The claims of the request's token if this simulator issued it, expired or not.
+    pub fn bearer(&self, request: &Request) -> Option<Claims> {
+        let (scheme, token) = request.header("authorization")?.split_once(' ')?;
+        let token = jsonwebtoken::decode(token, &self.decoding, &self.signature_only).ok()?;
+        scheme
+            .eq_ignore_ascii_case("bearer")
+            .then_some(token.claims)
     }
 }

@@ -10,6 +10,7 @@ use crate::{
     arm::error::ArmError,
     clock::Seconds,
     entra::error::EntraError,
+    graph::error::GraphError,
     wire::{Delivery, Reply, Request},
     world::new_guid,
 };
@@ -103,6 +104,9 @@ impl<'a> Fault<'a> {
                 status.unwrap_or(500),
                 code.as_deref().unwrap_or("InternalServerError"),
             ),
+            Action::Unauthorized {} if self.service == Service::Graph => {
+                self.error(401, "InvalidAuthenticationToken")
+            }
             Action::Unauthorized {} => self.error(401, "ExpiredAuthenticationToken"),
             Action::NotJson { status } => {
                 let page = Reply {
@@ -133,6 +137,7 @@ impl<'a> Fault<'a> {
         const MESSAGE: &str = "The simulator injected this fault.";
         match (self.service, status) {
             (Service::Arm, _) => ArmError::new(status, code, MESSAGE).into(),
+            (Service::Graph, _) => GraphError::new(status, code, MESSAGE).into(),
             (Service::Entra, _) => {
                 let (error, usual) = match status {
                     401 => ("invalid_client", 70_002),
@@ -152,8 +157,14 @@ impl<'a> Fault<'a> {
         if let (200, Ok(Value::Object(mut page))) =
             (reply.status, serde_json::from_str(&reply.body))
         {
+            let is_graph = self.service == Service::Graph;
             page.insert(
-                "nextLink".into(),
+                if is_graph {
+                    "@odata.nextLink"
+                } else {
+                    "nextLink"
+                }
+                .into(),
                 self.request.link(origin, FORGED_PAGE, &new_guid()).into(),
             );
             reply.body = Value::Object(page).to_string();

@@ -3,9 +3,9 @@
 use anyhow::{bail, ensure};
 use http::Method;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
-use crate::{clock::Seconds, wire::Request};
+use crate::{clock::Seconds, graph, wire::Request};
 
 /// The query parameter that marks a link made by a paging fault.
 pub const FORGED_PAGE: &str = "forgedPage";
@@ -37,6 +37,7 @@ struct Selector {
 pub enum Service {
     Arm,
     Entra,
+    Graph,
 }
 
 /// Relative to the call taking effect.
@@ -57,7 +58,8 @@ pub enum When {
 )]
 pub enum Action {
     Throttle {
-        retry_after: Option<u64>,
+        /// Graph's can be fractional.
+        retry_after: Option<Number>,
     },
     Error {
         status: Option<u16>,
@@ -142,7 +144,10 @@ impl Rule {
     pub(super) fn matches(&self, service: Service, request: &Request, client_id: &str) -> bool {
         let selector = &self.selector;
         let is_read = request.method == Method::GET;
-        let is_list = || is_read && !request.segments().len().is_multiple_of(2);
+        let is_list = || match service {
+            Service::Graph => is_read && graph::is_collection(&request.segments()),
+            Service::Arm | Service::Entra => is_read && !request.segments().len().is_multiple_of(2),
+        };
         let suits_action = match self.action {
             Action::Stale { .. } => is_read,
             // The link on an empty page leads to the real one.

@@ -52,7 +52,7 @@ impl View {
     }
 }
 
-/// An object's form in ARM's replies.
+/// An object's form in replies.
 pub trait Render {
     fn render(&self) -> Value;
 }

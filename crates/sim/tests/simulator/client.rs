@@ -121,6 +121,8 @@ impl Arm {
             ("/locks", "2020-05-01"),
             ("Microsoft.Authorization", "2022-04-01"),
             ("Microsoft.ManagedIdentity", "2023-01-31"),
+            ("Microsoft.DocumentDB", "2024-11-15"),
+            ("Microsoft.KeyVault", "2026-02-01"),
             ("privateDnsZones", "2024-06-01"),
             ("dnszones", "2018-05-01"),
         ];

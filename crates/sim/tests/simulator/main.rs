@@ -11,12 +11,16 @@
 )]
 
 mod access;
+mod both_ways;
 mod client;
 mod conformance;
 mod control;
+mod cosmos;
 mod entra;
 mod faults;
+mod graph;
 mod lag;
 mod limits;
 mod process;
 mod switches;
+mod vaults;

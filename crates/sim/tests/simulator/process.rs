@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::client::{ARM_SCOPE, Answer, Arm, eventually, http, located, request_token};
+use crate::client::{
+    ARM_SCOPE, Answer, Arm, authorization, eventually, guid, http, located, request_token,
+};
 
 pub struct Sim {
     /// The contents of sim.json.
@@ -93,6 +95,19 @@ impl Sim {
             self.sign_in(&principal.body).await,
             principal.text("/principalId"),
         )
+    }
+
+    /// A new service principal with a custom role of these actions, at the scope.
+    pub async fn add_principal_allowed(&self, scope: &str, actions: &[&str]) -> Arm {
+        let ((arm, principal), role) = (self.add_principal().await, guid());
+        let properties = json!({"roleName": role, "assignableScopes": [self.group], "permissions": [{"actions": actions}]});
+        let path = authorization(&self.group, &format!("roleDefinitions/{role}"));
+        self.owner
+            .send("PUT", &path, json!({"properties": properties}))
+            .await
+            .is("201");
+        self.owner.assign(scope, &role, &principal).await;
+        arm
     }
 
     pub async fn control(&self, method: &str, path: &str, body: Value) -> Answer {

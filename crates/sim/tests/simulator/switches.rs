@@ -3,32 +3,12 @@
 use serde_json::json;
 
 use crate::{
+    both_ways::both_ways,
     client::{
         Answer, NONE, READER, authorization, credential, grant, guid, identity, located,
         new_assignment, trust, with,
     },
-    process::Sim,
 };
-
-/// Each probe's outcome: by default, and with every switch flipped.
-struct Probes {
-    flipped: bool,
-}
-
-impl Probes {
-    #[track_caller]
-    fn check(&self, got: impl ToString, likely: &str, other: &str) {
-        assert_eq!(got.to_string(), if self.flipped { other } else { likely });
-    }
-}
-
-async fn both_ways(test: impl AsyncFn(&Sim, Probes)) {
-    for flipped in [false, true] {
-        let sim = Sim::start().await;
-        sim.set(json!({"flipUnconfirmed": flipped})).await;
-        test(&sim, Probes { flipped }).await;
-    }
-}
 
 #[tokio::test]
 async fn identities_answer_both_ways() {
