@@ -40,6 +40,16 @@ pub mod kind {
     }
 }
 
+/// What a binding's `Ready` sums up, in the order in which they come about.
+#[doc(hidden)]
+pub const READY_PARTS: [&str; 5] = [
+    kind::AUTHORIZED,
+    kind::IDENTITY_READY,
+    kind::FEDERATION_READY,
+    kind::ROLES_ASSIGNED,
+    kind::SERVICE_ACCOUNT_READY,
+];
+
 /// The values of a condition's `reason`.
 pub mod reason {
     names! {

@@ -2,22 +2,13 @@
 
 use std::time::Duration;
 
-use azbind_api::conditions::{self, Condition, kind, reason};
+use azbind_api::conditions::{self, Condition, READY_PARTS, kind, reason};
 
 use super::context::Context;
 use crate::{
     blocked::{Blocked, Progress, Severity, Source, State},
     conditions::{Conditions, Stall},
 };
-
-/// What `Ready` sums up, in the order in which they come about.
-const PARTS: [&str; 5] = [
-    kind::AUTHORIZED,
-    kind::IDENTITY_READY,
-    kind::FEDERATION_READY,
-    kind::ROLES_ASSIGNED,
-    kind::SERVICE_ACCOUNT_READY,
-];
 
 const SUSPENDED: &str = "nothing is changed or checked until spec.suspend is cleared";
 
@@ -117,16 +108,16 @@ impl Report {
         if is_suspended {
             set_suspended(&mut next);
         } else if self.keeps_previous(cx, stored) {
-            keep(&mut next, [kind::READY].iter().chain(&PARTS));
+            keep(&mut next, [kind::READY].iter().chain(&READY_PARTS));
         } else if self.results.is_empty() {
             keep(
                 &mut next,
                 [kind::READY, kind::RECONCILING, kind::STALLED]
                     .iter()
-                    .chain(&PARTS),
+                    .chain(&READY_PARTS),
             );
         } else {
-            PARTS
+            READY_PARTS
                 .iter()
                 .for_each(|part| self.set_part(cx, &mut next, part));
             self.set_ready(cx, &mut next);
@@ -189,7 +180,7 @@ fn set_suspended(next: &mut Conditions) {
         Some(ready) => next.set(kind::READY, true, &ready.reason, &ready.message),
         None => next.set_false(kind::READY, reason::SUSPENDED, SUSPENDED),
     }
-    keep(next, &PARTS);
+    keep(next, &READY_PARTS);
 }
 
 fn set_blocked(next: &mut Conditions, kind: &str, blocked: &Blocked) {

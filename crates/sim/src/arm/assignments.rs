@@ -20,11 +20,6 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-struct Body {
-    properties: Properties,
-}
-
-#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Properties {
     role_definition_id: String,
@@ -89,7 +84,7 @@ pub fn attributes(world: &World, call: &Call) -> Option<Vec<(String, String)>> {
             )
         }
         _ => {
-            let values = call.body::<Body>().map(|Body { properties }| {
+            let values = call.properties().map(|properties: Properties| {
                 [
                     role_guid(&properties.role_definition_id).ok(),
                     Some(properties.principal_id),
@@ -182,7 +177,7 @@ fn list(world: &World, call: &Call) -> Outcome {
 }
 
 fn put(world: &mut World, call: &Call) -> Outcome {
-    let properties = call.body::<Body>()?.properties;
+    let properties = call.properties::<Properties>()?;
     let typed = properties.principal_type.is_some();
     let mut assignment = parse(call, properties)?;
     check_role(world, call, &assignment)?;

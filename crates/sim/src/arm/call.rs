@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
@@ -56,6 +56,14 @@ impl Call<'_> {
                 format!("The request content was invalid and could not be deserialized: {error}.");
             ArmError::invalid("InvalidRequestContent", message)
         })
+    }
+
+    pub fn properties<T: DeserializeOwned>(&self) -> Result<T, ArmError> {
+        #[derive(Deserialize)]
+        struct Body<T> {
+            properties: T,
+        }
+        self.body().map(|body: Body<T>| body.properties)
     }
 
     pub fn unsupported(&self) -> ArmError {

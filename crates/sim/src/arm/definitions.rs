@@ -15,11 +15,6 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-struct Body {
-    properties: Properties,
-}
-
-#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Properties {
     role_name: String,
@@ -171,7 +166,7 @@ fn parse(world: &World, call: &Call, guid: &str) -> Result<RoleDefinition, ArmEr
         description,
         permissions,
         assignable_scopes,
-    } = call.body::<Body>()?.properties;
+    } = call.properties()?;
     let tenant = call.caller.tid.as_str();
     let in_tenant =
         |id: &String| Scope::parse(id).filter(|scope| world.tenant_of(scope) == Some(tenant));

@@ -14,11 +14,6 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-struct Body {
-    properties: Properties,
-}
-
-#[derive(Deserialize)]
 struct Properties {
     level: LockLevel,
     notes: Option<String>,
@@ -48,7 +43,7 @@ pub fn handle(world: &mut World, call: &Call) -> Outcome {
         )),
         (Verb::Put, _) => {
             let status = put_status(existing.is_some());
-            let Properties { level, notes } = call.body::<Body>()?.properties;
+            let Properties { level, notes } = call.properties()?;
             let lock = Lock {
                 id: route.target.id.clone(),
                 scope: route.scope.clone(),

@@ -49,11 +49,6 @@ const PERMISSIONS: [(&str, &str); 4] = [
 ];
 
 #[derive(Deserialize)]
-struct Body {
-    properties: Properties,
-}
-
-#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Properties {
     access_policies: Vec<Entry>,
@@ -112,7 +107,7 @@ pub(super) fn update_policies(world: &mut World, call: &Call) -> Outcome {
     };
     let found = world.resources.get(&route.scope.key);
     let mut vault = Resource::clone(found.ok_or_else(|| resources::parent_not_found(call))?);
-    let given = call.body::<Body>()?.properties.access_policies;
+    let given = call.properties::<Properties>()?.access_policies;
     check_request(world, call, &vault, &given)?;
 
     let stored = vault.properties.get(POLICIES).cloned().unwrap_or(json!([]));

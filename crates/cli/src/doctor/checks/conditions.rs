@@ -1,18 +1,9 @@
 //! Findings that rest on the operator's conditions. The message is shown whole, and the reason
 //! chooses the advice.
 
-use azbind_api::conditions::{Condition, is_under_way, kind, reason};
+use azbind_api::conditions::{Condition, READY_PARTS, is_under_way, kind, reason};
 
 use crate::{doctor::observed::Binding, findings::Finding};
-
-/// What `Ready` sums up, in the order in which they come about.
-const PARTS: [&str; 5] = [
-    kind::AUTHORIZED,
-    kind::IDENTITY_READY,
-    kind::FEDERATION_READY,
-    kind::ROLES_ASSIGNED,
-    kind::SERVICE_ACCOUNT_READY,
-];
 
 /// For a reason from a newer operator.
 const FALLBACK: &str = "correct what the message names; the operator tries again by itself";
@@ -50,7 +41,7 @@ pub(super) fn part(binding: &Binding, kind: &str) -> Vec<Finding> {
     let Some(condition) = binding.condition(kind) else {
         return Vec::new();
     };
-    let mut earlier = PARTS.into_iter().take_while(|part| *part != kind);
+    let mut earlier = READY_PARTS.into_iter().take_while(|part| *part != kind);
     if condition.status == "True" {
         vec![Finding::ok(&condition.message)]
     } else if condition.reason == reason::PROGRESSING

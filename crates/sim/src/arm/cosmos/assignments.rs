@@ -15,11 +15,6 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-struct Body {
-    properties: Properties,
-}
-
-#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Properties {
     role_definition_id: String,
@@ -43,7 +38,7 @@ pub fn handle(world: &mut World, call: &Call, account: &Resource) -> Outcome {
 }
 
 fn put(world: &mut World, call: &Call, account: &Resource) -> Outcome {
-    let given = call.body::<Body>()?.properties;
+    let given = call.properties::<Properties>()?;
     if !is_guid(&given.principal_id) {
         return Err(bad_request(format!(
             "The principal id [{}] is not a GUID.",

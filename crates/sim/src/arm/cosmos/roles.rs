@@ -11,11 +11,6 @@ use crate::{
 };
 
 #[derive(Deserialize)]
-struct Body {
-    properties: Properties,
-}
-
-#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Properties {
     role_name: String,
@@ -77,7 +72,7 @@ fn render(call: &Call, role: &CosmosRole) -> String {
 }
 
 fn put(world: &mut World, call: &Call, account: &Resource, roles: &[CosmosRole]) -> Outcome {
-    let given = call.body::<Body>()?.properties;
+    let given = call.properties::<Properties>()?;
     let scopes = given
         .assignable_scopes
         .iter()
