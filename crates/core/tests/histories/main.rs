@@ -52,7 +52,9 @@ use crate::{
 /// Each has its own seed, so the histories do not depend on the number of processors.
 const SHARDS: u64 = 8;
 /// A long report helps nobody, and shrinking takes time.
-const MAX_REPORTED: usize = 40;
+const MAX_REPORTED: usize = 20;
+/// One violation can have several causes.
+const MAX_EXAMPLES: usize = 4;
 
 #[derive(Default)]
 struct Exploration {
@@ -124,15 +126,16 @@ fn without_panic(run: impl FnOnce() -> Verdict) -> Verdict {
     panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err("a panic".into()))
 }
 
-/// The shortest of the histories, shrunk, with its writes.
-fn report((violation, histories): (String, Vec<Vec<Event>>)) -> String {
-    let count = histories.len();
-    let events = shrink(
-        histories.into_iter().min_by_key(Vec::len).unwrap(),
-        &violation,
-    );
-    let trace = without_panic(|| replay(&events)).unwrap_err();
-    format!("{count} times: {violation}\nhistory: {events:?}\n{trace}")
+/// The shortest of the histories, shrunk, with their writes.
+fn report((violation, mut histories): (String, Vec<Vec<Event>>)) -> String {
+    let mut text = format!("{} times: {violation}", histories.len());
+    histories.sort_by_key(Vec::len);
+    for events in histories.into_iter().take(MAX_EXAMPLES) {
+        let events = shrink(events, &violation);
+        let trace = without_panic(|| replay(&events)).unwrap_err();
+        text += &format!("\nhistory: {events:?}\n{trace}");
+    }
+    text
 }
 
 /// Drops every event that the violation does not need. Proptest would drop only whole episodes.

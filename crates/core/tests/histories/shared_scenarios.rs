@@ -334,3 +334,16 @@ fn a_binding_that_joins_may_put_back_the_condition_that_its_sibling_has_just_wri
         Settle,
     ]);
 }
+
+#[test]
+fn giving_up_a_role_does_not_bring_back_an_assignment_that_has_just_been_deleted() {
+    keeps_every_promise(&[
+        Apply(APP, UseIdentity(Shared)),
+        Apply(GREEN_APP, UseIdentity(Shared)),
+        Reconcile(APP, Undisturbed, 0),
+        Reconcile(GREEN_APP, Undisturbed, 0),
+        External(DeleteAssignment, 1),
+        Remove(GREEN_APP),
+        Reconcile(GREEN_APP, Undisturbed, 0),
+    ]);
+}

@@ -39,24 +39,30 @@ pub(super) fn agreeing_holders(lookup: &Lookup, wanted: &Grant, held: &Held) -> 
     Ok(agreeing.into_iter().collect())
 }
 
-/// Holds back a write to a shared grant while the read may lag behind a write that this process
-/// does not know for certain: one that got no answer, or one from before a restart.
+/// Holds back a write to a shared grant while its read may lag behind a write that this process
+/// does not know for certain: one that got no answer, or one from before a restart. So it does
+/// while the read contradicts the binding's own write, which would put back others' claims.
 pub(super) fn wait_for_uncertain_writes(
     cx: &Context,
     bound: &BoundIdentity,
     seen: &FreshGrant,
 ) -> Progress {
-    match cx.observer.recent_writes().uncertain_until(seen.key()) {
-        Some(end) if is_shared(cx, bound, seen.value())? => {
-            cx.timers.wake_at(end);
-            let cause = format!(
-                "making sure that no other binding has just changed {}",
-                seen.key().describe()
-            );
-            Err(Blocked::transient(Reason::Progressing, cause))
-        }
-        _ => Ok(()),
-    }
+    let has_other_holders =
+        (seen.value()).is_some_and(|held| held.claims().iter().any(|claim| *claim != bound.claim));
+    let in_doubt = cx.observer.grant_in_doubt_until(seen.key());
+    let end = match cx.observer.recent_writes().uncertain_until(seen.key()) {
+        Some(end) if is_shared(cx, bound, seen.value())? => Some(end),
+        _ => in_doubt.filter(|_| has_other_holders),
+    };
+    let Some(end) = end else {
+        return Ok(());
+    };
+    cx.timers.wake_at(end);
+    let cause = format!(
+        "making sure that no other binding has just changed {}",
+        seen.key().describe()
+    );
+    Err(Blocked::transient(Reason::Progressing, cause))
 }
 
 fn is_shared(cx: &Context, bound: &BoundIdentity, held: Option<&Held>) -> Progress<bool> {
