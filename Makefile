@@ -7,9 +7,10 @@ NODE ?= stand-in
 # The tests mostly wait, so more of them than there are processors can run at once.
 JOBS ?= 6
 
-# Random tests differ from commit to commit, and repeat on the same one.
+# Random tests differ from commit to commit. The tree's hash makes them repeat after a rebase or a
+# merge that changes no file.
 ifndef AZBIND_SEED
-AZBIND_SEED := $(shell printf %u "0x$$({ git rev-parse HEAD 2>/dev/null || echo 1; } | cut -c -8)")
+AZBIND_SEED := $(shell printf %u "0x$$({ git rev-parse 'HEAD^{tree}' 2>/dev/null || echo 1; } | cut -c -8)")
 endif
 export AZBIND_SEED
 export AZBIND_AZ_VENV = $(AZ_VENV)

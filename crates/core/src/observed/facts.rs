@@ -29,17 +29,22 @@ struct Fact<K, T> {
 }
 
 pub(super) trait Resource {
-    /// Tells a resource from an earlier one with the same id.
-    fn is_same_instance(&self, _other: &Self) -> bool {
+    /// Whether a read that gives `seen` has caught up with this write.
+    fn is_shown_by(&self, _seen: &Self) -> bool {
         true
     }
 }
 
 impl Resource for Credential {}
-impl Resource for Held {}
+impl Resource for Held {
+    /// Its claims may differ, since other clusters write them too.
+    fn is_shown_by(&self, seen: &Self) -> bool {
+        self.grant() == seen.grant()
+    }
+}
 impl Resource for Identity {
-    fn is_same_instance(&self, other: &Self) -> bool {
-        self.principal_id == other.principal_id
+    fn is_shown_by(&self, seen: &Self) -> bool {
+        self.principal_id == seen.principal_id
     }
 }
 
@@ -88,7 +93,7 @@ impl<K: PartialEq + Clone, T: Resource> Facts<K, T> {
     pub fn record_read(&mut self, key: K, seen: Option<T>, now: Timestamp) {
         if let Some(fact) = self.find_mut(&key) {
             let agrees = match (&fact.value, &seen) {
-                (Some(written), Some(seen)) => written.is_same_instance(seen),
+                (Some(written), Some(seen)) => written.is_shown_by(seen),
                 (written, seen) => written.is_none() && seen.is_none(),
             };
             if !agrees && fact.lag_ends.is_some_and(|end| now < end) {

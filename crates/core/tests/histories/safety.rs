@@ -30,7 +30,9 @@ pub fn judge_write(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
     if !rivals.is_empty() {
         model.count("writes in a race");
         // The write may bring back what the other cluster has just given up.
-        if rivals.iter().any(Option::is_some) {
+        let has_their_claim = matches!(write, azure::Write::PutGrant(Held::ArmRole(new))
+            if holders(new).any(|holder| holder.0 != pass.owner.0));
+        if has_their_claim || rivals.iter().any(Option::is_some) {
             model.excused.insert(key);
         }
         return Ok(());

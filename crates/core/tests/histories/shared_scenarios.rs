@@ -347,3 +347,43 @@ fn giving_up_a_role_does_not_bring_back_an_assignment_that_has_just_been_deleted
         Reconcile(GREEN_APP, Undisturbed, 0),
     ]);
 }
+
+#[test]
+fn a_second_delete_does_not_take_what_the_other_cluster_has_just_assigned() {
+    keeps_every_promise(&[
+        Apply(APP, Create),
+        Settle,
+        Remove(APP),
+        Reconcile(APP, BrokenOff, 2),
+        Apply(GREEN_APP, Create),
+        Reconcile(GREEN_APP, Undisturbed, 0),
+        Reconcile(APP, Undisturbed, 0),
+    ]);
+}
+
+#[test]
+fn a_binding_that_leaves_does_not_undo_its_own_repair_of_a_condition() {
+    keeps_every_promise(&[
+        Apply(APP, UseIdentity(Shared)),
+        Apply(OTHER, UseIdentity(Shared)),
+        Settle,
+        External(EditCondition, 2),
+        Lag(true, true),
+        Reconcile(APP, ReplyLost, 3),
+        Remove(APP),
+        Settle,
+    ]);
+}
+
+#[test]
+fn a_lagging_read_may_bring_back_the_claim_of_a_cluster_that_has_just_left() {
+    keeps_every_promise(&[
+        Lag(true, true),
+        Apply(APP, OnDeletion(DeletionPolicy::RetainIdentity)),
+        Settle,
+        Apply(GREEN_APP, Create),
+        External(DeleteAssignment, 3),
+        Remove(APP),
+        Settle,
+    ]);
+}

@@ -199,7 +199,8 @@ pub(in crate::reconcile) fn withdraw(
     let seen = cx.observer.fresh_grant(profile, &id)?;
     wait_for_uncertain_writes(cx, bound, &seen)?;
     let Some(held) = seen.value() else {
-        if recorded.is_none() {
+        // One that reads still show after the binding's own delete may be another cluster's by now.
+        if recorded.is_none() || cx.observer.grant_in_doubt_until(&id).is_some() {
             return Ok(());
         }
         // The read may lag behind a write from before a crash. A lock refuses the delete whether
