@@ -28,8 +28,8 @@ const MAX_NOTE_BYTES: usize = 1024;
 const DEADLINE: Duration = Duration::from_secs(5);
 /// A repeat within this time of the last one is counted up, and not listed anew.
 const SERIES_GAP: SignedDuration = SignedDuration::from_mins(6);
-/// Past this many, all are forgotten, which at worst lists a repeat on its own.
-const MAX_SERIES: usize = 200;
+/// Past this many, the oldest is forgotten, which at worst lists a repeat on its own.
+const MAX_SERIES: usize = 1000;
 
 #[derive(Clone)]
 pub(crate) struct Events {
@@ -112,20 +112,24 @@ impl Events {
             (name, 1)
         };
 
-        let mut recent = self.recent.lock();
-        if recent.len() >= MAX_SERIES {
-            recent.clear();
-        }
-        recent.insert(
-            key,
-            Series {
-                name,
-                count,
-                last: now,
-            },
-        );
+        let series = Series {
+            name,
+            count,
+            last: now,
+        };
+        remember(&mut self.recent.lock(), key, series);
         Ok(())
     }
+}
+
+fn remember(recent: &mut HashMap<String, Series>, key: String, series: Series) {
+    if recent.len() >= MAX_SERIES {
+        let oldest = recent.iter().min_by_key(|(_, series)| series.last);
+        if let Some(key) = oldest.map(|(key, _)| key.clone()) {
+            recent.remove(&key);
+        }
+    }
+    recent.insert(key, series);
 }
 
 /// As much of the object's name as fits, and the time.
@@ -138,6 +142,21 @@ fn event_name(object: &str, now: Timestamp) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_busy_operator_forgets_only_the_oldest_series() {
+        let mut recent = HashMap::new();
+        for second in 0..=MAX_SERIES {
+            let series = Series {
+                name: String::new(),
+                count: 1,
+                last: Timestamp::from_second(second.try_into().unwrap()).unwrap(),
+            };
+            remember(&mut recent, second.to_string(), series);
+        }
+        assert_eq!(recent.len(), MAX_SERIES);
+        assert!(!recent.contains_key("0"));
+    }
 
     #[test]
     fn an_events_name_is_a_valid_name_whatever_the_objects() {

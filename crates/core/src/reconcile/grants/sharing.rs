@@ -40,8 +40,8 @@ pub(super) fn agreeing_holders(lookup: &Lookup, wanted: &Grant, held: &Held) -> 
 }
 
 /// Holds back a write to a shared grant while its read may lag behind a write that this process
-/// does not know for certain: one that got no answer, or one from before a restart. So it does
-/// while the read contradicts the binding's own write, which would put back others' claims.
+/// does not know for certain: one that got no answer, or one from before a restart. It also waits
+/// while the read contradicts the binding's own write, or others' claims would be put back.
 pub(super) fn wait_for_uncertain_writes(
     cx: &Context,
     bound: &BoundIdentity,
