@@ -158,6 +158,14 @@ spec:
                     x-kubernetes-validations:
                     - message: must be an https:// URL with no query
                       rule: self.matches(r'^https://[^\s/?#]+[^\s?#]*$')
+                  graph:
+                    description: Microsoft Graph, such as https://graph.microsoft.com.
+                    maxLength: 600
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an https:// URL with no query
+                      rule: self.matches(r'^https://[^\s/?#]+[^\s?#]*$')
                   resourceManager:
                     description: Azure Resource Manager, such as https://management.azure.com.
                     maxLength: 600
@@ -174,6 +182,15 @@ spec:
                     minLength: 1
                     nullable: true
                     type: string
+                type: object
+              graph:
+                description: Whether azbind may call Microsoft Graph, which groups and appRoles need.
+                nullable: true
+                properties:
+                  enabled:
+                    default: false
+                    description: While this is false, azbind asks for no Graph token.
+                    type: boolean
                 type: object
               issuer:
                 description: |-
@@ -276,7 +293,7 @@ spec:
                 additionalProperties:
                   maxLength: 512
                   type: string
-                description: Names for scopes, used as $(NAME) in bindings and policies.
+                description: Names for scopes, groups and APIs, used as $(NAME) in bindings and policies.
                 maxProperties: 100
                 type: object
                 x-kubernetes-validations:

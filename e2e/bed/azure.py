@@ -1,4 +1,4 @@
-"""Clients for the simulator: Entra and ARM as any caller would use them, and its control API."""
+"""Clients for the simulator: Entra, ARM and Graph as any caller uses them, and its control API."""
 
 import base64
 import json
@@ -15,6 +15,9 @@ from bed.https import HttpError, Https
 from bed.util import Json
 
 ARM_SCOPE = "https://management.azure.com/.default"
+GRAPH_SCOPE = "https://graph.microsoft.com/.default"
+#: The application id of Microsoft Graph, whose app roles are its permissions.
+GRAPH_APP_ID = "00000003-0000-0000-c000-000000000000"
 LOCATION = "westeurope"
 IDENTITIES = "providers/Microsoft.ManagedIdentity/userAssignedIdentities"
 ASSIGNMENTS = "providers/Microsoft.Authorization/roleAssignments"
@@ -25,33 +28,24 @@ _API_VERSIONS = {
     "/microsoft.authorization/locks": "2016-09-01",
     "/microsoft.authorization/": "2022-04-01",
     "/microsoft.managedidentity/": "2023-01-31",
+    "/microsoft.documentdb/": "2024-11-15",
+    "/microsoft.keyvault/": "2026-02-01",
     "/microsoft.network/dnszones": "2018-05-01",
     "/microsoft.network/privatednszones": "2020-06-01",
     "/": "2021-04-01",
 }
 
 
-class Arm:
-    """ARM as one caller. Paths are full ids, or start with `resourceGroups/` or `providers/`.
+class Caller:
+    """Calls with a token. It renews that, and waits out throttling unless `patient` is off."""
 
-    It renews its token, and waits out throttling unless `patient` is turned off.
-    """
-
-    def __init__(self, https: Https, subscription_id: str, sign_in: Callable[[], str]) -> None:
-        self.subscription = f"/subscriptions/{subscription_id}"
+    def __init__(self, https: Https, sign_in: Callable[[], str]) -> None:
         self.patient = True
         self._https = https
         self._sign_in = sign_in
         self._token = ""
 
-    def id(self, path: str) -> str:
-        return path if path.startswith("/") else f"{self.subscription}/{path}".rstrip("/")
-
-    def request(self, method: str, path: str, body: Any = None, **query: str) -> Any:
-        path = self.id(path)
-        if "api-version=" not in path:
-            version = next(v for part, v in _API_VERSIONS.items() if part in path.lower())
-            query.setdefault("api-version", version)
+    def _send(self, method: str, path: str, body: Any, query: dict[str, str]) -> Any:
         deadline = time.monotonic() + 120
         renewed = False
         while True:
@@ -66,6 +60,57 @@ class Arm:
                     time.sleep(0.2)
                 else:
                     raise
+
+
+class Graph(Caller):
+    """Microsoft Graph as one caller. Paths are below `/v1.0/`."""
+
+    def request(self, method: str, path: str, body: Any = None) -> Any:
+        return self._send(method, f"/v1.0/{path}", body, {})
+
+    def add_member(self, group_id: str, principal_id: str) -> None:
+        self.request("POST", f"groups/{group_id}/members/$ref", self._reference(principal_id))
+
+    def remove_member(self, group_id: str, principal_id: str) -> None:
+        self.request("DELETE", f"groups/{group_id}/members/{principal_id}/$ref")
+
+    def api(self, app_id: str) -> Json:
+        """The service principal of the API with this application id."""
+        found: Json = self.request("GET", f"servicePrincipals(appId='{app_id}')")
+        return found
+
+    def assign_app_role(self, principal_id: str, app_id: str, role: str) -> Json:
+        api = self.api(app_id)
+        (role_id,) = (found["id"] for found in api["appRoles"] if found["value"] == role)
+        body = {"principalId": principal_id, "resourceId": api["id"], "appRoleId": role_id}
+        path = f"servicePrincipals/{api['id']}/appRoleAssignedTo"
+        assignment: Json = self.request("POST", path, body)
+        return assignment
+
+    def remove_app_role(self, assignment: Json) -> None:
+        assigned = f"servicePrincipals/{assignment['resourceId']}/appRoleAssignedTo"
+        self.request("DELETE", f"{assigned}/{assignment['id']}")
+
+    def _reference(self, object_id: str) -> Json:
+        return {"@odata.id": f"{self._https.url}/v1.0/directoryObjects/{object_id}"}
+
+
+class Arm(Caller):
+    """ARM as one caller. Paths are full ids, or start with `resourceGroups/` or `providers/`."""
+
+    def __init__(self, https: Https, subscription_id: str, sign_in: Callable[[], str]) -> None:
+        super().__init__(https, sign_in)
+        self.subscription = f"/subscriptions/{subscription_id}"
+
+    def id(self, path: str) -> str:
+        return path if path.startswith("/") else f"{self.subscription}/{path}".rstrip("/")
+
+    def request(self, method: str, path: str, body: Any = None, **query: str) -> Any:
+        path = self.id(path)
+        if "api-version=" not in path:
+            version = next(v for part, v in _API_VERSIONS.items() if part in path.lower())
+            query.setdefault("api-version", version)
+        return self._send(method, path, body, query)
 
     def get(self, path: str) -> Json:
         found: Json = self.request("GET", path)
@@ -129,6 +174,16 @@ class Arm:
         (definition,) = self.all(DEFINITIONS, f"roleName eq '{name}'")
         return str(definition["id"])
 
+    def define_role(self, name: str, actions: list[str]) -> None:
+        """Make or replace a custom role for the subscription."""
+        properties = {
+            "roleName": name,
+            "assignableScopes": [self.subscription],
+            "permissions": [{"actions": actions}],
+        }
+        guid = uuid.uuid5(uuid.NAMESPACE_URL, f"{self.subscription}/{name}")
+        self.put(f"{DEFINITIONS}/{guid}", {"properties": properties})
+
     def assign(self, principal_id: str, role: str, scope: str = "", **properties: str) -> Json:
         """Assign a role by name. The default scope is the subscription."""
         properties = {
@@ -162,10 +217,12 @@ class Azure:
         self.owner_login: dict[str, str] = facts["owner"]
         self.https = Https(self.url, ca_file)
         self.owner = Arm(self.https, self.subscription_id, self.owner_token)
+        self.graph = Graph(self.https, lambda: self.owner_token(GRAPH_SCOPE))
 
-    def exchange(self, client_id: str, assertion: str) -> str:
-        """Trade a ServiceAccount token for an ARM token. A refusal's `code` is its AADSTS code."""
+    def exchange(self, client_id: str, assertion: str, scope: str = ARM_SCOPE) -> str:
+        """Trade a ServiceAccount token for Azure's. A refusal's `code` is its AADSTS code."""
         return self._token(
+            scope,
             client_id=client_id,
             client_assertion=assertion,
             client_assertion_type="urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
@@ -177,6 +234,24 @@ class Azure:
     def control(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         """Call `/_sim/PATH`; see docs/simulator.md."""
         return self.https.request(method, f"/_sim/{path}", body, query=query)
+
+    def create_directory_group(self, name: str, owners: list[str], kind: str = "security") -> str:
+        """Returns the group's object id."""
+        group = {"displayName": name, "owners": owners, "kind": kind}
+        return str(self.control("POST", "directoryGroups", group)["id"])
+
+    def create_api(self, roles: list[str], owners: list[str], **more: Any) -> str:
+        """Returns the API's application id."""
+        api = {"roles": roles, "owners": owners, **more}
+        return str(self.control("POST", "apis", api)["appId"])
+
+    def create_cosmos_account(self, group: str, name: str) -> str:
+        """Returns the account as a binding would write it."""
+        return self._create(group, f"Microsoft.DocumentDB/databaseAccounts/{name}", {})
+
+    def create_vault(self, group: str, name: str, **properties: Any) -> str:
+        """Returns the vault as a binding would write it. By default it uses access policies."""
+        return self._create(group, f"Microsoft.KeyVault/vaults/{name}", properties)
 
     def state(self) -> Json:
         state: Json = self.control("GET", "state")
@@ -205,12 +280,17 @@ class Azure:
     def clear_faults(self) -> None:
         self.control("DELETE", "faults")
 
-    def owner_token(self) -> str:
+    def owner_token(self, scope: str = ARM_SCOPE) -> str:
         login = self.owner_login
-        return self._token(client_id=login["clientId"], client_secret=login["clientSecret"])
+        return self._token(scope, client_id=login["clientId"], client_secret=login["clientSecret"])
 
-    def _token(self, **form: str) -> str:
-        body = urlencode({"grant_type": "client_credentials", "scope": ARM_SCOPE, **form})
+    def _create(self, group: str, resource: str, properties: Json) -> str:
+        path = f"resourceGroups/{group}/providers/{resource}"
+        self.control("POST", "resources", {"id": self.owner.id(path), "properties": properties})
+        return path
+
+    def _token(self, scope: str, **form: str) -> str:
+        body = urlencode({"grant_type": "client_credentials", "scope": scope, **form})
         headers = {"Content-Type": "application/x-www-form-urlencoded"}
         path = f"/{self.tenant_id}/oauth2/v2.0/token"
         return str(self.https.request("POST", path, body.encode(), headers=headers)["access_token"])

@@ -53,6 +53,7 @@ class Bed(Cluster):
             "AZURE_CONFIG_DIR": str(home / "azure"),
             "AZURE_AUTHORITY_HOST": azure.url,
             "AZURE_RESOURCE_MANAGER_ENDPOINT": azure.url,
+            "AZURE_GRAPH_ENDPOINT": azure.url,
             "AZURE_TENANT_ID": azure.tenant_id,
             "AZURE_SUBSCRIPTION_ID": azure.subscription_id,
             "AZURE_CLIENT_ID": azure.owner_login["clientId"],

@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from bed.azure import GRAPH_APP_ID
 from bed.azwi import USE
 from bed.config import OPERATOR_NAMESPACE, OPERATOR_USER
 from bed.handle import Bed
@@ -14,6 +15,24 @@ API_VERSION = "azbind.dev/v1alpha1"
 CHART = REPO / "config/charts/azbind"
 #: Holds the operator's own identity, so that `identities` starts empty.
 OPERATOR_GROUP = "azbind-system"
+
+#: What `azbind bootstrap` gives the operator for Cosmos DB and for vaults. A test compares them.
+CUSTOM_ROLES = {
+    "Cosmos DB Role Assigner": [
+        "Microsoft.DocumentDB/databaseAccounts/sqlRoleDefinitions/read",
+        "Microsoft.DocumentDB/databaseAccounts/sqlRoleAssignments/read",
+        "Microsoft.DocumentDB/databaseAccounts/sqlRoleAssignments/write",
+        "Microsoft.DocumentDB/databaseAccounts/sqlRoleAssignments/delete",
+        "Microsoft.DocumentDB/databaseAccounts/sqlRoleAssignments/operationResults/read",
+        "Microsoft.DocumentDB/locations/operationsStatus/read",
+    ],
+    "Key Vault Access Policy Writer": [
+        "Microsoft.KeyVault/vaults/read",
+        "Microsoft.KeyVault/vaults/accessPolicies/write",
+    ],
+}
+#: The same for groups and app roles. They reach only the groups and APIs that the operator owns.
+GRAPH_PERMISSIONS = ("Application.Read.All", "Application.ReadWrite.OwnedBy")
 
 # The operator runs beside the cluster here, and the bed has a profile of its own.
 _NOT_INSTALLED = re.compile(
@@ -27,11 +46,16 @@ def seed_azure(bed: Bed) -> None:
         for group in (OPERATOR_GROUP, "identities", "dns"):
             arm.create_group(group)
         arm.create_zone("dns", "example.com")
+        for name, actions in CUSTOM_ROLES.items():
+            arm.define_role(name, actions)
     identity = arm.create_identity(OPERATOR_GROUP, f"operator-{bed.config.api_port}")
     arm.federate(identity["id"], "operator", bed.issuer, OPERATOR_USER)
     principal = identity["properties"]["principalId"]
     arm.assign(principal, "Managed Identity Contributor", "resourceGroups/identities")
-    arm.assign(principal, "Role Based Access Control Administrator")
+    for role in ("Role Based Access Control Administrator", *CUSTOM_ROLES):
+        arm.assign(principal, role)
+    for permission in GRAPH_PERMISSIONS:
+        bed.azure.graph.assign_app_role(principal, GRAPH_APP_ID, permission)
     (bed.state / "operator-identity.json").write_text(json.dumps(identity))
 
 
@@ -68,11 +92,15 @@ def _apply(bed: Bed, documents: list[str]) -> None:
 
 def profile(bed: Bed, name: str, **spec: Any) -> Json:
     """A profile that points at the simulator and waits only briefly. `spec` overrides fields."""
+    url = bed.azure.url
+    # Merged, so that no override can leave an endpoint at Microsoft's host.
+    endpoints = {"authorityHost": url, "resourceManager": url, "graph": url}
+    spec["endpoints"] = endpoints | spec.get("endpoints", {})
     defaults = {
         "clusterName": bed.config.options.cluster_name,
         "subscriptionId": bed.azure.subscription_id,
         "resourceGroup": "identities",
-        "endpoints": {"authorityHost": bed.azure.url, "resourceManager": bed.azure.url},
+        "graph": {"enabled": True},
         "propagationDelay": "1s",
         "replacementDelay": "1s",
         "retireAfter": "2s",

@@ -167,6 +167,14 @@ spec:
                     x-kubernetes-validations:
                     - message: must be an https:// URL with no query
                       rule: self.matches(r'^https://[^\s/?#]+[^\s?#]*$')
+                  graph:
+                    description: Microsoft Graph, such as https://graph.microsoft.com.
+                    maxLength: 600
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an https:// URL with no query
+                      rule: self.matches(r'^https://[^\s/?#]+[^\s?#]*$')
                   resourceManager:
                     description: Azure Resource Manager, such as https://management.azure.com.
                     maxLength: 600
@@ -182,6 +190,16 @@ spec:
                     minLength: 1
                     nullable: true
                     type: string
+                type: object
+              graph:
+                description: Whether azbind may call Microsoft Graph, which groups
+                  and appRoles need.
+                nullable: true
+                properties:
+                  enabled:
+                    default: false
+                    description: While this is false, azbind asks for no Graph token.
+                    type: boolean
                 type: object
               issuer:
                 description: |-
@@ -288,7 +306,8 @@ spec:
                 additionalProperties:
                   maxLength: 512
                   type: string
-                description: Names for scopes, used as $(NAME) in bindings and policies.
+                description: Names for scopes, groups and APIs, used as $(NAME) in
+                  bindings and policies.
                 maxProperties: 100
                 type: object
                 x-kubernetes-validations:
@@ -468,6 +487,37 @@ spec:
             description: An Azure identity with its roles, and the ServiceAccounts
               that may use it.
             properties:
+              appRoles:
+                description: |-
+                  The identity's roles in APIs that Entra protects. They need Graph in the profile.
+                  A token that has been issued keeps a role for up to 24 hours after it leaves this list.
+                items:
+                  properties:
+                    api:
+                      description: The API's application (client) id, or a variable
+                        of the profile.
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the API's application id or a $(VARIABLE),
+                          not its name or api:// URI; az ad sp list --display-name
+                          NAME --query [].appId gives it
+                        rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                    role:
+                      description: The role's value, such as Invoices.Read, or its
+                        GUID.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a role's name, GUID or definition id; roles
+                          have no wildcard
+                        rule: self.matches(r'^\s*[^\s*][^*\pC]*$')
+                  required:
+                  - api
+                  - role
+                  type: object
+                maxItems: 40
+                type: array
               configMap:
                 description: Also publish the identity's ids in a ConfigMap.
                 nullable: true
@@ -512,6 +562,62 @@ spec:
                 required:
                 - name
                 type: object
+              cosmosRoles:
+                description: The identity's data-plane roles in Cosmos DB for NoSQL.
+                items:
+                  properties:
+                    account:
+                      description: The account's ARM id, or resourceGroups/... within
+                        the profile's subscription.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must start with /subscriptions/, resourceGroups/
+                          or a $(VARIABLE); for a portal URL, use the Resource ID
+                          from the resource's Properties page
+                        rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                      - message: must be a plain ARM id, without '..', '//', '%',
+                          '?' or '\', or a '#' in a group's name
+                        rule: '!self.matches(r''(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)'')'
+                      - message: must end in /providers/Microsoft.DocumentDB/databaseAccounts/NAME
+                        rule: self.contains('$(') || self.matches(r'(?i)/providers/Microsoft.DocumentDB/databaseAccounts/[-a-z0-9]+/?\s*$')
+                    container:
+                      description: Narrows the role to this container of the database.
+                        Its case counts.
+                      maxLength: 100
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be the plain name of one database or container,
+                          without any of / \ ? # *'
+                        rule: self.matches(r'^\s*[^\s/\\?#*][^/\\?#*]*$')
+                    database:
+                      description: Narrows the role to this database. Its case counts.
+                      maxLength: 100
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be the plain name of one database or container,
+                          without any of / \ ? # *'
+                        rule: self.matches(r'^\s*[^\s/\\?#*][^/\\?#*]*$')
+                    role:
+                      description: 'A data-plane role of the account, built-in or
+                        custom: its name or GUID.'
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a role's name, GUID or definition id; roles
+                          have no wildcard
+                        rule: self.matches(r'^\s*[^\s*][^*\pC]*$')
+                  required:
+                  - account
+                  - role
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a container needs its database
+                    rule: '!has(self.container) || has(self.database)'
+                maxItems: 40
+                type: array
               deletionPolicy:
                 description: |-
                   What happens in Azure when the binding is deleted or its identity is replaced:
@@ -523,6 +629,26 @@ spec:
                 - null
                 nullable: true
                 type: string
+              groups:
+                description: |-
+                  The Entra security groups that the identity is a member of. They need Graph in the profile.
+                  A token that has been issued keeps a group for up to 24 hours after it leaves this list.
+                items:
+                  properties:
+                    id:
+                      description: The group's object id, or a variable of the profile.
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the group's object id or a $(VARIABLE), since
+                          names are not unique; az ad group show --group NAME --query
+                          id gives it
+                        rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                  required:
+                  - id
+                  type: object
+                maxItems: 40
+                type: array
               identity:
                 description: The identity. When omitted, azbind creates one with a
                   derived name.
@@ -586,6 +712,76 @@ spec:
                 - message: 'existing excludes name and tags: azbind never changes
                     somebody else''s identity'
                   rule: '!has(self.existing) || !(has(self.name) || has(self.tags))'
+              keyVaultPolicies:
+                description: The identity's permissions in vaults that do not use
+                  Azure RBAC.
+                items:
+                  properties:
+                    certificates:
+                      description: Permissions on the vault's certificates, such as
+                        get and list.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one of get, list, create, update, import,
+                            delete, backup, restore, recover, purge, managecontacts,
+                            getissuers, listissuers, setissuers, deleteissuers, manageissuers,
+                            all
+                          rule: self.matches(r'(?i)^\s*(get|list|create|update|import|delete|backup|restore|recover|purge|managecontacts|getissuers|listissuers|setissuers|deleteissuers|manageissuers|all)\s*$')
+                      maxItems: 17
+                      type: array
+                    keys:
+                      description: Permissions on the vault's keys, such as wrapKey
+                        and unwrapKey.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one of get, list, create, update, import,
+                            delete, backup, restore, recover, purge, encrypt, decrypt,
+                            wrapKey, unwrapKey, sign, verify, release, rotate, getrotationpolicy,
+                            setrotationpolicy, all
+                          rule: self.matches(r'(?i)^\s*(get|list|create|update|import|delete|backup|restore|recover|purge|encrypt|decrypt|wrapKey|unwrapKey|sign|verify|release|rotate|getrotationpolicy|setrotationpolicy|all)\s*$')
+                      maxItems: 21
+                      type: array
+                    secrets:
+                      description: Permissions on the vault's secrets, such as get
+                        and list.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one of get, list, set, delete, backup,
+                            restore, recover, purge, all
+                          rule: self.matches(r'(?i)^\s*(get|list|set|delete|backup|restore|recover|purge|all)\s*$')
+                      maxItems: 9
+                      type: array
+                    vault:
+                      description: The vault's ARM id, or resourceGroups/... within
+                        the profile's subscription.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must start with /subscriptions/, resourceGroups/
+                          or a $(VARIABLE); for a portal URL, use the Resource ID
+                          from the resource's Properties page
+                        rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                      - message: must be a plain ARM id, without '..', '//', '%',
+                          '?' or '\', or a '#' in a group's name
+                        rule: '!self.matches(r''(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)'')'
+                      - message: must end in /providers/Microsoft.KeyVault/vaults/NAME
+                        rule: self.contains('$(') || self.matches(r'(?i)/providers/Microsoft.KeyVault/vaults/[-a-z0-9]+/?\s*$')
+                  required:
+                  - vault
+                  type: object
+                  x-kubernetes-validations:
+                  - message: list at least one permission under secrets, keys or certificates
+                    rule: has(self.secrets) && size(self.secrets) > 0 || has(self.keys)
+                      && size(self.keys) > 0 || has(self.certificates) && size(self.certificates)
+                      > 0
+                maxItems: 15
+                type: array
               profile:
                 default: default
                 description: The AzureProfile that says where the identity lives.
@@ -728,6 +924,13 @@ spec:
               observedGeneration: -1
             description: What azbind last saw and did.
             properties:
+              claimsChangedAt:
+                description: |-
+                  When the published identity last gained a group or an app role. An older pod may hold a
+                  token without it, so the restart policy applies to it.
+                format: date-time
+                nullable: true
+                type: string
               clientId:
                 description: The client id of the published identity.
                 nullable: true
@@ -815,6 +1018,51 @@ spec:
                   - state
                   type: object
                 type: array
+              grants:
+                description: The groups, Cosmos DB roles, vault permissions and app
+                  roles.
+                items:
+                  properties:
+                    ids:
+                      description: How azbind tells the grant from others, or each
+                        of a vault's permissions.
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: Group, CosmosRole, KeyVaultPolicy or AppRole.
+                      type: string
+                    message:
+                      description: Why it is in this state, where that needs saying.
+                      nullable: true
+                      type: string
+                    role:
+                      description: |-
+                        The role as the spec names it, or a vault's permissions. Those in different states have
+                        an entry each.
+                      nullable: true
+                      type: string
+                    state:
+                      description: As in roleAssignments.
+                      enum:
+                      - Pending
+                      - Assigned
+                      - External
+                      - Denied
+                      - Conflict
+                      - Failed
+                      - Dropped
+                      type: string
+                    target:
+                      description: The group's id, the Cosmos DB scope, the vault's
+                        id or the API's application id.
+                      type: string
+                  required:
+                  - kind
+                  - state
+                  - target
+                  type: object
+                type: array
               identityId:
                 description: The ARM id of the published identity.
                 nullable: true
@@ -871,9 +1119,30 @@ spec:
                         - scope
                         type: object
                       type: array
+                    hasNewClaims:
+                      description: It has gained a group or an app role, and pods
+                        are yet to be restarted for that.
+                      type: boolean
                     id:
                       description: The identity's ARM id.
                       type: string
+                    ledger:
+                      description: The other grants that it may hold, as its tags
+                        record them.
+                      items:
+                        properties:
+                          confirmed:
+                            description: The grant has been seen in Azure, and not
+                              only attempted.
+                            type: boolean
+                          entry:
+                            description: The tag's key, and after a slash the item
+                              of its value.
+                            type: string
+                        required:
+                        - entry
+                        type: object
+                      type: array
                     principalId:
                       description: Its principal id, once it has been seen in Azure.
                       nullable: true
@@ -1140,6 +1409,92 @@ spec:
               What the bindings of some namespaces may ask for. Policies add up, and with none a
               namespace gets nothing.
             properties:
+              appRoles:
+                description: The app roles that they may ask for.
+                items:
+                  properties:
+                    api:
+                      description: The API's application (client) id, or a variable
+                        of the profile.
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the API's application id or a $(VARIABLE),
+                          not its name or api:// URI; az ad sp list --display-name
+                          NAME --query [].appId gives it
+                        rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                    roles:
+                      description: Its roles, by value or GUID.
+                      items:
+                        maxLength: 512
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a role's name, GUID or definition id; roles
+                            have no wildcard
+                          rule: self.matches(r'^\s*[^\s*][^*\pC]*$')
+                      maxItems: 50
+                      minItems: 1
+                      type: array
+                  required:
+                  - api
+                  - roles
+                  type: object
+                maxItems: 20
+                type: array
+              cosmosRoles:
+                description: The Cosmos DB data-plane roles that they may ask for.
+                items:
+                  properties:
+                    accounts:
+                      description: Patterns for the accounts, as in grants[].scopes.
+                      items:
+                        maxLength: 512
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must start with /subscriptions/, resourceGroups/
+                            or a $(VARIABLE); for a portal URL, use the Resource ID
+                            from the resource's Properties page
+                          rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                        - message: must be a plain ARM id, without '..', '//', '%',
+                            '?' or '\', or a '#' in a group's name
+                          rule: '!self.matches(r''(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)'')'
+                      maxItems: 50
+                      minItems: 1
+                      type: array
+                    databases:
+                      description: |-
+                        Allows the roles only within these databases. May use $(NAMESPACE) and the profile's
+                        variables. When omitted, they are allowed for the whole account too.
+                      items:
+                        maxLength: 100
+                        type: string
+                        x-kubernetes-validations:
+                        - message: 'must be the plain name of one database or container,
+                            without any of / \ ? # *'
+                          rule: self.matches(r'^\s*[^\s/\\?#*][^/\\?#*]*$')
+                      maxItems: 50
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    roles:
+                      description: Data-plane roles by name or GUID. Each is allowed
+                        in each of the accounts.
+                      items:
+                        maxLength: 512
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a role's name, GUID or definition id; roles
+                            have no wildcard
+                          rule: self.matches(r'^\s*[^\s*][^*\pC]*$')
+                      maxItems: 50
+                      minItems: 1
+                      type: array
+                  required:
+                  - accounts
+                  - roles
+                  type: object
+                maxItems: 20
+                type: array
               existingIdentities:
                 description: |-
                   ARM id patterns that are allowed in identity.existing. An identity that azbind made
@@ -1209,6 +1564,90 @@ spec:
                   - scopes
                   type: object
                 maxItems: 50
+                type: array
+              groups:
+                description: The Entra groups that they may join, by object id or
+                  a variable of the profile.
+                items:
+                  maxLength: 256
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be the group's object id or a $(VARIABLE), since
+                      names are not unique; az ad group show --group NAME --query
+                      id gives it
+                    rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                maxItems: 100
+                type: array
+              keyVaultPolicies:
+                description: The vault permissions that they may ask for. The permission
+                  all allows any but purge.
+                items:
+                  properties:
+                    certificates:
+                      description: Permissions on the vault's certificates, such as
+                        get and list.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one of get, list, create, update, import,
+                            delete, backup, restore, recover, purge, managecontacts,
+                            getissuers, listissuers, setissuers, deleteissuers, manageissuers,
+                            all
+                          rule: self.matches(r'(?i)^\s*(get|list|create|update|import|delete|backup|restore|recover|purge|managecontacts|getissuers|listissuers|setissuers|deleteissuers|manageissuers|all)\s*$')
+                      maxItems: 17
+                      type: array
+                    keys:
+                      description: Permissions on the vault's keys, such as wrapKey
+                        and unwrapKey.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one of get, list, create, update, import,
+                            delete, backup, restore, recover, purge, encrypt, decrypt,
+                            wrapKey, unwrapKey, sign, verify, release, rotate, getrotationpolicy,
+                            setrotationpolicy, all
+                          rule: self.matches(r'(?i)^\s*(get|list|create|update|import|delete|backup|restore|recover|purge|encrypt|decrypt|wrapKey|unwrapKey|sign|verify|release|rotate|getrotationpolicy|setrotationpolicy|all)\s*$')
+                      maxItems: 21
+                      type: array
+                    secrets:
+                      description: Permissions on the vault's secrets, such as get
+                        and list.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one of get, list, set, delete, backup,
+                            restore, recover, purge, all
+                          rule: self.matches(r'(?i)^\s*(get|list|set|delete|backup|restore|recover|purge|all)\s*$')
+                      maxItems: 9
+                      type: array
+                    vaults:
+                      description: Patterns for the vaults, as in grants[].scopes.
+                      items:
+                        maxLength: 512
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must start with /subscriptions/, resourceGroups/
+                            or a $(VARIABLE); for a portal URL, use the Resource ID
+                            from the resource's Properties page
+                          rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                        - message: must be a plain ARM id, without '..', '//', '%',
+                            '?' or '\', or a '#' in a group's name
+                          rule: '!self.matches(r''(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)'')'
+                      maxItems: 50
+                      minItems: 1
+                      type: array
+                  required:
+                  - vaults
+                  type: object
+                  x-kubernetes-validations:
+                  - message: list at least one permission under secrets, keys or certificates
+                    rule: has(self.secrets) && size(self.secrets) > 0 || has(self.keys)
+                      && size(self.keys) > 0 || has(self.certificates) && size(self.certificates)
+                      > 0
+                maxItems: 20
                 type: array
               maxBindingsPerNamespace:
                 description: How many bindings each namespace may have. When omitted,

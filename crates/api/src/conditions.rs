@@ -73,6 +73,8 @@ pub mod reason {
         CREDENTIAL_CONFLICT = "CredentialConflict",
         ROLE_NOT_FOUND = "RoleNotFound",
         ROLE_CONFLICT = "RoleConflict",
+        GRANT_UNSUPPORTED = "GrantUnsupported",
+        LEDGER_FULL = "LedgerFull",
         SCOPE_NOT_FOUND = "ScopeNotFound",
         RESOURCE_GROUP_NOT_FOUND = "ResourceGroupNotFound",
 

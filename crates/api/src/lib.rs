@@ -10,37 +10,40 @@
 //!
 //! Doc comments on fields become the CRDs' descriptions, so they speak to users.
 
-pub mod binding;
+mod compat;
 pub mod conditions;
 mod duration;
 pub mod keys;
-pub mod policy;
-pub mod profile;
 mod reconciled;
 mod schema;
+#[doc(hidden)]
+pub mod v1alpha1;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
+#[expect(deprecated, reason = "keeps the released paths")]
+pub use crate::compat::{
+    binding::{self, WorkloadIdentityBinding},
+    policy::{self, WorkloadIdentityPolicy},
+    profile::{self, AzureProfile},
+};
+pub use crate::duration::Duration;
 #[doc(hidden)]
 pub use crate::reconciled::Reconciled;
-pub use crate::{
-    binding::WorkloadIdentityBinding, duration::Duration, policy::WorkloadIdentityPolicy,
-    profile::AzureProfile,
-};
 
 reconciled::impl_reconciled!(
-    WorkloadIdentityBinding,
-    AzureProfile,
-    WorkloadIdentityPolicy
+    v1alpha1::WorkloadIdentityBinding,
+    v1alpha1::AzureProfile,
+    v1alpha1::WorkloadIdentityPolicy
 );
 
 /// The definitions of all three kinds, as they ship in `crds/`.
 pub fn definitions() -> [CustomResourceDefinition; 3] {
     [
-        WorkloadIdentityBinding::crd(),
-        AzureProfile::crd(),
-        WorkloadIdentityPolicy::crd(),
+        v1alpha1::WorkloadIdentityBinding::crd(),
+        v1alpha1::AzureProfile::crd(),
+        v1alpha1::WorkloadIdentityPolicy::crd(),
     ]
     .map(schema::start_unobserved)
 }
@@ -72,7 +75,7 @@ mod tests {
             "lastTransitionTime": "2026-01-01T00:00:00Z",
         });
         for (observed, is_current) in [(-1, false), (1, false), (2, true)] {
-            let policy: WorkloadIdentityPolicy = serde_json::from_value(json!({
+            let policy: v1alpha1::WorkloadIdentityPolicy = serde_json::from_value(json!({
                 "metadata": {"generation": 2},
                 "spec": {"namespaces": {"names": ["shop"]}},
                 "status": {"observedGeneration": observed, "conditions": [ready]},

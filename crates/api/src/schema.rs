@@ -180,6 +180,83 @@ pub(crate) fn identity_id(schema: &mut Schema) {
     );
 }
 
+fn resource_id(schema: &mut Schema, resource_type: &str) {
+    arm_path(schema, 512);
+    rule(
+        schema,
+        &format!(
+            r"self.contains('$(') || self.matches(r'(?i)/providers/{resource_type}/[-a-z0-9]+/?\s*$')"
+        ),
+        &format!("must end in /providers/{resource_type}/NAME"),
+    );
+}
+
+pub(crate) fn cosmos_account(schema: &mut Schema) {
+    resource_id(schema, "Microsoft.DocumentDB/databaseAccounts");
+}
+
+pub(crate) fn vault(schema: &mut Schema) {
+    resource_id(schema, "Microsoft.KeyVault/vaults");
+}
+
+/// Both a database's and a container's name must fit in one tag of the ledger.
+pub(crate) fn cosmos_name(schema: &mut Schema) {
+    text(
+        schema,
+        100,
+        r"^\s*[^\s/\\?#*][^/\\?#*]*$",
+        "must be the plain name of one database or container, without any of / \\ ? # *",
+    );
+}
+
+const GUID_OR_VARIABLE: &str =
+    r"^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$";
+
+pub(crate) fn group_id(schema: &mut Schema) {
+    text(
+        schema,
+        256,
+        GUID_OR_VARIABLE,
+        "must be the group's object id or a $(VARIABLE), since names are not unique; \
+         az ad group show --group NAME --query id gives it",
+    );
+}
+
+pub(crate) fn application_id(schema: &mut Schema) {
+    text(
+        schema,
+        256,
+        GUID_OR_VARIABLE,
+        "must be the API's application id or a $(VARIABLE), not its name or api:// URI; \
+         az ad sp list --display-name NAME --query [].appId gives it",
+    );
+}
+
+/// A list of some of these words. Azure's tools spell them in any case.
+pub(crate) fn one_of_each(words: &'static [&str]) -> impl FnMut(&mut Schema) {
+    move |list| {
+        list.insert("maxItems".into(), words.len().into());
+        if let Some(Ok(item)) = list.get_mut("items").map(<&mut Schema>::try_from) {
+            let pattern = format!(r"(?i)^\s*({})\s*$", words.join("|"));
+            text(
+                item,
+                32,
+                &pattern,
+                &format!("must be one of {}", words.join(", ")),
+            );
+        }
+    }
+}
+
+pub(crate) fn some_vault_permission(schema: &mut Schema) {
+    rule(
+        schema,
+        "has(self.secrets) && size(self.secrets) > 0 || has(self.keys) && size(self.keys) > 0 || \
+         has(self.certificates) && size(self.certificates) > 0",
+        "list at least one permission under secrets, keys or certificates",
+    );
+}
+
 fn map_of_text(schema: &mut Schema, max_entries: usize, max_length: usize) {
     schema.insert("maxProperties".into(), max_entries.into());
     schema.insert(

@@ -2,8 +2,10 @@
 
 mod listings;
 mod lookup;
+mod memo;
 
 pub(crate) use self::{
     listings::{Entry, Listings},
     lookup::{Cached, Lookup, SingleFlight},
+    memo::Memo,
 };

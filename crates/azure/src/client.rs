@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use azbind_core::{azure::Failure, profile::Endpoints};
+use azbind_core::{
+    azure::Failure,
+    azure_profile::{Endpoints, GraphEndpoint},
+};
 
 use crate::{
     options::{Options, SetupError},
@@ -28,6 +31,17 @@ impl Azure {
 
     /// Contacts nobody: the first call signs in.
     pub fn session(&self, sign_in: SignIn, endpoints: &Endpoints) -> Result<Session, Failure> {
-        Session::new(self.0.clone(), sign_in, endpoints)
+        self.session_with_graph(sign_in, endpoints, None)
+    }
+
+    /// Graph's token is asked for only by the first call that needs it.
+    #[doc(hidden)]
+    pub fn session_with_graph(
+        &self,
+        sign_in: SignIn,
+        endpoints: &Endpoints,
+        graph: Option<&GraphEndpoint>,
+    ) -> Result<Session, Failure> {
+        Session::new(self.0.clone(), sign_in, endpoints, graph)
     }
 }

@@ -84,8 +84,9 @@ impl HttpResponse {
     }
 
     pub fn retry_after(&self) -> Option<Duration> {
-        let seconds = self.header("retry-after")?.trim().parse().ok()?;
-        Some(Duration::from_secs(seconds).min(MAX_RETRY_AFTER))
+        // Graph's can have a fraction.
+        let seconds: f64 = self.header("retry-after")?.trim().parse().ok()?;
+        Duration::try_from_secs_f64(seconds.clamp(0.0, MAX_RETRY_AFTER.as_secs_f64())).ok()
     }
 }
 
@@ -137,6 +138,22 @@ mod tests {
     async fn a_redirect_is_not_followed() {
         let redirect = "HTTP/1.1 307 \r\nlocation: /other\r\ncontent-length: 0\r\n\r\n";
         assert_eq!(answer(redirect.into()).await.unwrap().status, 307);
+    }
+
+    #[tokio::test]
+    async fn retry_after_may_have_a_fraction_and_is_bounded() {
+        for (header, millis) in [
+            ("2", Some(2000)),
+            ("1.25", Some(1250)),
+            ("1e99", Some(3_600_000)),
+            ("NaN", None),
+            ("soon", None),
+        ] {
+            let response =
+                format!("HTTP/1.1 429 \r\nretry-after: {header}\r\ncontent-length: 0\r\n\r\n");
+            let wait = answer(response).await.unwrap().retry_after();
+            assert_eq!(wait, millis.map(Duration::from_millis), "{header}");
+        }
     }
 
     #[tokio::test]

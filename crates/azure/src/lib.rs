@@ -1,4 +1,4 @@
-//! Credentials, calls and pacing for Azure Resource Manager.
+//! Credentials, calls and pacing for Azure Resource Manager and Microsoft Graph.
 //!
 //! A process makes one [`Azure`], and from it a [`Session`] for each credential. The session hands
 //! each read or write to the module of its resource (`identities`, `federated_credentials`,
@@ -15,6 +15,7 @@ mod http;
 mod identities;
 mod locks;
 mod options;
+mod owners;
 mod pace;
 mod resource_groups;
 mod roles;
@@ -36,6 +37,7 @@ pub use self::{
 };
 #[doc(hidden)]
 pub use self::{
+    owners::Owned,
     resource_groups::{Registration, ResourceGroup},
     roles::RoleDefinition,
     session::SessionReader,

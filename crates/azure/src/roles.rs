@@ -8,6 +8,8 @@ use azbind_core::{
 };
 use azure_mgmt_authorization::{models, role_definitions};
 use futures::TryStreamExt;
+use reqwest::Method;
+use serde_json::json;
 use tokio::time::Instant;
 
 use self::definition::Permission;
@@ -68,6 +70,28 @@ pub(crate) fn forget(api: Api<'_>, role: RoleId) {
 pub(crate) async fn get(api: Api<'_>, role: RoleId, scope: &Scope) -> ArmResult<RoleDefinition> {
     let found = client(api.at(scope, Class::Read)).get(sdk::scope(scope), role.to_string());
     expected(parse(found.await?))
+}
+
+pub(crate) async fn put(
+    api: Api<'_>,
+    scope: &Scope,
+    role: RoleId,
+    name: &str,
+    actions: &[&str],
+) -> ArmResult<()> {
+    let path = format!("{scope}/providers/Microsoft.Authorization/roleDefinitions/{role}");
+    let body = json!({"properties": {
+        "roleName": name,
+        "description": "For the azbind operator; made by azbind bootstrap",
+        "type": "CustomRole",
+        "permissions": [{"actions": actions}],
+        "assignableScopes": [scope.as_str()],
+    }});
+    let operation = api.at(scope, Class::Write);
+    operation
+        .call(Method::PUT, &path, "2022-04-01", &body)
+        .await
+        .map(drop)
 }
 
 /// Falls back on the subscription: the scope may not exist yet, or azbind may hold its rights only

@@ -1,9 +1,13 @@
-//! The subscriptions and management groups that a credential can see.
+//! The subscriptions, management groups and resources that a credential can see.
 
-use azbind_core::arm::{Scope, TenantId};
+use azbind_core::{
+    arm::{Scope, TenantId},
+    grants::{Kind, Place},
+};
 use serde::Deserialize;
 
 use crate::{
+    grants::{COSMOS_VERSION, VAULT_VERSION},
     pace::Class,
     transport::{Api, ArmResult, expected},
 };
@@ -33,4 +37,37 @@ pub(crate) async fn management_groups(api: Api<'_>) -> ArmResult<Vec<Scope>> {
 
 fn parse(entries: &[Entry]) -> ArmResult<Vec<Scope>> {
     expected(entries.iter().map(|entry| entry.id.parse().ok()).collect())
+}
+
+/// The vaults or the Cosmos DB accounts of a subscription. Other kinds have no such places.
+pub(crate) async fn places(
+    api: Api<'_>,
+    kind: Kind,
+    subscription: &Scope,
+) -> ArmResult<Vec<Place>> {
+    let list = async |resource_type, version| {
+        let path = format!("{subscription}/providers/{resource_type}");
+        api.at(subscription, Class::ResourceRead)
+            .list::<Entry>(&path, version)
+            .await
+    };
+    Ok(match kind {
+        Kind::CosmosRole => {
+            let listed = list("Microsoft.DocumentDB/databaseAccounts", COSMOS_VERSION).await?;
+            listed
+                .iter()
+                .flat_map(|e| e.id.parse())
+                .map(Place::CosmosRole)
+                .collect()
+        }
+        Kind::VaultPolicy => {
+            let listed = list("Microsoft.KeyVault/vaults", VAULT_VERSION).await?;
+            listed
+                .iter()
+                .flat_map(|e| e.id.parse())
+                .map(Place::VaultPolicy)
+                .collect()
+        }
+        Kind::ArmRole | Kind::Group | Kind::AppRole => Vec::new(),
+    })
 }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use azbind_core::{
     arm::ClientId,
     azure::{Failure, Read, Response, Write},
-    profile::Endpoints,
+    azure_profile::{Endpoints, GraphEndpoint},
+    grants::Held,
 };
 use futures::FutureExt;
 
@@ -31,6 +32,7 @@ pub struct Session(Arc<Inner>);
 
 struct Inner {
     connection: Connection,
+    graph: Option<Connection>,
     endpoints: Endpoints,
     resources: Resources,
 }
@@ -49,9 +51,24 @@ impl Session {
         azure: Arc<Shared>,
         sign_in: SignIn,
         endpoints: &Endpoints,
+        graph: Option<&GraphEndpoint>,
     ) -> Result<Self, Failure> {
+        let connect = |service| {
+            Connection::new(
+                azure.clone(),
+                sign_in.clone(),
+                &endpoints.authority_host,
+                service,
+            )
+        };
         Ok(Self(Arc::new(Inner {
-            connection: Connection::new(azure, sign_in, endpoints)?,
+            connection: connect((
+                &endpoints.resource_manager,
+                &endpoints.resource_manager_audience,
+            ))?,
+            graph: graph
+                .map(|graph| connect((&graph.url, &graph.audience)))
+                .transpose()?,
             endpoints: endpoints.clone(),
             resources: Resources::default(),
         })))
@@ -83,6 +100,7 @@ impl Session {
     fn api<'a>(&'a self, name: &'static str, caller: &'a Caller) -> Api<'a> {
         Api {
             connection: &self.0.connection,
+            graph: self.0.graph.as_ref(),
             caller,
             name,
         }
@@ -124,16 +142,16 @@ impl Resources {
                 concern,
                 freshness,
             } => Response::Grants(self.grants.list(api, place, concern, *freshness).await?),
-            Read::ClaimedGrants {
-                kind,
-                places,
+            Read::ClaimedRoles {
+                scopes,
                 owner,
                 freshness,
             } => {
-                let found = self
-                    .grants
-                    .find_claimed(api, *kind, places, owner, *freshness);
-                Response::Grants(found.await?)
+                let found = (self.grants.arm_roles).find_claimed(api, scopes, owner, *freshness);
+                Response::Grants(found.await?.into_iter().map(Held::ArmRole).collect())
+            }
+            Read::Target { id, freshness } => {
+                Response::Target(self.grants.target(api, id, *freshness).await?)
             }
         })
     }
@@ -159,8 +177,8 @@ impl Resources {
             Write::DeleteCredential { identity, name } => {
                 self.credentials.delete(api, identity, name).await.map(done)
             }
-            Write::PutGrant(held) => self.grants.put(api, held).await.map(done),
-            Write::DeleteGrant(id) => self.grants.delete(api, id).await.map(done),
+            Write::PutGrant(held) => self.grants.put(api, held).await,
+            Write::DeleteGrant(id) => self.grants.delete(api, id).await,
         }
     }
 }

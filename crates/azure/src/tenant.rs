@@ -3,7 +3,7 @@
 use azbind_core::{
     arm::{SubscriptionId, TenantId},
     azure::{Failure, FailureKind},
-    profile::Endpoints,
+    azure_profile::Endpoints,
 };
 
 use crate::{client::Azure, http::HttpResponse, transport::ArmError};

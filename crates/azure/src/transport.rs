@@ -1,9 +1,11 @@
-//! How a request reaches Resource Manager, and how its response is checked.
+//! How a request reaches Resource Manager or Graph, and how its response is checked.
 
 mod api;
 mod connection;
 mod error;
 mod fence;
+mod graph;
+mod long_running;
 mod operation;
 mod paging;
 pub(crate) mod sdk;
@@ -13,5 +15,7 @@ pub(crate) use self::{
     api::Api,
     connection::Connection,
     error::{ArmError, ArmResult, expected, if_present, or_empty},
-    operation::Operation,
+    graph::{Graph, Link},
+    long_running::{OperationQueues, Submitted},
+    operation::{Operation, parse_body},
 };

@@ -10,7 +10,9 @@
 mod apply;
 mod args;
 mod condition;
+mod custom_role;
 mod desired;
+mod directory;
 mod observed;
 mod plan;
 mod preflight;
@@ -19,7 +21,7 @@ mod tests;
 mod values;
 
 use anyhow::Context as _;
-use azbind_core::profile::Endpoints;
+use azbind_core::azure_profile::{Endpoints, GraphEndpoint};
 
 pub(crate) use self::args::Args;
 use self::{args::DEFAULT_NAMESPACE, desired::Desired, observed::Observed, plan::Plan};
@@ -48,7 +50,9 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
     }
     let desired = Desired::new(&args, namespace, issuer, &endpoints)?;
 
-    let cloud = Cloud::signed_in(&endpoints).await?;
+    let graph = (!desired.owned.is_empty()).then(|| GraphEndpoint::of_cloud(args.cloud, None));
+    let graph = graph.as_ref().map(cloud::overridden_graph).transpose()?;
+    let cloud = Cloud::signed_in(&endpoints, graph.as_ref()).await?;
     preflight::check_providers(&cloud, &desired).await?;
     let progress = Progress::start("Reading Azure");
     let roles = preflight::resolve_roles(&cloud, &args.roles, &desired.scopes).await?;
@@ -70,7 +74,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
     } else {
         "New roles can take ten minutes to work. The chart's values, for `helm install -f`:"
     }));
-    let values = values::for_chart(&args, &endpoints, identity.as_ref());
+    let values = values::for_chart(&args, &endpoints, graph.as_ref(), identity.as_ref());
     ui::data(global.output.unwrap_or(Format::Yaml), &values)?;
     Ok(Exit::Success)
 }

@@ -1,15 +1,19 @@
 //! The connection to Azure, as the user: by the `AZURE_*` variables, or else by `az login`.
 
-use std::{env, fmt::Display, str::FromStr};
+use std::{env, fmt::Display, str::FromStr, time::Duration};
 
 use anyhow::{Context as _, anyhow};
 use azbind_azure::{Azure, Caller, Options, Priority, Secret, Session, SessionReader, SignIn};
 use azbind_core::{
-    arm::{AssignmentId, IdentityId, RoleId, Scope, SubscriptionId, TenantId},
-    azure::{Assignment, Credential, Failure, FailureKind, Identity, Read, Response, Write},
+    arm::{IdentityId, RoleId, Scope, SubscriptionId, TenantId},
+    azure::{
+        Credential, Failure, FailureKind, Freshness, Identity, Read, Response, Target, TargetId,
+        Write,
+    },
+    azure_profile::{Endpoints, GraphEndpoint, Profile},
     grants::{GrantId, Held},
-    profile::Endpoints,
 };
+use tokio::time::{Instant, sleep};
 
 use crate::{exit::BadInput, roles};
 
@@ -18,6 +22,8 @@ pub(crate) static USER: Caller = Caller {
     tenant: String::new(),
     priority: Priority::Change,
 };
+
+const OPERATION_DEADLINE: Duration = Duration::from_mins(10);
 
 #[derive(Clone)]
 pub(crate) struct Cloud {
@@ -28,10 +34,15 @@ pub(crate) struct Cloud {
 
 impl Cloud {
     /// Contacts nobody: the first call signs in.
-    fn connect(sign_in: SignIn, endpoints: &Endpoints) -> anyhow::Result<Self> {
+    fn connect(
+        sign_in: SignIn,
+        endpoints: &Endpoints,
+        graph: Option<&GraphEndpoint>,
+    ) -> anyhow::Result<Self> {
         let azure = Azure::new(Options::default())?;
         let endpoints = overridden(endpoints)?;
-        let session = azure.session(sign_in, &endpoints)?;
+        let graph = graph.map(overridden_graph).transpose()?;
+        let session = azure.session_with_graph(sign_in, &endpoints, graph.as_ref())?;
         Ok(Self {
             session,
             azure,
@@ -41,12 +52,19 @@ impl Cloud {
 
     /// For signing in as somebody else, which needs nothing of the user.
     pub fn anonymous(endpoints: &Endpoints) -> anyhow::Result<Self> {
-        Self::connect(SignIn::AzureCli { tenant: None }, endpoints)
+        Self::connect(SignIn::AzureCli { tenant: None }, endpoints, None)
+    }
+
+    pub async fn of_profile(profile: &Profile) -> anyhow::Result<Self> {
+        Self::signed_in(&profile.endpoints, profile.graph.as_ref()).await
     }
 
     /// Connects, and fails unless the user is signed in.
-    pub async fn signed_in(endpoints: &Endpoints) -> anyhow::Result<Self> {
-        let cloud = Self::connect(sign_in()?, endpoints)?;
+    pub async fn signed_in(
+        endpoints: &Endpoints,
+        graph: Option<&GraphEndpoint>,
+    ) -> anyhow::Result<Self> {
+        let cloud = Self::connect(sign_in()?, endpoints, graph)?;
         cloud.session.sign_in().await.map_err(|failure| {
             anyhow!(
                 "cannot sign in to Azure: {failure}; run `az login`, or set AZURE_TENANT_ID, \
@@ -61,9 +79,19 @@ impl Cloud {
         (self.session.read(&read, &USER).await).with_context(|| format!("cannot {read}"))
     }
 
-    /// Performs a write whose failure ends the command.
-    pub async fn write(&self, write: Write) -> anyhow::Result<Response> {
-        (self.session.write(&write, &USER).await).with_context(|| format!("cannot {write}"))
+    /// Performs a deletion whose failure ends the command, and waits for its operation to end.
+    pub async fn delete(&self, write: &Write) -> anyhow::Result<()> {
+        let deadline = Instant::now() + OPERATION_DEADLINE;
+        while Instant::now() < deadline {
+            let response = self.session.write(write, &USER).await;
+            match response.with_context(|| format!("cannot {write}"))? {
+                Response::Accepted(wait) | Response::Queued(wait) => sleep(wait).await,
+                _ => return Ok(()),
+            }
+        }
+        Err(anyhow!(
+            "cannot {write}: Azure is still busy; try again later"
+        ))
     }
 
     pub fn reader(&self) -> SessionReader {
@@ -88,9 +116,18 @@ impl Cloud {
         }
     }
 
-    pub async fn assignment(&self, id: &AssignmentId) -> anyhow::Result<Option<Assignment>> {
-        match self.read(Read::Grant(GrantId::ArmRole(id.clone()))).await? {
-            Response::Grant(found) => Ok(found.map(|Held::ArmRole(assignment)| assignment)),
+    pub async fn grant(&self, id: GrantId) -> anyhow::Result<Option<Held>> {
+        match self.read(Read::Grant(id)).await? {
+            Response::Grant(found) => Ok(found),
+            other => Err(unexpected(&other)),
+        }
+    }
+
+    /// It is read once for the whole command.
+    pub async fn target(&self, id: TargetId) -> anyhow::Result<Option<Target>> {
+        let freshness = Freshness(Duration::MAX);
+        match self.read(Read::Target { id, freshness }).await? {
+            Response::Target(found) => Ok(found),
             other => Err(unexpected(&other)),
         }
     }
@@ -115,10 +152,13 @@ pub(crate) fn failed_with(error: &anyhow::Error, kind: FailureKind) -> bool {
 
 /// A scope as a binding would write it.
 pub(crate) fn relative(scope: &Scope, home: SubscriptionId) -> &str {
-    let below = scope
-        .as_str()
-        .strip_prefix(&format!("/subscriptions/{home}/"));
-    (below.filter(|_| scope.group_name().is_some())).unwrap_or(scope.as_str())
+    relative_text(scope.as_str(), home)
+}
+
+/// The same for a grant's target, which need not be a scope.
+pub(crate) fn relative_text(target: &str, home: SubscriptionId) -> &str {
+    let below = target.strip_prefix(&format!("/subscriptions/{home}/"));
+    (below.filter(|below| below.starts_with("resourceGroups/"))).unwrap_or(target)
 }
 
 /// The endpoints, after the variables that point at another cloud.
@@ -133,6 +173,13 @@ pub(crate) fn overridden(endpoints: &Endpoints) -> anyhow::Result<Endpoints> {
         endpoints.resource_manager = endpoint;
     }
     Ok(endpoints)
+}
+
+pub(crate) fn overridden_graph(graph: &GraphEndpoint) -> anyhow::Result<GraphEndpoint> {
+    Ok(GraphEndpoint {
+        url: variable("AZURE_GRAPH_ENDPOINT")?.unwrap_or_else(|| graph.url.clone()),
+        audience: graph.audience.clone(),
+    })
 }
 
 fn sign_in() -> anyhow::Result<SignIn> {

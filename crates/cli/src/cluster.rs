@@ -3,8 +3,8 @@
 use std::{fmt::Debug, time::Duration};
 
 use anyhow::{Context as _, anyhow};
-use azbind_api::{AzureProfile, WorkloadIdentityBinding};
-use azbind_core::profile::Profile;
+use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding};
+use azbind_core::azure_profile::Profile;
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
     Api, Client, Config, Resource,

@@ -23,7 +23,7 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Create the operator's identity and roles, and print the Helm values
-    Bootstrap(bootstrap::Args),
+    Bootstrap(Box<bootstrap::Args>),
 
     /// Check manifests offline: schema, rules, and any policies beside them
     Validate(validate::Args),
@@ -62,7 +62,7 @@ enum Command {
 
 pub(crate) async fn run(Cli { global, command }: Cli) -> Outcome {
     match command {
-        Command::Bootstrap(args) => bootstrap::run(&global, args).await,
+        Command::Bootstrap(args) => bootstrap::run(&global, *args).await,
         Command::Validate(args) => validate::run(&global, &args),
         Command::Plan(args) => plan::run(&global, args).await,
         Command::Status(args) => status::run(&global, args).await,

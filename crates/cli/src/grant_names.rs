@@ -1,14 +1,15 @@
-//! How grants that were found in Azure are named to people. Azure stores only ids.
+//! How grants are named to people. Azure stores only ids.
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
+use azbind_api::v1alpha1::GrantStatus;
 use azbind_core::{
     arm::{RoleId, SubscriptionId},
-    grants::{Held, Label, arm_role},
+    grants::{GrantKey, Kind, Label, LedgerKey},
 };
 
 use crate::{
-    cloud::{Cloud, relative},
+    cloud::{Cloud, relative_text},
     roles,
 };
 
@@ -16,6 +17,8 @@ pub(crate) struct GrantNames {
     /// Scopes in this subscription are written as a binding would write them.
     home: SubscriptionId,
     roles: BTreeMap<RoleId, String>,
+    /// These GUIDs are unique only within an API or an account.
+    defined_roles: BTreeMap<LedgerKey, String>,
 }
 
 impl GrantNames {
@@ -23,29 +26,72 @@ impl GrantNames {
         Self {
             home,
             roles: BTreeMap::new(),
+            defined_roles: BTreeMap::new(),
         }
     }
 
     /// Asks Azure for the names that are not known yet.
-    pub async fn look_up(&mut self, cloud: &Cloud, held: &Held) {
-        match held {
-            Held::ArmRole(assignment) => {
-                if let Entry::Vacant(entry) = self.roles.entry(assignment.role) {
-                    entry.insert(cloud.role_name(assignment.role, &assignment.id.scope).await);
+    pub async fn look_up(&mut self, cloud: &Cloud, key: &GrantKey) {
+        match key {
+            GrantKey::ArmRole(key) => {
+                if let Entry::Vacant(entry) = self.roles.entry(key.role) {
+                    entry.insert(cloud.role_name(key.role, &key.scope).await);
+                }
+            }
+            // A label has the role's GUID wherever the key alone does not tell its name.
+            GrantKey::Ledger(key) => {
+                if let Ok(role) = key.label().name.parse()
+                    && let Ok(Some(target)) = cloud.target(key.target()).await
+                    && let Some(found) = target.role(role)
+                {
+                    self.defined_roles.insert(key.clone(), found.name.clone());
                 }
             }
         }
     }
 
     /// An id stands in for a name that is not known.
-    pub fn label(&self, held: &Held) -> Label {
-        match held {
-            Held::ArmRole(assignment) => {
-                let role = assignment.role;
-                let known = (self.roles.get(&role).map(String::as_str)).or(roles::name_of(role));
-                let name = known.map_or_else(|| role.to_string(), Into::into);
-                arm_role::label(name, relative(&assignment.id.scope, self.home))
+    pub fn label(&self, key: &GrantKey) -> Label {
+        let known = match key {
+            GrantKey::ArmRole(key) => {
+                (self.roles.get(&key.role).map(String::as_str)).or(roles::name_of(key.role))
             }
-        }
+            GrantKey::Ledger(key) => self.defined_roles.get(key).map(String::as_str),
+        };
+        let label = key.label();
+        (label.names).label(
+            known.unwrap_or(&label.name),
+            relative_text(&label.target, self.home),
+        )
+    }
+}
+
+/// The `kind` in the output of `plan` and `orphans`.
+pub(crate) fn kind_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::ArmRole => "role",
+        Kind::Group => "group",
+        Kind::CosmosRole => "cosmosRole",
+        Kind::VaultPolicy => "keyVaultPolicy",
+        Kind::AppRole => "appRole",
+    }
+}
+
+/// The label without its noun, for a line that has the kind beside it.
+pub(crate) fn summary(label: &Label) -> String {
+    match label.name.as_str() {
+        "" => label.target.clone(),
+        name => format!("{name} {}", label.place()),
+    }
+}
+
+/// An entry of `status.grants`, such as "app role Invoices.Read on API ...".
+pub(crate) fn title(entry: &GrantStatus, home: Option<SubscriptionId>) -> String {
+    let target = home.map_or(&*entry.target, |home| relative_text(&entry.target, home));
+    let role = entry.role.as_deref().unwrap_or_default();
+    match entry.kind.parse::<Kind>() {
+        Ok(kind) => kind.names().label(role, target).to_string(),
+        // A later operator wrote it.
+        Err(_) => format!("{} {role} at {target}", entry.kind),
     }
 }

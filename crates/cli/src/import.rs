@@ -6,23 +6,24 @@
 mod accounts;
 mod existing;
 mod manifests;
+mod other_grants;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 
-use azbind_api::{AzureProfile, WorkloadIdentityBinding};
+use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding};
 use azbind_core::{
     arm::{Scope, SubscriptionId},
+    azure_profile::Profile,
     discover,
     grants::Place,
-    profile::Profile,
     restart::PodSummary,
 };
 use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
 use serde_json::json;
 
-use self::{accounts::AccountGroup, existing::Existing};
+use self::{accounts::AccountGroup, existing::Existing, other_grants::OtherGrants};
 use crate::{
     args::Global,
     cloud::Cloud,
@@ -57,9 +58,11 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
     let bindings: Vec<WorkloadIdentityBinding> = list(&cluster.scoped(args.all_namespaces)).await?;
     let accounts = read_accounts(&cluster, &args).await?;
     let (groups, mut skipped) = accounts::group(accounts, &bindings, !args.accounts.is_empty());
-    let mut imported = Vec::new();
+    let (mut imported, mut unsearched) = (Vec::new(), Vec::new());
     if !groups.is_empty() {
-        for result in read_existing(&cluster, &profile, &args, groups, &progress).await? {
+        let results;
+        (results, unsearched) = read_existing(&cluster, &profile, &args, groups, &progress).await?;
+        for result in results {
             match result {
                 Ok(existing) => imported.push(existing),
                 Err(why) => skipped.push(why),
@@ -79,7 +82,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
             .try_for_each(|object| ui::document(Format::Yaml, object))?,
     }
     let warnings = imported.iter().flat_map(|found| found.warnings(&profile));
-    warnings.for_each(ui::warning);
+    warnings.chain(unsearched).for_each(ui::warning);
     skipped.iter().for_each(ui::error);
     ui::note(&Line::new().plain(match imported.len() {
         0 if skipped.is_empty() => "No account here has a client id and no binding.".into(),
@@ -111,22 +114,24 @@ async fn read_accounts(cluster: &Cluster, args: &Args) -> anyhow::Result<Vec<Ser
     Ok(accounts)
 }
 
-/// What each group has today, or why it is skipped. Any failed listing ends the command, since a
-/// binding must not be written from part of the truth.
+/// What each group has today, or why it is skipped, and where the search could not look. A failed
+/// listing of what goes into a binding ends the command: it must not be written from a part.
 async fn read_existing(
     cluster: &Cluster,
     profile: &Profile,
     args: &Args,
     groups: Vec<AccountGroup>,
     progress: &Progress,
-) -> anyhow::Result<Vec<Result<Existing, String>>> {
+) -> anyhow::Result<(Vec<Result<Existing, String>>, Vec<String>)> {
     progress.set("Listing identities");
-    let cloud = Cloud::signed_in(&profile.endpoints).await?;
+    let cloud = Cloud::of_profile(profile).await?;
     let reader = cloud.reader();
     let subscriptions = args.subscriptions.iter().chain([&profile.subscription]);
     let scopes = subscriptions.copied().map(Scope::of_subscription).collect();
     let identities = discover::identities(&reader, &scopes).await.complete()?;
-    let places = Vec::from_iter(scopes.iter().flat_map(Place::all_within));
+    let places = Vec::from_iter(scopes.iter().cloned().map(Place::ArmRole));
+    progress.set("Listing vaults and Cosmos DB accounts");
+    let mut others = OtherGrants::search(&reader, profile, &scopes).await;
     let profiles = list::<AzureProfile>(&cluster.all()).await?.into_iter();
     let operator_ids = Vec::from_iter(profiles.filter_map(|profile| profile.status?.client_id));
 
@@ -143,9 +148,10 @@ async fn read_existing(
             }
         };
         let grants = discover::grants_of(&reader, identity.principal_id, &places).await;
-        let grants = grants.complete()?;
+        let mut grants = grants.complete()?;
+        grants.extend(others.of(&reader, identity.principal_id).await);
         for held in &grants {
-            names.look_up(&cloud, held).await;
+            names.look_up(&cloud, &held.key()).await;
         }
         let credentials = discover::credentials(&reader, &identity.id).await?;
         let pods = list::<Pod>(&cluster.within(&group.namespace)).await?;
@@ -159,5 +165,5 @@ async fn read_existing(
             &pods,
         ));
     }
-    Ok(results)
+    Ok((results, others.warnings()))
 }

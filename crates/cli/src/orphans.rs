@@ -2,6 +2,7 @@
 
 mod classify;
 mod delete;
+mod leftovers;
 mod observed;
 mod report;
 #[cfg(test)]
@@ -9,8 +10,8 @@ mod tests;
 
 use std::io::{self, IsTerminal};
 
-use azbind_api::WorkloadIdentityPolicy;
-use azbind_core::{azure::Write, discover, profile::Profile};
+use azbind_api::v1alpha1::WorkloadIdentityPolicy;
+use azbind_core::{azure::Write, azure_profile::Profile, discover};
 
 use self::{
     observed::{InAzure, InCluster},
@@ -54,7 +55,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
     }
     let cluster = Cluster::connect(global).await?;
     let profile = cluster.profile(&args.profile).await?;
-    let cloud = Cloud::signed_in(&profile.endpoints).await?;
+    let cloud = Cloud::of_profile(&profile).await?;
     let search = || find(&cluster, &cloud, &profile, args.allow_partial_search);
     let mut report = search().await?;
     if args.delete && report.deletable().next().is_some() {
@@ -73,7 +74,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
                 }
             }
         }
-        let write = async |write: &Write| cloud.write(write.clone()).await.map(drop);
+        let write = async |write: &Write| cloud.delete(write).await;
         delete::delete(&cloud.reader(), write, &mut report.orphans).await;
     }
     ui::show(global.output, &report, Report::lines)?;
@@ -92,10 +93,10 @@ async fn find(
     let named = discover::named_scopes(profile, policies.iter().map(|policy| &policy.spec));
     let cluster_name = &profile.spec.cluster_name;
     let tenant = cloud.session.tenant().await?;
-    let azure = InAzure::search(&cloud.reader(), tenant, cluster_name, named, &progress).await?;
+    let azure = InAzure::search(&cloud.reader(), tenant, profile, named, &progress).await?;
     let mut names = GrantNames::new(profile.subscription);
-    for held in azure.claimed_by(cluster_name) {
-        names.look_up(cloud, held).await;
+    for key in azure.keys_claimed_by(cluster_name) {
+        names.look_up(cloud, &key).await;
     }
 
     // After Azure, so that whatever was found there has its binding in the cluster's lists.

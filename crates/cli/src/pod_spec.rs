@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Context as _;
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, binding::AccountSpec};
+use azbind_api::v1alpha1::{AccountSpec, AzureProfile, WorkloadIdentityBinding};
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
 use azbind_api::{
-    WorkloadIdentityBinding,
     conditions::{is_under_way, kind, reason},
     keys,
+    v1alpha1::WorkloadIdentityBinding,
 };
 use futures::StreamExt;
 use kube::{

@@ -4,7 +4,10 @@
 //! binding. It also sets `Orphan`, in case somebody clears that and then deletes it.
 
 use anyhow::Context as _;
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, binding::DeletionPolicy, keys};
+use azbind_api::{
+    keys,
+    v1alpha1::{AzureProfile, DeletionPolicy, WorkloadIdentityBinding},
+};
 use kube::{Api, ResourceExt, api::Patch};
 use serde::Serialize;
 use serde_json::{Value, json};

@@ -13,13 +13,14 @@ mod problem;
 mod report;
 mod schema;
 mod source;
+mod targets;
 #[cfg(test)]
 mod tests;
 mod workloads;
 
 use std::{collections::HashSet, path::PathBuf};
 
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
 
 use self::{kustomize::Kustomizations, report::Report, source::Source};
 pub(crate) use self::{

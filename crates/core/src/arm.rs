@@ -6,11 +6,16 @@ mod guid;
 mod ids;
 mod path;
 mod pattern;
+mod resource;
 mod role;
 mod scope;
 
 #[doc(hidden)]
-pub use self::condition::Condition;
+pub use self::{
+    condition::Condition,
+    guid::{AppId, GroupId},
+    resource::{CosmosAccountId, VaultId},
+};
 pub use self::{
     error::ParseError,
     guid::{ClientId, PrincipalId, RoleId, SubscriptionId, TenantId},

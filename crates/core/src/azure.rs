@@ -4,6 +4,7 @@
 mod failure;
 mod read;
 mod resource;
+mod target;
 mod write;
 
 pub use self::{
@@ -14,6 +15,7 @@ pub use self::{
 #[doc(hidden)]
 pub use self::{
     read::{Read, Response},
+    target::{AccessModel, DefinedRole, GroupType, Target, TargetId},
     write::Write,
 };
 #[expect(deprecated, reason = "keeps the released path")]

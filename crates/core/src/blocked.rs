@@ -84,6 +84,8 @@ pub(crate) enum Reason {
     CredentialConflict,
     RoleNotFound,
     RoleConflict,
+    GrantUnsupported,
+    LedgerFull,
 
     ServiceAccountNotFound,
     ServiceAccountConflict,
@@ -201,6 +203,21 @@ impl Blocked {
         }
     }
 
+    /// An entry names something that does not exist. It may be on its way from another tool.
+    pub fn target_missing(id: &azure::TargetId) -> Self {
+        let reason = Reason::Azure(FailureKind::ScopeMissing);
+        let check = match id {
+            azure::TargetId::Group(_) => "that this is its object id",
+            azure::TargetId::Api(_) => {
+                "that this is its application id, and that it has a service principal in this tenant"
+            }
+            _ => "its spelling",
+        };
+        Self::transient(reason, format!("{id} does not exist"))
+            .remedy(format!("azbind waits for it; check {check}"))
+            .polled()
+    }
+
     /// Whoever performed a step gave the wrong kind of response.
     pub fn unexpected_response() -> Self {
         let reason = Reason::Azure(FailureKind::Unavailable);
@@ -209,6 +226,11 @@ impl Blocked {
 
     pub fn is_planned(&self) -> bool {
         matches!(self.state, State::Planned(_))
+    }
+
+    /// Whether the work is going its normal way, and only needs time.
+    pub fn is_progressing(&self) -> bool {
+        self.reason.as_str() == Reason::Progressing.as_str()
     }
 
     /// Whether all that is missing is a read. Nothing is then known to be wrong.

@@ -1,12 +1,12 @@
 //! An identity as one binding sees it, and which of the marks on it are that binding's.
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 
 use crate::{
     arm::IdentityId,
     azure::{Credential, Identity},
+    azure_profile::Profile,
     marks::{self, Account, Claim, ISSUER_TAG, Owner, Tagged},
-    profile::Profile,
     request::Ownership,
 };
 

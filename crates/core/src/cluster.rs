@@ -6,9 +6,12 @@ mod write;
 
 pub use self::{
     object::{Field, Fields, Manager, Object, ObjectKey, OutputKind, Version},
-    read::{Failure, Reply},
+    read::Failure,
 };
 #[doc(hidden)]
-pub use self::{read::Read, write::Write};
+pub use self::{
+    read::{Answer, Read},
+    write::Write,
+};
 #[expect(deprecated, reason = "keeps the released path")]
-pub use crate::compat::cluster::Call;
+pub use crate::compat::cluster::{Call, Reply};

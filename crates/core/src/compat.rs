@@ -12,6 +12,8 @@ pub mod node_metadata;
 pub mod plan;
 pub mod policy;
 pub mod preview;
+pub mod profile;
 pub mod request;
 pub mod restart;
 pub mod sweep;
+mod usage;

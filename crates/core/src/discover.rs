@@ -5,6 +5,7 @@
 //! `azbind import` search for many at once (`search`), through a [`Reader`] that does the I/O.
 
 mod binding;
+mod ledger;
 mod reader;
 mod recorded;
 mod retired;
@@ -16,9 +17,10 @@ mod walk;
 
 pub(crate) use self::binding::{borrowable_identities, list_claimed_grants, list_grants};
 pub use self::{
+    ledger::{ledger_of, release_ledger, require_ended},
     reader::{Gap, Listing, Reader},
     recorded::Recorded,
     retired::RetiredIssuers,
     scopes::{named_scopes, root_group, tenant_scopes},
-    search::{Found, credentials, grants, grants_of, identities, plan_release},
+    search::{Found, credentials, grants, grants_of, identities, plan_release, resource_grants},
 };

@@ -1,11 +1,14 @@
 //! The objects that unit tests start from. Each takes a merge patch of its spec, in YAML.
 
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::{arm::RoleId, profile::Profile};
+use crate::{
+    arm::{AppId, CosmosAccountId, GroupId, RoleId, VaultId},
+    azure_profile::Profile,
+};
 
 pub const SUBSCRIPTION: &str = "11111111-1111-4111-8111-111111111111";
 pub const ISSUER: &str = "https://prod.example.com/";
@@ -18,6 +21,24 @@ pub const ROLES: [(&str, RoleId); 3] = [
     ("Contributor", CONTRIBUTOR),
     ("Owner", OWNER),
 ];
+
+pub const GROUP: GroupId = GroupId(Uuid::from_u128(0x22222222_2222_4222_8222_222222222222));
+pub const API: AppId = AppId(Uuid::from_u128(0x33333333_3333_4333_8333_333333333333));
+pub const INVOICES_READ: RoleId = RoleId(Uuid::from_u128(0x44444444_4444_4444_8444_444444444444));
+pub const COSMOS: &str = "resourceGroups/data/providers/Microsoft.DocumentDB/databaseAccounts/shop";
+pub const VAULT: &str = "resourceGroups/data/providers/Microsoft.KeyVault/vaults/secrets";
+
+pub fn cosmos_account() -> CosmosAccountId {
+    format!("/subscriptions/{SUBSCRIPTION}/{COSMOS}")
+        .parse()
+        .unwrap()
+}
+
+pub fn vault() -> VaultId {
+    format!("/subscriptions/{SUBSCRIPTION}/{VAULT}")
+        .parse()
+        .unwrap()
+}
 
 /// The binding `app` of the namespace `shop`, which asks for nothing but an identity.
 pub fn binding(changes: &str) -> WorkloadIdentityBinding {

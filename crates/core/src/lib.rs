@@ -5,6 +5,8 @@
 
 pub mod arm;
 pub mod azure;
+#[doc(hidden)]
+pub mod azure_profile;
 mod blocked;
 mod bound;
 pub mod cluster;
@@ -24,7 +26,6 @@ pub mod node_metadata;
 mod observed;
 pub mod policy;
 pub mod preview;
-pub mod profile;
 #[doc(hidden)]
 pub mod reconcile;
 pub mod request;
@@ -33,4 +34,4 @@ mod step;
 pub mod usage;
 
 #[expect(deprecated, reason = "keeps the released path")]
-pub use compat::{plan, sweep};
+pub use compat::{plan, profile, sweep};

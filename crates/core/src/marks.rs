@@ -12,7 +12,7 @@ use std::{
 use sha2::{Digest, Sha256};
 use uuid::{Uuid, uuid};
 
-use crate::arm::{AssignmentId, PrincipalId, RoleId, Scope};
+use crate::arm::{AssignmentId, CosmosAccountId, PrincipalId, RoleId, Scope};
 
 pub const TAG_PREFIX: &str = "azbind-";
 const CLUSTER_TAG: &str = "azbind-cluster";
@@ -23,8 +23,11 @@ const BINDING_TAG: &str = "azbind-binding";
 pub const ISSUER_TAG: &str = "azbind-issuer";
 
 const ASSIGNMENT_NAMESPACE: Uuid = uuid!("6f1d3c5e-8b0a-4f47-9a52-a2b14d7e09c3");
+const COSMOS_NAMESPACE: Uuid = uuid!("b4c7a0d2-51e9-4c38-8f6b-3d90e27a15fc");
 const DESCRIPTION_PREFIX: &str = "Managed by azbind for:";
 
+/// Azure's limit on the tags of one resource.
+pub(crate) const MAX_TAGS: usize = 50;
 const MAX_IDENTITY_NAME: usize = 128;
 const MAX_DESCRIPTION: usize = 2048;
 
@@ -197,12 +200,23 @@ pub fn assignment_id(scope: &Scope, role: RoleId, principal: PrincipalId) -> Ass
     }
 }
 
+/// The name of a Cosmos DB role assignment. `path` is what follows the account in its scope.
+pub(crate) fn cosmos_assignment_name(
+    account: &CosmosAccountId,
+    path: &str,
+    role: RoleId,
+    principal: PrincipalId,
+) -> Uuid {
+    let key = format!("{}|{path}|{role}|{principal}", account.to_short());
+    Uuid::new_v5(&COSMOS_NAMESPACE, key.as_bytes())
+}
+
 /// Stands for the issuer in a claim and in [`ISSUER_TAG`].
 pub fn issuer_digest(issuer: &str) -> String {
     digest([issuer], 12)
 }
 
-/// One cluster's need for a role assignment.
+/// One cluster's need for a grant.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Claim {
     pub owner: Owner,
@@ -215,6 +229,17 @@ impl Claim {
             owner,
             issuer_digest: issuer_digest(issuer),
         }
+    }
+
+    pub(crate) fn from_parts(owner: Owner, issuer_digest: String) -> Self {
+        Self {
+            owner,
+            issuer_digest,
+        }
+    }
+
+    pub(crate) fn issuer_digest(&self) -> &str {
+        &self.issuer_digest
     }
 
     pub fn is_from(&self, issuer: &str) -> bool {

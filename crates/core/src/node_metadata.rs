@@ -7,7 +7,7 @@ mod egress;
 
 use std::collections::BTreeSet;
 
-use azbind_api::policy::Exposure;
+use azbind_api::v1alpha1::Exposure;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 pub use self::egress::{ADDRESS, Egress, Families, NAME, network_policy};

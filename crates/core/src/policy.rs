@@ -6,15 +6,12 @@ mod report;
 #[cfg(test)]
 mod tests;
 
+pub use self::effective::selects;
 #[doc(hidden)]
 pub use self::{
     effective::EffectivePolicy,
     evaluate::{Denial, Evaluation, Facts, IdentityUser, Verdict},
-    report::{Lint, lint},
-};
-pub use self::{
-    effective::selects,
-    report::{Findings, is_selector_malformed},
+    report::{Lint, PolicyState, has_malformed_selector, lint},
 };
 #[expect(deprecated, reason = "keeps the released path")]
-pub use crate::compat::policy::Allowance;
+pub use crate::compat::policy::{Allowance, Findings, is_selector_malformed};

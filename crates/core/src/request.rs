@@ -11,7 +11,7 @@ pub(crate) use self::outputs::{Output, client_id_field, outputs};
 #[doc(hidden)]
 pub use self::{
     desired::{Desired, Ownership},
-    outputs::output_keys,
+    outputs::wanted_outputs,
 };
 #[expect(deprecated, reason = "keeps the released path")]
 pub use crate::compat::request::{Request, RoleRequest};

@@ -27,12 +27,17 @@ pub enum Write {
 #[derive(Clone, Debug)]
 pub enum Outcome {
     Azure(Result<azure::Response, azure::Failure>),
-    Cluster(Result<cluster::Reply, cluster::Failure>),
+    Cluster(Result<cluster::Answer, cluster::Failure>),
 }
 
 impl Outcome {
+    /// Whether the step did what it was for, so that its Event is due.
     pub fn succeeded(&self) -> bool {
-        matches!(self, Self::Azure(Ok(_)) | Self::Cluster(Ok(_)))
+        use azure::Response::{Absent, Queued};
+        match self {
+            Self::Azure(result) => !matches!(result, Err(_) | Ok(Queued(_) | Absent { .. })),
+            Self::Cluster(result) => result.is_ok(),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 
 use crate::{
     arm::ClientId,
@@ -27,16 +27,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// From the live pods and the short workloads of the binding's namespace.
-    pub fn of<'a>(
-        binding: &WorkloadIdentityBinding,
-        pods: impl IntoIterator<Item = &'a PodSummary>,
-        shortages: impl IntoIterator<Item = &'a Shortage>,
-    ) -> Self {
-        Self::with_provider_classes(binding, pods, shortages, &ProviderClasses::new())
-    }
-
-    /// The SecretProviderClasses that [`Self::with_provider_classes`] would look at.
+    /// The SecretProviderClasses that [`Self::new`] would look at.
     #[doc(hidden)]
     pub fn provider_classes<'a>(
         binding: &WorkloadIdentityBinding,
@@ -47,14 +38,15 @@ impl Usage {
         classes.map(AsRef::as_ref).collect()
     }
 
+    /// From the live pods and the short workloads of the binding's namespace.
     #[doc(hidden)]
-    pub fn with_provider_classes<'a>(
+    pub fn new<'a>(
         binding: &WorkloadIdentityBinding,
         pods: impl IntoIterator<Item = &'a PodSummary>,
         shortages: impl IntoIterator<Item = &'a Shortage>,
         classes: &ProviderClasses,
     ) -> Self {
-        let published = Published::of(binding);
+        let published = Published::new(binding);
         let mut usage = Self {
             starting: (shortages.into_iter()).any(|short| binding.annotates(&short.account)),
             ..Self::default()
@@ -65,7 +57,7 @@ impl Usage {
         for pod in pods {
             pod.client_ids()
                 .chain(ids_outside_the_environment(binding, pod, classes))
-                .for_each(|id| usage.carry(binding, &pod.account, id));
+                .for_each(|id| usage.add_pod(binding, &pod.account, id));
             usage.reads_old_config |= published.is_some_and(|p| p.read_old_config(pod));
             // By the spec too: a binding that hands its account over no longer publishes on it.
             usage.starting |= !pod.ready
@@ -78,7 +70,8 @@ impl Usage {
 
     /// Notes that a pod of this account carries the id. A neighbour may share an existing
     /// identity for good, and its pods must not keep this binding's roles on it.
-    pub fn carry(&mut self, binding: &WorkloadIdentityBinding, account: &str, id: ClientId) {
+    #[doc(hidden)]
+    pub fn add_pod(&mut self, binding: &WorkloadIdentityBinding, account: &str, id: ClientId) {
         let mut shared = binding.inventory().iter().filter(|record| record.existing);
         let is_a_neighbours = shared.any(|record| {
             record.client_id == Some(id.to_string())
@@ -114,7 +107,7 @@ fn ids_outside_the_environment(
         DirectSignIn::StorageVolume => false,
         DirectSignIn::ProjectedToken => {
             pod.client_ids().next().is_some()
-                || Published::of(binding).is_some_and(|p| p.config_changed_at(pod).is_some())
+                || Published::new(binding).is_some_and(|p| p.config_changed_at(pod).is_some())
         }
     };
     // Otherwise it may use any identity that had not been replaced when the pod was created.

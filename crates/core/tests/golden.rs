@@ -1,7 +1,7 @@
 //! What azbind stores in Azure and in the cluster. These values are in users' subscriptions:
 //! if one of these tests fails, the change orphans live identities. Do not update the value.
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::{
     cluster::{ObjectKey, OutputKind},
     marks::{self, Claim, Claims, Owner},

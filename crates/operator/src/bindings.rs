@@ -12,7 +12,7 @@ mod usage;
 
 use std::{convert::Infallible, sync::Arc};
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::reconcile::RecentWrites;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;

@@ -4,7 +4,7 @@ mod objects;
 mod pods;
 mod watched;
 
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Client, core::PartialObjectMeta, runtime::reflector::ObjectRef};
 

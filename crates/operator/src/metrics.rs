@@ -3,8 +3,9 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use azbind_api::{
-    Reconciled, WorkloadIdentityBinding,
+    Reconciled,
     conditions::{self, kind},
+    v1alpha1::WorkloadIdentityBinding,
 };
 use prometheus_client::{
     encoding::text,

@@ -7,8 +7,8 @@ mod blocker;
 
 use std::{sync::Arc, time::Duration};
 
-use azbind_api::{WorkloadIdentityPolicy, policy::PolicyStatus};
-use azbind_core::{policy::Findings, profile::Profile};
+use azbind_api::v1alpha1::{PolicyStatus, WorkloadIdentityPolicy};
+use azbind_core::{azure_profile::Profile, policy::PolicyState};
 use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use kube::{
@@ -70,7 +70,7 @@ async fn pass(cx: &Context, blocker: &Blocker) -> (Duration, bool) {
     let (mut again_in, mut writes) = (Duration::MAX, Vec::new());
     for policy in &policies {
         let own = || outcomes.iter().filter(|outcome| outcome.concerns(policy));
-        let findings = Findings {
+        let findings = PolicyState {
             profiles: &profiles,
             exposures: own().map(|outcome| &*outcome.exposures).collect(),
             failure: own().find_map(|outcome| outcome.failure.as_deref()),

@@ -7,13 +7,13 @@ mod sweep;
 use std::sync::Arc;
 
 use azbind_api::{
-    AzureProfile,
     conditions::{self, Condition, kind},
+    v1alpha1::AzureProfile,
 };
 use azbind_azure::Priority;
 use azbind_core::{
     azure::{Failure, FailureKind, Freshness, Read, Response},
-    profile::Profile,
+    azure_profile::Profile,
 };
 use futures::{Stream, StreamExt, future, stream};
 use jiff::Timestamp;

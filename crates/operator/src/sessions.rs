@@ -10,12 +10,12 @@ use std::{
 };
 
 use anyhow::Context as _;
-use azbind_api::AzureProfile;
+use azbind_api::v1alpha1::AzureProfile;
 use azbind_azure::{Azure, Held, Locks, Options, Session};
 use azbind_core::{
     arm::{ClientId, IdentityId},
     azure::{Failure, FailureKind},
-    profile::{Endpoints, Profile, ProfileError},
+    azure_profile::{Endpoints, GraphEndpoint, Profile, ProfileError},
 };
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
@@ -43,6 +43,7 @@ pub(crate) struct Sessions {
 struct Key {
     credential: Credential,
     endpoints: Endpoints,
+    graph: Option<GraphEndpoint>,
     subscription: String,
 }
 
@@ -92,7 +93,7 @@ impl Sessions {
                 .azure
                 .tenant_of(profile.subscription, &profile.endpoints);
             let sign_in = key.credential.sign_in(&self.secrets, tenant).await?;
-            self.azure.session(sign_in, &profile.endpoints)
+            (self.azure).session_with_graph(sign_in, &profile.endpoints, profile.graph.as_ref())
         };
         self.cell(&key).get_or_try_init(open).await.cloned()
     }
@@ -145,10 +146,11 @@ impl Sessions {
         self.identities.lock(identities).await
     }
 
-    fn key(&self, spec: &azbind_api::profile::ProfileSpec) -> Result<Key, Failure> {
+    fn key(&self, spec: &azbind_api::v1alpha1::ProfileSpec) -> Result<Key, Failure> {
         Ok(Key {
             credential: Credential::new(spec.credential.as_ref(), &self.args)?,
-            endpoints: Endpoints::of(spec),
+            endpoints: Endpoints::new(spec),
+            graph: GraphEndpoint::new(spec),
             subscription: spec.subscription_id.to_ascii_lowercase(),
         })
     }

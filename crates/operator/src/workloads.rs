@@ -11,8 +11,8 @@ mod shortages;
 use std::{convert::Infallible, future::ready, sync::Arc};
 
 use azbind_api::{
-    WorkloadIdentityBinding,
     conditions::{self, kind},
+    v1alpha1::WorkloadIdentityBinding,
 };
 use azbind_core::restart::{Published, is_rolling};
 use futures::{Stream, StreamExt, stream};
@@ -71,7 +71,7 @@ async fn reconcile(
     let Reconciler { cx, limiter } = &*reconciler;
     let key = BindingRef::from_obj(&binding);
     let mut slots = limiter.begin(key.clone());
-    let Some(published) = Published::of(&binding).filter(|_| !binding.is_deleting()) else {
+    let Some(published) = Published::new(&binding).filter(|_| !binding.is_deleting()) else {
         slots.commit(0);
         return Ok(Action::await_change());
     };
@@ -96,7 +96,7 @@ fn affected_bindings<S: Send + Sync + 'static, T: Stream<Item = Change<S>> + Sen
     changes.flat_map(move |change| {
         let is_affected = |published: Published| change.versions().any(|v| matters(&published, v));
         let mut bindings = bindings.in_namespace(&change.namespace);
-        bindings.retain(|binding| Published::of(binding).is_some_and(is_affected));
+        bindings.retain(|binding| Published::new(binding).is_some_and(is_affected));
         stream::iter(bindings).map(|binding| BindingRef::from_obj(&binding))
     })
 }
@@ -114,11 +114,11 @@ fn changed_bindings(reconciler: Arc<Reconciler>) -> impl Stream<Item = BindingRe
                     .begin(BindingRef::from_obj(old))
                     .commit(0);
             }
-            if let Some(id) = Published::of(old).map(|p| p.client_id)
+            if let Some(id) = Published::new(old).map(|p| p.client_id)
                 && change.touches(publication)
             {
                 let mut sharers = reconciler.cx.cache.bindings.in_namespace(old.namespace());
-                sharers.retain(|b| Published::of(b).is_some_and(|p| p.client_id == id));
+                sharers.retain(|b| Published::new(b).is_some_and(|p| p.client_id == id));
                 keys.extend(sharers.iter().map(|sharer| BindingRef::from_obj(sharer)));
             }
         }

@@ -41,6 +41,35 @@ spec:
             default: {}
             description: An Azure identity with its roles, and the ServiceAccounts that may use it.
             properties:
+              appRoles:
+                description: |-
+                  The identity's roles in APIs that Entra protects. They need Graph in the profile.
+                  A token that has been issued keeps a role for up to 24 hours after it leaves this list.
+                items:
+                  properties:
+                    api:
+                      description: The API's application (client) id, or a variable of the profile.
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be the API's application id or a $(VARIABLE), not its name or api:// URI;
+                          az ad sp list --display-name NAME --query [].appId gives it
+                        rule: >-
+                          self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                    role:
+                      description: The role's value, such as Invoices.Read, or its GUID.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a role's name, GUID or definition id; roles have no wildcard
+                        rule: self.matches(r'^\s*[^\s*][^*\pC]*$')
+                  required:
+                  - api
+                  - role
+                  type: object
+                maxItems: 40
+                type: array
               configMap:
                 description: Also publish the identity's ids in a ConfigMap.
                 nullable: true
@@ -81,6 +110,59 @@ spec:
                 required:
                 - name
                 type: object
+              cosmosRoles:
+                description: The identity's data-plane roles in Cosmos DB for NoSQL.
+                items:
+                  properties:
+                    account:
+                      description: The account's ARM id, or resourceGroups/... within the profile's subscription.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must start with /subscriptions/, resourceGroups/ or a $(VARIABLE); for a portal
+                          URL, use the Resource ID from the resource's Properties page
+                        rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                      - message: >-
+                          must be a plain ARM id, without '..', '//', '%', '?' or '\', or a '#' in a
+                          group's name
+                        rule: "!self.matches(r'(?i)[%?\\\\]|resourcegroups/[^/]*#|//|/\\.+(/|\\s*$)')"
+                      - message: must end in /providers/Microsoft.DocumentDB/databaseAccounts/NAME
+                        rule: >-
+                          self.contains('$(') ||
+                          self.matches(r'(?i)/providers/Microsoft.DocumentDB/databaseAccounts/[-a-z0-9]+/?\s*$')
+                    container:
+                      description: Narrows the role to this container of the database. Its case counts.
+                      maxLength: 100
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be the plain name of one database or container, without any of / \\ ? # *"
+                        rule: self.matches(r'^\s*[^\s/\\?#*][^/\\?#*]*$')
+                    database:
+                      description: Narrows the role to this database. Its case counts.
+                      maxLength: 100
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be the plain name of one database or container, without any of / \\ ? # *"
+                        rule: self.matches(r'^\s*[^\s/\\?#*][^/\\?#*]*$')
+                    role:
+                      description: "A data-plane role of the account, built-in or custom: its name or GUID."
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a role's name, GUID or definition id; roles have no wildcard
+                        rule: self.matches(r'^\s*[^\s*][^*\pC]*$')
+                  required:
+                  - account
+                  - role
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a container needs its database
+                    rule: "!has(self.container) || has(self.database)"
+                maxItems: 40
+                type: array
               deletionPolicy:
                 description: |-
                   What happens in Azure when the binding is deleted or its identity is replaced:
@@ -92,6 +174,27 @@ spec:
                 - null
                 nullable: true
                 type: string
+              groups:
+                description: |-
+                  The Entra security groups that the identity is a member of. They need Graph in the profile.
+                  A token that has been issued keeps a group for up to 24 hours after it leaves this list.
+                items:
+                  properties:
+                    id:
+                      description: The group's object id, or a variable of the profile.
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be the group's object id or a $(VARIABLE), since names are not unique; az
+                          ad group show --group NAME --query id gives it
+                        rule: >-
+                          self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                  required:
+                  - id
+                  type: object
+                maxItems: 40
+                type: array
               identity:
                 description: The identity. When omitted, azbind creates one with a derived name.
                 nullable: true
@@ -158,6 +261,76 @@ spec:
                 x-kubernetes-validations:
                 - message: "existing excludes name and tags: azbind never changes somebody else's identity"
                   rule: "!has(self.existing) || !(has(self.name) || has(self.tags))"
+              keyVaultPolicies:
+                description: The identity's permissions in vaults that do not use Azure RBAC.
+                items:
+                  properties:
+                    certificates:
+                      description: Permissions on the vault's certificates, such as get and list.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            must be one of get, list, create, update, import, delete, backup, restore,
+                            recover, purge, managecontacts, getissuers, listissuers, setissuers, deleteissuers,
+                            manageissuers, all
+                          rule: >-
+                            self.matches(r'(?i)^\s*(get|list|create|update|import|delete|backup|restore|recover|purge|managecontacts|getissuers|listissuers|setissuers|deleteissuers|manageissuers|all)\s*$')
+                      maxItems: 17
+                      type: array
+                    keys:
+                      description: Permissions on the vault's keys, such as wrapKey and unwrapKey.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            must be one of get, list, create, update, import, delete, backup, restore,
+                            recover, purge, encrypt, decrypt, wrapKey, unwrapKey, sign, verify, release, rotate,
+                            getrotationpolicy, setrotationpolicy, all
+                          rule: >-
+                            self.matches(r'(?i)^\s*(get|list|create|update|import|delete|backup|restore|recover|purge|encrypt|decrypt|wrapKey|unwrapKey|sign|verify|release|rotate|getrotationpolicy|setrotationpolicy|all)\s*$')
+                      maxItems: 21
+                      type: array
+                    secrets:
+                      description: Permissions on the vault's secrets, such as get and list.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one of get, list, set, delete, backup, restore, recover, purge, all
+                          rule: >-
+                            self.matches(r'(?i)^\s*(get|list|set|delete|backup|restore|recover|purge|all)\s*$')
+                      maxItems: 9
+                      type: array
+                    vault:
+                      description: The vault's ARM id, or resourceGroups/... within the profile's subscription.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must start with /subscriptions/, resourceGroups/ or a $(VARIABLE); for a portal
+                          URL, use the Resource ID from the resource's Properties page
+                        rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                      - message: >-
+                          must be a plain ARM id, without '..', '//', '%', '?' or '\', or a '#' in a
+                          group's name
+                        rule: "!self.matches(r'(?i)[%?\\\\]|resourcegroups/[^/]*#|//|/\\.+(/|\\s*$)')"
+                      - message: must end in /providers/Microsoft.KeyVault/vaults/NAME
+                        rule: >-
+                          self.contains('$(') ||
+                          self.matches(r'(?i)/providers/Microsoft.KeyVault/vaults/[-a-z0-9]+/?\s*$')
+                  required:
+                  - vault
+                  type: object
+                  x-kubernetes-validations:
+                  - message: list at least one permission under secrets, keys or certificates
+                    rule: >-
+                      has(self.secrets) && size(self.secrets) > 0 || has(self.keys) &&
+                      size(self.keys) > 0 || has(self.certificates) && size(self.certificates) > 0
+                maxItems: 15
+                type: array
               profile:
                 default: default
                 description: The AzureProfile that says where the identity lives.
@@ -298,6 +471,13 @@ spec:
               observedGeneration: -1
             description: What azbind last saw and did.
             properties:
+              claimsChangedAt:
+                description: |-
+                  When the published identity last gained a group or an app role. An older pod may hold a
+                  token without it, so the restart policy applies to it.
+                format: date-time
+                nullable: true
+                type: string
               clientId:
                 description: The client id of the published identity.
                 nullable: true
@@ -385,6 +565,48 @@ spec:
                   - state
                   type: object
                 type: array
+              grants:
+                description: The groups, Cosmos DB roles, vault permissions and app roles.
+                items:
+                  properties:
+                    ids:
+                      description: How azbind tells the grant from others, or each of a vault's permissions.
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: Group, CosmosRole, KeyVaultPolicy or AppRole.
+                      type: string
+                    message:
+                      description: Why it is in this state, where that needs saying.
+                      nullable: true
+                      type: string
+                    role:
+                      description: |-
+                        The role as the spec names it, or a vault's permissions. Those in different states have
+                        an entry each.
+                      nullable: true
+                      type: string
+                    state:
+                      description: As in roleAssignments.
+                      enum:
+                      - Pending
+                      - Assigned
+                      - External
+                      - Denied
+                      - Conflict
+                      - Failed
+                      - Dropped
+                      type: string
+                    target:
+                      description: The group's id, the Cosmos DB scope, the vault's id or the API's application id.
+                      type: string
+                  required:
+                  - kind
+                  - state
+                  - target
+                  type: object
+                type: array
               identityId:
                 description: The ARM id of the published identity.
                 nullable: true
@@ -440,9 +662,26 @@ spec:
                         - scope
                         type: object
                       type: array
+                    hasNewClaims:
+                      description: It has gained a group or an app role, and pods are yet to be restarted for that.
+                      type: boolean
                     id:
                       description: The identity's ARM id.
                       type: string
+                    ledger:
+                      description: The other grants that it may hold, as its tags record them.
+                      items:
+                        properties:
+                          confirmed:
+                            description: The grant has been seen in Azure, and not only attempted.
+                            type: boolean
+                          entry:
+                            description: The tag's key, and after a slash the item of its value.
+                            type: string
+                        required:
+                        - entry
+                        type: object
+                      type: array
                     principalId:
                       description: Its principal id, once it has been seen in Azure.
                       nullable: true

@@ -47,6 +47,89 @@ spec:
               What the bindings of some namespaces may ask for. Policies add up, and with none a
               namespace gets nothing.
             properties:
+              appRoles:
+                description: The app roles that they may ask for.
+                items:
+                  properties:
+                    api:
+                      description: The API's application (client) id, or a variable of the profile.
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be the API's application id or a $(VARIABLE), not its name or api:// URI;
+                          az ad sp list --display-name NAME --query [].appId gives it
+                        rule: >-
+                          self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                    roles:
+                      description: Its roles, by value or GUID.
+                      items:
+                        maxLength: 512
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a role's name, GUID or definition id; roles have no wildcard
+                          rule: self.matches(r'^\s*[^\s*][^*\pC]*$')
+                      maxItems: 50
+                      minItems: 1
+                      type: array
+                  required:
+                  - api
+                  - roles
+                  type: object
+                maxItems: 20
+                type: array
+              cosmosRoles:
+                description: The Cosmos DB data-plane roles that they may ask for.
+                items:
+                  properties:
+                    accounts:
+                      description: Patterns for the accounts, as in grants[].scopes.
+                      items:
+                        maxLength: 512
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            must start with /subscriptions/, resourceGroups/ or a $(VARIABLE); for a portal
+                            URL, use the Resource ID from the resource's Properties page
+                          rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                        - message: >-
+                            must be a plain ARM id, without '..', '//', '%', '?' or '\', or a '#' in a
+                            group's name
+                          rule: "!self.matches(r'(?i)[%?\\\\]|resourcegroups/[^/]*#|//|/\\.+(/|\\s*$)')"
+                      maxItems: 50
+                      minItems: 1
+                      type: array
+                    databases:
+                      description: |-
+                        Allows the roles only within these databases. May use $(NAMESPACE) and the profile's
+                        variables. When omitted, they are allowed for the whole account too.
+                      items:
+                        maxLength: 100
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "must be the plain name of one database or container, without any of / \\ ? # *"
+                          rule: self.matches(r'^\s*[^\s/\\?#*][^/\\?#*]*$')
+                      maxItems: 50
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    roles:
+                      description: Data-plane roles by name or GUID. Each is allowed in each of the accounts.
+                      items:
+                        maxLength: 512
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a role's name, GUID or definition id; roles have no wildcard
+                          rule: self.matches(r'^\s*[^\s*][^*\pC]*$')
+                      maxItems: 50
+                      minItems: 1
+                      type: array
+                  required:
+                  - accounts
+                  - roles
+                  type: object
+                maxItems: 20
+                type: array
               existingIdentities:
                 description: |-
                   ARM id patterns that are allowed in identity.existing. An identity that azbind made
@@ -114,6 +197,91 @@ spec:
                   - scopes
                   type: object
                 maxItems: 50
+                type: array
+              groups:
+                description: The Entra groups that they may join, by object id or a variable of the profile.
+                items:
+                  maxLength: 256
+                  type: string
+                  x-kubernetes-validations:
+                  - message: >-
+                      must be the group's object id or a $(VARIABLE), since names are not unique; az
+                      ad group show --group NAME --query id gives it
+                    rule: >-
+                      self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                maxItems: 100
+                type: array
+              keyVaultPolicies:
+                description: >-
+                  The vault permissions that they may ask for. The permission all allows any but
+                  purge.
+                items:
+                  properties:
+                    certificates:
+                      description: Permissions on the vault's certificates, such as get and list.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            must be one of get, list, create, update, import, delete, backup, restore,
+                            recover, purge, managecontacts, getissuers, listissuers, setissuers, deleteissuers,
+                            manageissuers, all
+                          rule: >-
+                            self.matches(r'(?i)^\s*(get|list|create|update|import|delete|backup|restore|recover|purge|managecontacts|getissuers|listissuers|setissuers|deleteissuers|manageissuers|all)\s*$')
+                      maxItems: 17
+                      type: array
+                    keys:
+                      description: Permissions on the vault's keys, such as wrapKey and unwrapKey.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            must be one of get, list, create, update, import, delete, backup, restore,
+                            recover, purge, encrypt, decrypt, wrapKey, unwrapKey, sign, verify, release, rotate,
+                            getrotationpolicy, setrotationpolicy, all
+                          rule: >-
+                            self.matches(r'(?i)^\s*(get|list|create|update|import|delete|backup|restore|recover|purge|encrypt|decrypt|wrapKey|unwrapKey|sign|verify|release|rotate|getrotationpolicy|setrotationpolicy|all)\s*$')
+                      maxItems: 21
+                      type: array
+                    secrets:
+                      description: Permissions on the vault's secrets, such as get and list.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one of get, list, set, delete, backup, restore, recover, purge, all
+                          rule: >-
+                            self.matches(r'(?i)^\s*(get|list|set|delete|backup|restore|recover|purge|all)\s*$')
+                      maxItems: 9
+                      type: array
+                    vaults:
+                      description: Patterns for the vaults, as in grants[].scopes.
+                      items:
+                        maxLength: 512
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            must start with /subscriptions/, resourceGroups/ or a $(VARIABLE); for a portal
+                            URL, use the Resource ID from the resource's Properties page
+                          rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                        - message: >-
+                            must be a plain ARM id, without '..', '//', '%', '?' or '\', or a '#' in a
+                            group's name
+                          rule: "!self.matches(r'(?i)[%?\\\\]|resourcegroups/[^/]*#|//|/\\.+(/|\\s*$)')"
+                      maxItems: 50
+                      minItems: 1
+                      type: array
+                  required:
+                  - vaults
+                  type: object
+                  x-kubernetes-validations:
+                  - message: list at least one permission under secrets, keys or certificates
+                    rule: >-
+                      has(self.secrets) && size(self.secrets) > 0 || has(self.keys) &&
+                      size(self.keys) > 0 || has(self.certificates) && size(self.certificates) > 0
+                maxItems: 20
                 type: array
               maxBindingsPerNamespace:
                 description: How many bindings each namespace may have. When omitted, any number.

@@ -12,20 +12,27 @@ pub(crate) enum Class {
     Read,
     Write,
     Delete,
+    /// A vault or a Cosmos DB account, whose providers have limits of their own.
+    ResourceRead,
+    ResourceWrite,
+    ResourceDelete,
+    GraphRead,
+    GraphWrite,
 }
 
 impl Class {
-    /// How Resource Manager's gateway counts it.
+    /// How the service's gateway counts it.
     fn at_gateway(self) -> Self {
         match self {
-            Self::IdentityGet | Self::IdentityList | Self::Read => Self::Read,
-            Self::IdentityWrite | Self::Write => Self::Write,
-            Self::IdentityDelete | Self::Delete => Self::Delete,
+            Self::IdentityGet | Self::IdentityList | Self::Read | Self::ResourceRead => Self::Read,
+            Self::IdentityWrite | Self::Write | Self::ResourceWrite => Self::Write,
+            Self::IdentityDelete | Self::Delete | Self::ResourceDelete => Self::Delete,
+            Self::GraphRead | Self::GraphWrite => self,
         }
     }
 
     pub fn changes_azure(self) -> bool {
-        self.at_gateway() != Self::Read
+        !matches!(self.at_gateway(), Self::Read | Self::GraphRead)
     }
 }
 
@@ -83,13 +90,19 @@ impl Account {
     pub(super) fn limits(&self) -> &'static [(usize, u64)] {
         use Class::*;
         match self {
-            Self::Gateway(lane) if lane.class == Read => &[(100, 4)],
-            Self::Gateway(_) => &[(40, 4)],
+            Self::Gateway(lane) => match lane.class {
+                Read => &[(100, 4)],
+                // The smallest tenants get 3,500 units in 10 s, and a read costs up to three.
+                GraphRead => &[(200, 2)],
+                // 3,000 in 150 s.
+                GraphWrite => &[(40, 2)],
+                _ => &[(40, 4)],
+            },
             Self::Tenant(_, class) => match class {
                 IdentityGet => &[(60, 2)],
                 IdentityList => &[(30, 2)],
                 IdentityWrite | IdentityDelete => &[(20, 2)],
-                Read | Write | Delete => &[],
+                _ => &[],
             },
             Self::Provider(lane) => match lane.class {
                 IdentityGet => &[(20, 2)],
@@ -98,7 +111,7 @@ impl Account {
                 // None is published for role assignments. Their provider has been seen to allow
                 // 120 a minute of another resource type.
                 Write | Delete => &[(6, 3)],
-                Read => &[],
+                _ => &[],
             },
             // Three writes in a row are known to pass, and refusals ask for a wait of 20 s.
             Self::Identity(_, IdentityGet) => &[(6, 12), (10, 20)],

@@ -4,11 +4,11 @@ use azbind_core::{
     arm::{PrincipalId, Scope},
     azure::{Failure, Read, Response},
     discover::Reader,
-    grants::{Held, Place},
+    grants::{Held, Kind, Place},
 };
 
 use super::Session;
-use crate::{pace::Caller, scopes};
+use crate::{pace::Caller, scopes, transport::or_empty};
 
 /// Reads through a session on behalf of one caller.
 pub struct SessionReader {
@@ -31,6 +31,11 @@ impl Reader for SessionReader {
         let api = self.session.api(place.kind().names().list, &self.caller);
         let grants = &self.session.0.resources.grants;
         grants.list_of(api, principal, place).await
+    }
+
+    async fn places(&self, kind: Kind, subscription: &Scope) -> Result<Vec<Place>, Failure> {
+        let api = self.session.api("list_resources", &self.caller);
+        or_empty(scopes::places(api, kind, subscription).await)
     }
 
     async fn subscriptions(&self) -> Result<Vec<Scope>, Failure> {

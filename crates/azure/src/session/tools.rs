@@ -7,6 +7,7 @@ use azbind_core::{
 
 use super::Session;
 use crate::{
+    owners::{self, Owned},
     pace::{Caller, Priority},
     resource_groups::{self, Registration, ResourceGroup},
     roles::{self, RoleDefinition},
@@ -79,6 +80,35 @@ impl Session {
         if_present(roles::get(self.api("get_role", &USER), role, scope).await)
     }
 
+    /// Creates or replaces a custom role that can be assigned anywhere in the subscription.
+    #[doc(hidden)]
+    pub async fn define_role(
+        &self,
+        subscription: SubscriptionId,
+        role: RoleId,
+        name: &str,
+        actions: &[&str],
+    ) -> Result<(), Failure> {
+        let scope = Scope::of_subscription(subscription);
+        Ok(roles::put(self.api("put_role", &USER), &scope, role, name, actions).await?)
+    }
+
+    #[doc(hidden)]
+    pub async fn owners(&self, of: Owned) -> Result<Vec<PrincipalId>, Failure> {
+        owners::list(self.api("list_owners", &USER), &self.0.resources.grants, of).await
+    }
+
+    #[doc(hidden)]
+    pub async fn add_owner(&self, to: Owned, owner: PrincipalId) -> Result<(), Failure> {
+        owners::add(
+            self.api("add_owner", &USER),
+            &self.0.resources.grants,
+            to,
+            owner,
+        )
+        .await
+    }
+
     /// The principal's assignments at, above and below the scope.
     pub async fn assignments_of(
         &self,
@@ -104,7 +134,12 @@ impl Session {
             client,
             token,
         };
-        let pod = Self::new(self.0.connection.azure.clone(), sign_in, &self.0.endpoints)?;
+        let pod = Self::new(
+            self.0.connection.azure.clone(),
+            sign_in,
+            &self.0.endpoints,
+            None,
+        )?;
         pod.sign_in().await
     }
 }

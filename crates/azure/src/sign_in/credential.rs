@@ -1,11 +1,10 @@
-//! The ways to get a token for Resource Manager. None falls back to another.
+//! The ways to get a token. None falls back to another.
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
 use azbind_core::{
     arm::{ClientId, TenantId},
     azure::{Failure, FailureKind},
-    profile::Endpoints,
 };
 use azure_core::{
     cloud::CustomConfiguration,
@@ -112,7 +111,8 @@ impl SignIn {
     pub(super) async fn exchange(
         &self,
         http: &Http,
-        endpoints: &Endpoints,
+        authority_host: &str,
+        audience: &str,
     ) -> Result<AccessToken, Failure> {
         let (client, secret) = match self {
             Self::WorkloadIdentity { token: secret, .. } | Self::ClientSecret { secret, .. } => {
@@ -122,14 +122,14 @@ impl SignIn {
         };
         let transport = Arc::new(TokenTransport::new(client.clone(), secret.clone()));
         let mut cloud = CustomConfiguration::default();
-        cloud.authority_host = endpoints.authority_host.clone();
+        cloud.authority_host = authority_host.into();
         let options = ClientOptions {
             retry: RetryOptions::none(),
             transport: Some(Transport::new(transport.clone())),
             cloud: Some(Arc::new(cloud.into())),
             ..ClientOptions::default()
         };
-        let scope = format!("{}/.default", endpoints.resource_manager_audience);
+        let scope = format!("{audience}/.default");
         let token = async {
             self.credential(secret, options)?
                 .get_token(&[&scope], None)

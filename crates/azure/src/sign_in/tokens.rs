@@ -5,7 +5,6 @@ use std::{sync::Arc, time::Duration};
 use azbind_core::{
     arm::{ClientId, TenantId},
     azure::{Failure, FailureKind},
-    profile::Endpoints,
 };
 use azure_core::{credentials::AccessToken, time::OffsetDateTime};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
@@ -27,6 +26,7 @@ pub(crate) struct Token {
     /// Nil when neither the credential nor the token names it.
     pub tenant: TenantId,
     pub client: Option<ClientId>,
+    pub asked_at: Instant,
     renew_at: Instant,
     usable_until: Instant,
 }
@@ -34,18 +34,25 @@ pub(crate) struct Token {
 pub(crate) struct Tokens {
     azure: Arc<Shared>,
     sign_in: SignIn,
-    endpoints: Endpoints,
+    authority_host: String,
+    audience: String,
     current: Mutex<Option<Arc<Token>>>,
     /// Held while signing in. Remembers a failure, and until when.
     flight: Arc<tokio::sync::Mutex<Option<(Failure, Instant)>>>,
 }
 
 impl Tokens {
-    pub fn new(azure: Arc<Shared>, sign_in: SignIn, endpoints: Endpoints) -> Arc<Self> {
+    pub fn new(
+        azure: Arc<Shared>,
+        sign_in: SignIn,
+        authority_host: &str,
+        audience: &str,
+    ) -> Arc<Self> {
         Arc::new(Self {
             azure,
             sign_in,
-            endpoints,
+            authority_host: authority_host.into(),
+            audience: audience.into(),
             current: Mutex::default(),
             flight: Arc::default(),
         })
@@ -69,7 +76,7 @@ impl Tokens {
         }
     }
 
-    /// Forgets a token that Resource Manager refused.
+    /// Forgets a token that was refused.
     pub fn discard(&self, refused: &Arc<Token>) {
         let mut current = self.current.lock();
         current.take_if(|token| Arc::ptr_eq(token, refused));
@@ -93,7 +100,9 @@ impl Tokens {
             return Err(failure.clone());
         }
         let asked = Instant::now();
-        let exchange = self.sign_in.exchange(&self.azure.http, &self.endpoints);
+        let exchange =
+            self.sign_in
+                .exchange(&self.azure.http, &self.authority_host, &self.audience);
         let late = |_| {
             Err(Failure::new(
                 FailureKind::Unavailable,
@@ -148,6 +157,7 @@ impl Token {
             bearer: access.token.secret().into(),
             tenant: tenant.unwrap_or(TenantId(claims.tid.unwrap_or_default())),
             client: claims.appid.map(ClientId),
+            asked_at: asked,
             renew_at: asked + lifetime / 2,
             usable_until: asked + (lifetime - margin),
         }

@@ -8,16 +8,21 @@ use azbind_core::{
 };
 use tokio::time::sleep;
 
-use super::{connection::Connection, operation::Operation};
+use super::{
+    connection::Connection,
+    operation::{Operation, Style},
+};
 use crate::pace::{Caller, Class, SHORT_WAIT};
 
 /// The waits before repeating a write that came too early.
 const NOT_YET_WAITS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
 
-/// Resource Manager, as one read or write of one caller sees it.
+/// Azure, as one read or write of one caller sees it.
 #[derive(Clone, Copy)]
 pub(crate) struct Api<'a> {
     pub connection: &'a Connection,
+    /// `None` while Graph is off.
+    pub graph: Option<&'a Connection>,
     pub caller: &'a Caller,
     /// The label in logs and metrics.
     pub name: &'static str,
@@ -42,6 +47,7 @@ impl Api<'_> {
             subscription: None,
             identity: None,
             paging: None,
+            style: Style::Resource,
         }
     }
 

@@ -1,11 +1,8 @@
-//! One credential's way to one Resource Manager.
+//! One credential's way to one service: a Resource Manager, or a Graph.
 
 use std::sync::Arc;
 
-use azbind_core::{
-    azure::{Failure, FailureKind},
-    profile::Endpoints,
-};
+use azbind_core::azure::{Failure, FailureKind};
 use url::Url;
 
 use crate::{
@@ -24,12 +21,13 @@ impl Connection {
     pub fn new(
         azure: Arc<Shared>,
         sign_in: SignIn,
-        endpoints: &Endpoints,
+        authority_host: &str,
+        (endpoint, audience): (&str, &str),
     ) -> Result<Self, Failure> {
-        parse_https(&endpoints.authority_host)?;
+        parse_https(authority_host)?;
         Ok(Self {
-            endpoint: parse_https(&endpoints.resource_manager)?,
-            tokens: Tokens::new(azure.clone(), sign_in, endpoints.clone()),
+            endpoint: parse_https(endpoint)?,
+            tokens: Tokens::new(azure.clone(), sign_in, authority_host, audience),
             azure,
         })
     }

@@ -1,6 +1,9 @@
-//! From Resource Manager's status and error code to a class of failure.
+//! From Azure's status and error code to a class of failure.
 
-use azbind_core::azure::{Failure, FailureKind};
+use azbind_core::{
+    arm::PrincipalId,
+    azure::{Failure, FailureKind},
+};
 use serde::Deserialize;
 
 use crate::{
@@ -24,7 +27,7 @@ struct Envelope {
     error: ErrorBody,
 }
 
-/// The body of an error from Resource Manager.
+/// The body of an error from Resource Manager or Graph.
 #[derive(Deserialize)]
 pub(super) struct ErrorBody {
     pub code: String,
@@ -50,14 +53,18 @@ impl ErrorBody {
                 "ConcurrentFederatedIdentityCredentialsWritesForSingleManagedIdentity"
                 | "RetryableErrorDueToAnotherOperation"
                 | "AnotherOperationInProgress"
-                | "PrincipalNotFound",
+                | "PrincipalNotFound"
+                | "PreconditionFailed"
+                | "ConflictError"
+                | "Directory_ConcurrencyViolation",
             ) => NotYet,
             (429, _) => Throttled,
             (_, "RequestDisallowedByAzure") => DisallowedByAzure,
             (401, _) => SignIn,
             (..=399 | 408 | 500.., _) => Unavailable,
             (_, "ScopeLocked") => Locked,
-            (_, "RoleAssignmentExists") => Duplicate,
+            (_, "RoleAssignmentExists" | "Request_MultipleObjectsWithSameKeyValue") => Duplicate,
+            (_, "Request_BadRequest") if self.mentions("already exist") => Duplicate,
             (_, "RoleDefinitionDoesNotExist" | "RoleDefinitionNotFound") => RoleMissing,
             (_, "ResourceGroupNotFound" | "SubscriptionNotFound") => GroupMissing,
             (_, "InvalidResourceNamespace" | "InvalidResourceType") => ScopeMissing,
@@ -80,8 +87,16 @@ impl ErrorBody {
 
 impl ArmError {
     pub fn of(response: &HttpResponse) -> Self {
+        Self::with_status(response, response.status)
+    }
+
+    /// A long-running operation reports its failure with 200.
+    pub fn of_operation(response: &HttpResponse) -> Self {
+        Self::with_status(response, 400)
+    }
+
+    fn with_status(response: &HttpResponse, status: u16) -> Self {
         use FailureKind::*;
-        let status = response.status;
         let body = ErrorBody::of(response);
         let kind = match (&body, status) {
             (Some(body), _) => body.kind(status),
@@ -112,6 +127,15 @@ impl ArmError {
                 retry_after: response.retry_after(),
             },
         }
+    }
+
+    /// A service that has not heard of a new principal yet refuses it by name.
+    pub fn unless_unreplicated(mut self, principal: PrincipalId) -> Self {
+        let Failure { kind, detail, .. } = &mut self.failure;
+        if *kind == FailureKind::Rejected && detail.contains(&principal.to_string()) {
+            *kind = FailureKind::NotYet;
+        }
+        self
     }
 
     /// Says what is missing, which depends on what was asked.

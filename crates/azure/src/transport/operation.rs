@@ -1,4 +1,4 @@
-//! What happens to every request to Resource Manager: it is signed, paced, sent and checked.
+//! What happens to every request: it is signed, paced, sent and checked.
 
 use std::{fmt, time::Duration};
 
@@ -13,6 +13,7 @@ use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
 };
+use serde_json::Value;
 use tokio::time::Instant;
 use tracing::{debug, info};
 use url::Url;
@@ -32,6 +33,8 @@ use crate::{
 const THROTTLED_RETRIES: usize = 2;
 /// The pause after a 429 that names none.
 const DEFAULT_PAUSE: Duration = Duration::from_secs(10);
+/// From this age on, a token that Graph refuses is replaced.
+const STALE_TOKEN: Duration = Duration::from_secs(30);
 /// What a name may hold and `Url` leaves as it is, although a server may give it a meaning.
 const RESERVED: &AsciiSet = &CONTROLS
     .add(b'!')
@@ -53,6 +56,19 @@ pub(crate) struct Operation {
     pub subscription: Option<SubscriptionId>,
     pub identity: Option<IdentityId>,
     pub(super) paging: Option<Paging>,
+    pub(super) style: Style,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Style {
+    /// The path is an ARM id, which may need escaping.
+    Resource,
+    /// The same, but 202 is a success.
+    LongRunning,
+    /// The URL is Azure's own and signed, so it is sent as it is, and never logged.
+    Poll,
+    /// The path has only GUIDs and OData's syntax.
+    Graph,
 }
 
 impl fmt::Debug for Operation {
@@ -74,23 +90,52 @@ impl Operation {
 
     /// Reads every page of a list that the SDK lacks, or cannot read in full.
     pub async fn list<T: DeserializeOwned>(self, path: &str, version: &str) -> ArmResult<Vec<T>> {
+        let url = self.url(path, version);
+        self.list_from(url, Some(version)).await
+    }
+
+    /// A single request for a resource that no SDK covers.
+    pub async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        version: &str,
+        body: &Value,
+    ) -> ArmResult<HttpResponse> {
+        self.send(method, &self.url(path, version), json_body(body))
+            .await
+    }
+
+    fn url(&self, path: &str, version: &str) -> Url {
+        let mut url = self.endpoint().clone();
+        url.set_path(path);
+        url.query_pairs_mut().append_pair("api-version", version);
+        url
+    }
+
+    pub(super) async fn list_from<T: DeserializeOwned>(
+        self,
+        mut url: Url,
+        version: Option<&str>,
+    ) -> ArmResult<Vec<T>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Page<T> {
             value: Vec<T>,
+            #[serde(alias = "@odata.nextLink")]
             next_link: Option<String>,
         }
         // An entry that cannot be read fails the list, where the SDK's lists leave it out.
         let operation = self.paged::<IgnoredAny>();
-        let mut url = operation.endpoint().clone();
-        url.set_path(path);
         let mut entries = Vec::new();
         loop {
-            if url.query_pairs().all(|(key, _)| key != "api-version") {
+            if let Some(version) = version
+                && url.query_pairs().all(|(key, _)| key != "api-version")
+            {
                 url.query_pairs_mut().append_pair("api-version", version);
             }
             let response = operation.send(Method::GET, &url, Bytes::new()).await?;
-            let page: Page<T> = expected(serde_json::from_slice(&response.body).ok())?;
+            let page: Page<T> = parse_body(&response)?;
             entries.extend(page.value);
             match page.next_link.filter(|link| !link.is_empty()) {
                 Some(link) => url = expected(url.join(&link).ok())?,
@@ -104,7 +149,10 @@ impl Operation {
         if url.origin() != self.endpoint().origin() {
             return Err(malformed("its next link leads to another host").into());
         }
-        let url = &escape_path(url);
+        let url = &match self.style {
+            Style::Resource | Style::LongRunning => escape_path(url),
+            Style::Poll | Style::Graph => url.clone(),
+        };
         let (mut renewed, mut throttled) = (false, 0);
         loop {
             // Signing in first keeps a broken credential out of the queue.
@@ -153,6 +201,14 @@ impl Operation {
                 {
                     throttled += 1;
                 }
+                // Graph reads permissions from the token, so one that is given later needs a new one.
+                FailureKind::Forbidden
+                    if self.style == Style::Graph
+                        && token.asked_at.elapsed() > azure.paced(STALE_TOKEN) =>
+                {
+                    tokens.discard(&token);
+                    return Err(error);
+                }
                 _ => return Err(error),
             }
         }
@@ -170,7 +226,7 @@ impl Operation {
         let response =
             HttpResponse::fetch(request.header("x-ms-client-request-id", &client_request_id)).await;
         let header = |name| Some(response.as_ref().ok()?.header(name)?.to_owned());
-        let request_id = header("x-ms-request-id");
+        let request_id = header("x-ms-request-id").or_else(|| header("request-id"));
         let correlation_id = header("x-ms-correlation-request-id");
         let outcome = match response {
             Ok(response) => self.check(response, cost),
@@ -179,6 +235,7 @@ impl Operation {
         let result = result_label(&outcome);
         (self.connection.azure.options.observer)(operation, result, started.elapsed());
         match &outcome {
+            _ if self.style == Style::Poll => debug!(operation, result, request_id, "Azure call"),
             Err(ArmError {
                 failure,
                 not_found: false,
@@ -195,7 +252,10 @@ impl Operation {
     }
 
     fn check(&self, mut response: HttpResponse, cost: &Cost) -> ArmResult<HttpResponse> {
-        if !matches!(response.status, 200 | 201 | 204) {
+        let may_be_accepted = matches!(self.style, Style::LongRunning | Style::Poll);
+        if !(matches!(response.status, 200 | 201 | 204)
+            || response.status == 202 && may_be_accepted)
+        {
             let mut error = ArmError::of(&response);
             if error.failure.kind == FailureKind::Throttled {
                 let azure = &self.connection.azure;
@@ -214,12 +274,24 @@ impl Operation {
         } else if !response.body.is_empty() {
             serde_json::from_slice::<IgnoredAny>(&response.body)
                 .map_err(|_| malformed("it is not JSON"))?;
-            if ErrorBody::of(&response).is_some() {
+            if self.style != Style::Poll && ErrorBody::of(&response).is_some() {
                 return Err(malformed("it reports both success and an error").into());
             }
         }
         Ok(response)
     }
+}
+
+/// `null` stands for no body.
+pub(super) fn json_body(body: &Value) -> Bytes {
+    match body {
+        Value::Null => Bytes::new(),
+        body => body.to_string().into(),
+    }
+}
+
+pub(crate) fn parse_body<T: DeserializeOwned>(response: &HttpResponse) -> ArmResult<T> {
+    expected(serde_json::from_slice(&response.body).ok())
 }
 
 /// `Url` has escaped `#`, spaces and the like already, and no ARM id holds a `%`.

@@ -3,7 +3,7 @@
 use azbind_core::{
     arm::IdentityId,
     azure::{Concern, FailureKind, Freshness, Read, Response, Write},
-    grants::{Kind, Place},
+    grants::Place,
 };
 use futures::future::join_all;
 use serde_json::json;
@@ -144,9 +144,8 @@ async fn a_search_for_claims_lists_a_scope_only_if_its_subscription_does_not_sho
     for (stops, requests) in [(false, 1), (true, 2)] {
         let switches = json!({"unconfirmed": {"unfilteredListStopsAtScope": stops}});
         sim.control("PATCH", "settings", switches).await;
-        let search = Read::ClaimedGrants {
-            kind: Kind::ArmRole,
-            places: vec![Place::ArmRole(sim.group.clone())],
+        let search = Read::ClaimedRoles {
+            scopes: vec![sim.group.clone()],
             owner: owner("app"),
             freshness: Freshness::NOW,
         };

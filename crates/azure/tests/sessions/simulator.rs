@@ -9,9 +9,9 @@ use azbind_core::{
         Assignment, Concern, Credential, Failure, FailureKind, Freshness, Identity, Read, Response,
         Tags, Write,
     },
+    azure_profile::Endpoints,
     grants::{GrantId, Held, Place},
     marks::{Claim, Owner, assignment_id},
-    profile::Endpoints,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;

@@ -1,12 +1,13 @@
 //! The flags of `azbind bootstrap`.
 
-use azbind_api::profile::Cloud as CloudName;
-use azbind_core::arm::{RoleRef, SubscriptionId};
+use azbind_api::v1alpha1::Cloud as CloudName;
+use azbind_core::arm::{AppId, GroupId, RoleRef, SubscriptionId};
 
 /// The chart's.
 pub(super) const DEFAULT_NAMESPACE: &str = "azbind-system";
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("other_grants").multiple(true))]
 #[command(after_help = "-n is the operator's namespace, azbind-system by default.")]
 pub(crate) struct Args {
     /// Marks what this cluster owns in Azure
@@ -22,12 +23,32 @@ pub(crate) struct Args {
     pub(super) resource_group: String,
 
     /// A role that the operator may assign, by name or GUID. Repeat it for each
-    #[arg(long = "role", value_name = "ROLE", required = true)]
+    #[arg(
+        long = "role",
+        value_name = "ROLE",
+        required_unless_present = "other_grants"
+    )]
     pub(super) roles: Vec<RoleRef>,
 
     /// Where it may assign them. Repeat it for each [default: the subscription]
-    #[arg(long = "scope", value_name = "SCOPE")]
+    #[arg(long = "scope", value_name = "SCOPE", requires = "roles")]
     pub(super) scopes: Vec<String>,
+
+    /// An Entra group, by object id, that the operator is to own and add members to. Repeat it for each
+    #[arg(long = "entra-group", value_name = "GUID", group = "other_grants", value_parser = group_id)]
+    pub(super) entra_groups: Vec<GroupId>,
+
+    /// An API, by application id, that it is to own and assign the app roles of. Repeat it for each
+    #[arg(long = "api", value_name = "GUID", group = "other_grants")]
+    pub(super) apis: Vec<AppId>,
+
+    /// Where it may assign Cosmos DB's data-plane roles: an account, or what holds some. Repeat it for each
+    #[arg(long = "cosmos-scope", value_name = "SCOPE", group = "other_grants")]
+    pub(super) cosmos_scopes: Vec<String>,
+
+    /// Where it may change access policies: a vault, or what holds some. Repeat it for each
+    #[arg(long = "vault-scope", value_name = "SCOPE", group = "other_grants")]
+    pub(super) vault_scopes: Vec<String>,
 
     /// An identity for identity.existing, or a group of them. Repeat it for each
     #[arg(long = "existing-identity", value_name = "ID")]
@@ -70,6 +91,12 @@ fn cluster_name(text: &str) -> Result<String, &'static str> {
             .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
     fits.then(|| text.into())
         .ok_or("use up to 63 letters, digits, '-', '.' and '_', starting with a letter or digit")
+}
+
+fn group_id(text: &str) -> Result<GroupId, &'static str> {
+    let remedy =
+        "use the group's object id, which `az ad group show --group NAME --query id` gives";
+    text.trim().parse().map_err(|_| remedy)
 }
 
 fn cloud_name(text: &str) -> Result<CloudName, serde_json::Error> {

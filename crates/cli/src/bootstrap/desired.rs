@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use azbind_azure::Owned;
 use azbind_core::{
     arm::{Context, IdentityId, ParseError, Scope},
     azure::{Credential, Tags},
+    azure_profile::Endpoints,
     issuer,
     marks::{Account, digest},
-    profile::Endpoints,
 };
 
-use super::args::Args;
+use super::{
+    args::Args,
+    custom_role::{CustomRole, Purpose},
+};
 use crate::exit::BadInput;
 
 /// The chart's ServiceAccount.
@@ -32,6 +36,9 @@ pub(super) struct Desired {
     pub scopes: BTreeSet<Scope>,
     /// Where it may add credentials to other people's identities.
     pub existing_identities: BTreeSet<Scope>,
+    /// Where it may give Cosmos DB roles and vault permissions.
+    pub custom_roles: BTreeSet<(CustomRole, Scope)>,
+    pub owned: BTreeSet<Owned>,
 }
 
 impl Desired {
@@ -62,11 +69,36 @@ impl Desired {
         let identity = IdentityId::new(&operator_group, &identity_name(&args.cluster_name))
             .map_err(wrong("--cluster-name"))?;
         let mut scopes = resolve(&args.scopes).map_err(wrong("--scope"))?;
-        if scopes.is_empty() {
+        if scopes.is_empty() && !args.roles.is_empty() {
             scopes.insert(Scope::of_subscription(args.subscription));
         }
         let existing_identities =
             resolve(&args.existing_identities).map_err(wrong("--existing-identity"))?;
+
+        let mut custom_roles = BTreeSet::new();
+        for (purpose, flag, texts) in [
+            (Purpose::Cosmos, "--cosmos-scope", &args.cosmos_scopes),
+            (Purpose::Vaults, "--vault-scope", &args.vault_scopes),
+        ] {
+            for scope in resolve(texts).map_err(wrong(flag))? {
+                let subscription = scope.subscription().ok_or_else(|| {
+                    BadInput(format!(
+                        "{flag} takes no management group; pass each subscription"
+                    ))
+                })?;
+                custom_roles.insert((
+                    CustomRole {
+                        purpose,
+                        subscription,
+                    },
+                    scope,
+                ));
+            }
+        }
+        let groups = args.entra_groups.iter().copied().map(Owned::Group);
+        let owned = groups
+            .chain(args.apis.iter().copied().map(Owned::Api))
+            .collect();
 
         let too_wide = (existing_identities.iter().chain([&group]))
             .find(|scope| scope.contains(identity.scope()));
@@ -97,6 +129,8 @@ impl Desired {
             retired_issuers: args.retired_issuers.iter().cloned().collect(),
             scopes,
             existing_identities,
+            custom_roles,
+            owned,
         })
     }
 }

@@ -9,7 +9,7 @@ use azbind_core::{
     azure::{Assignment, Credential, Identity},
 };
 
-use super::{condition, desired::Desired};
+use super::{condition, custom_role::CustomRole, desired::Desired, directory::Directory};
 use crate::cloud::Cloud;
 
 #[derive(Default)]
@@ -18,6 +18,9 @@ pub(super) struct Observed {
     pub identity: Option<Identity>,
     pub credentials: Vec<Credential>,
     pub assignments: Vec<Assignment>,
+    /// Those that exist, with whether each has all its actions.
+    pub custom_roles: BTreeMap<CustomRole, bool>,
+    pub directory: Directory,
     /// Of every role that is desired, held or named in a condition.
     pub role_names: BTreeMap<RoleId, String>,
 }
@@ -42,6 +45,19 @@ impl Observed {
             observed.credentials = cloud.credentials(&identity.id).await?;
             observed.assignments = assignments(cloud, desired, identity.principal_id).await?;
         }
+
+        for &(role, _) in &desired.custom_roles {
+            let scope = Scope::of_subscription(role.subscription);
+            let found = cloud.session.role_definition(role.id(), &scope).await;
+            if let Some(found) =
+                found.with_context(|| format!("cannot read role {}", role.name()))?
+            {
+                let is_whole = role.actions().iter().all(|action| found.allows(action));
+                observed.custom_roles.insert(role, is_whole);
+            }
+        }
+        let operator = observed.identity.as_ref().map(|found| found.principal_id);
+        observed.directory = Directory::read(cloud, &desired.owned, operator).await?;
 
         let mut mentioned = Vec::new();
         for scope in &desired.scopes {
@@ -70,6 +86,7 @@ async fn assignments(
 ) -> anyhow::Result<Vec<Assignment>> {
     let scopes = (desired.scopes.iter())
         .chain(&desired.existing_identities)
+        .chain(desired.custom_roles.iter().map(|(_, scope)| scope))
         .chain([&desired.group]);
     let outermost = scopes.map(|scope| {
         scope

@@ -3,12 +3,20 @@
 use std::collections::BTreeSet;
 
 use anyhow::Context as _;
+use azbind_azure::Owned;
 use azbind_core::{
     arm::{AssignmentId, IdentityId, RoleId, RoleRef, Scope},
     azure::{self, Tags},
+    grants::LedgerKey,
 };
 
-use super::{condition, desired::Desired, observed::Observed};
+use super::{
+    condition,
+    custom_role::CustomRole,
+    desired::Desired,
+    directory::{self, Directory},
+    observed::Observed,
+};
 use crate::{
     cloud::relative,
     exit::BadInput,
@@ -54,6 +62,10 @@ pub(super) enum Write {
         condition: Option<String>,
         replaces: Option<AssignmentId>,
     },
+    Definition(CustomRole),
+    /// These two are for the operator's identity as well.
+    Permission(LedgerKey),
+    Owner(Owned),
 }
 
 impl Step {
@@ -106,7 +118,9 @@ impl Plan {
                 observed,
             ),
             credentials(desired, observed),
+            definitions(desired, observed),
             assignments(desired, roles, observed)?,
+            in_directory(&observed.directory),
         ];
         let mut plan = Self::default();
         for part in parts {
@@ -244,6 +258,50 @@ fn credentials(desired: &Desired, observed: &Observed) -> Plan {
     plan
 }
 
+fn definitions(desired: &Desired, observed: &Observed) -> Plan {
+    let roles = BTreeSet::from_iter(desired.custom_roles.iter().map(|&(role, _)| role));
+    let step = |role: CustomRole| {
+        let verb = match observed.custom_roles.get(&role) {
+            None => Some(Verb::Create),
+            Some(false) => Some(Verb::Update),
+            Some(true) => None,
+        };
+        Step {
+            object: format!("custom role {}", role.name()),
+            change: verb.map(|verb| (verb, Write::Definition(role))),
+        }
+    };
+    Plan {
+        steps: roles.into_iter().map(step).collect(),
+        warnings: Vec::new(),
+    }
+}
+
+fn in_directory(directory: &Directory) -> Plan {
+    let step = |object, is_there: bool, write| Step {
+        object,
+        change: (!is_there).then_some((Verb::Create, write)),
+    };
+    let permissions = directory.permissions.iter().map(|(name, key, is_held)| {
+        step(
+            format!("Graph permission {name}"),
+            *is_held,
+            Write::Permission(key.clone()),
+        )
+    });
+    let ownerships = directory.ownerships.iter().map(|(&owned, &is_owner)| {
+        step(
+            format!("ownership of {}", directory::target(owned)),
+            is_owner,
+            Write::Owner(owned),
+        )
+    });
+    Plan {
+        steps: permissions.chain(ownerships).collect(),
+        warnings: Vec::new(),
+    }
+}
+
 fn assignments(
     desired: &Desired,
     assignable: &BTreeSet<RoleId>,
@@ -260,25 +318,21 @@ fn assignments(
         Vec::from_iter(BTreeSet::from_iter(roles.iter().map(name))).join(", ")
     };
     let limit = condition::limited_to(assignable);
-    let grants = [(IDENTITY_CONTRIBUTOR, &desired.group, None)]
+    let built_in = [(IDENTITY_CONTRIBUTOR, &desired.group, None)]
         .into_iter()
-        .chain(
-            desired
-                .existing_identities
-                .iter()
-                .map(|id| (CREDENTIAL_CONTRIBUTOR, id, None)),
-        )
-        .chain(
-            desired
-                .scopes
-                .iter()
-                .map(|scope| (ACCESS_ADMINISTRATOR, scope, Some(&limit))),
-        );
+        .chain((desired.existing_identities.iter()).map(|id| (CREDENTIAL_CONTRIBUTOR, id, None)))
+        .chain((desired.scopes.iter()).map(|scope| (ACCESS_ADMINISTRATOR, scope, Some(&limit))));
+    let mut grants = Vec::new();
+    for (name, scope, condition) in built_in {
+        let role = roles::id_of(&RoleRef::Name(name.into())).context("unknown built-in role")?;
+        grants.push((role, name.to_owned(), scope, condition));
+    }
+    let custom = desired.custom_roles.iter();
+    grants.extend(custom.map(|(role, scope)| (role.id(), role.name(), scope, None)));
 
     let mut plan = Plan::default();
     let mut unmatched: Vec<_> = observed.assignments.iter().collect();
-    for (name, scope, condition) in grants {
-        let role = roles::id_of(&RoleRef::Name(name.into())).context("unknown built-in role")?;
+    for (role, name, scope, condition) in grants {
         let found = (unmatched
             .extract_if(.., |found| found.role == role && found.id.scope == *scope))
         .last();

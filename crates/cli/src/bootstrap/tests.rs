@@ -4,8 +4,8 @@ use azbind_azure::ResourceGroup;
 use azbind_core::{
     arm::RoleId,
     azure::{self, Assignment, Credential, Identity, Tags},
+    azure_profile::Endpoints,
     marks::{Claims, assignment_id},
-    profile::Endpoints,
 };
 use clap::Parser;
 use insta::assert_snapshot;
@@ -89,6 +89,7 @@ fn after(flags: &str) -> Observed {
                 azure.credentials.push(credential)
             }
             Write::Identity(other) => panic!("a first run would {other}"),
+            Write::Definition(_) | Write::Permission(_) | Write::Owner(_) => {}
             Write::Assignment {
                 role,
                 scope,
@@ -116,6 +117,7 @@ fn dry_run(flags: &str, observed: &Observed) -> String {
     let values = values::for_chart(
         &args,
         &Endpoints::of_cloud(args.cloud),
+        None,
         observed.identity.as_ref(),
     );
     let values = serde_saphyr::to_string(&values).unwrap();

@@ -1,16 +1,21 @@
 //! The chart's values that go with what bootstrap made.
 
-use azbind_api::profile::Cloud as CloudName;
+use azbind_api::v1alpha1::Cloud as CloudName;
 use azbind_core::{
     azure::{Identity, Tags},
-    profile::Endpoints,
+    azure_profile::{Endpoints, GraphEndpoint},
 };
 use serde_json::{Value, json};
 
 use super::args::Args;
 
 /// `identity` is `None` in a dry run that would create it.
-pub(super) fn for_chart(args: &Args, endpoints: &Endpoints, identity: Option<&Identity>) -> Value {
+pub(super) fn for_chart(
+    args: &Args,
+    endpoints: &Endpoints,
+    graph: Option<&GraphEndpoint>,
+    identity: Option<&Identity>,
+) -> Value {
     let mut profile = json!({
         "clusterName": args.cluster_name,
         "subscriptionId": args.subscription.to_string(),
@@ -24,6 +29,12 @@ pub(super) fn for_chart(args: &Args, endpoints: &Endpoints, identity: Option<&Id
             "authorityHost": endpoints.authority_host,
             "resourceManager": endpoints.resource_manager,
         });
+    }
+    if let Some(graph) = graph {
+        profile["graph"] = json!({"enabled": true});
+        if *graph != GraphEndpoint::of_cloud(args.cloud, None) {
+            profile["endpoints"]["graph"] = json!(graph.url);
+        }
     }
     // A policy that demands tags on the operator's identity demands them on the others too.
     if !args.tags.is_empty() {

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use azbind_core::{
     azure::{Credential, Failure, Identity},
+    azure_profile::Profile,
+    grants::LedgerGrant,
     marks::Account,
-    profile::Profile,
     restart::{WorkloadRef, pod_spec},
 };
 use jiff::Timestamp;
@@ -94,6 +95,8 @@ pub(super) struct Azure {
     pub credentials: Read<Vec<Credential>>,
     /// The ids in status that Azure still has.
     pub assignments: Read<BTreeSet<String>>,
+    /// The same for `status.grants`. Each kind needs rights of its own to be read.
+    pub grants: BTreeMap<String, Read<Option<LedgerGrant>>>,
 }
 
 /// The live pods of the binding's namespace, and what those on its accounts refer to.

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use azbind_core::profile::Profile;
+use azbind_core::azure_profile::Profile;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::runtime::wait::await_condition;
@@ -64,7 +64,7 @@ async fn profiles_and_bindings(
         progress.set(format_args!("Checking profile {name}"));
         let observed = profile(cluster, name.clone()).await;
         if let Some(parsed) = observed.parsed.clone().filter(|_| !bindings.is_empty()) {
-            let cloud = Cloud::signed_in(&parsed.endpoints).await;
+            let cloud = Cloud::of_profile(&parsed).await;
             clouds.insert(name, (parsed, cloud.map_err(Unreadable::from)));
         }
         profiles.push(observed);

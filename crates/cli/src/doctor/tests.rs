@@ -1,6 +1,6 @@
 use azbind_core::{
     azure::{Credential, Failure, FailureKind, Identity},
-    profile::Profile,
+    azure_profile::Profile,
 };
 use insta::assert_snapshot;
 use serde_json::{Value, json};
@@ -113,6 +113,7 @@ fn observe_binding(objects: &Objects, profile: Profile) -> ObservedBinding {
                 audiences: vec![AUDIENCE.into()],
             }]),
             assignments: Ok([assignment].into()),
+            grants: Default::default(),
         }),
         accounts: Ok(parse(
             &json!({"app": {"metadata": {"annotations": annotations}}}),

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use azbind_api::{WorkloadIdentityBinding, keys::azwi};
+use azbind_api::{keys::azwi, v1alpha1::WorkloadIdentityBinding};
 use azbind_core::{arm::ClientId, azure::Identity};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::ResourceExt;

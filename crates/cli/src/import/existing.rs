@@ -1,14 +1,13 @@
 //! What some accounts have in Azure today, and what to know before a binding takes that over.
 
-use azbind_api::{
-    WorkloadIdentityBinding,
-    binding::{BindingSpec, BindingStatus, OutputState, OutputStatus},
+use azbind_api::v1alpha1::{
+    BindingSpec, BindingStatus, OutputState, OutputStatus, WorkloadIdentityBinding,
 };
 use azbind_core::{
     azure::{Credential, Identity},
+    azure_profile::Profile,
     grants::{Held, Label},
     marks::Account,
-    profile::Profile,
     restart::{PodSummary, Published},
 };
 use k8s_openapi::api::core::v1::ServiceAccount;
@@ -40,12 +39,19 @@ impl Existing {
         names: &GrantNames,
         pods: &[PodSummary],
     ) -> Result<Self, String> {
-        if grants.len() > MAX_GRANTS || group.accounts.len() > MAX_ACCOUNTS {
+        let roles = grants
+            .iter()
+            .filter(|held| matches!(held, Held::ArmRole(_)));
+        if roles.count() > MAX_GRANTS || group.accounts.len() > MAX_ACCOUNTS {
             return Err(group.skipped(
                 "a binding holds at most 100 roles and 20 accounts; write several by hand",
             ));
         }
-        let mut grants = Vec::from_iter(grants.into_iter().map(|held| (names.label(&held), held)));
+        let mut grants = Vec::from_iter(
+            grants
+                .into_iter()
+                .map(|held| (names.label(&held.key()), held)),
+        );
         grants.sort_by(|(a, _), (b, _)| (&a.name, &a.target).cmp(&(&b.name, &b.target)));
         Ok(Self {
             outdated_pod: outdated_pod(&group, pods).map(|pod| pod.name.to_string()),
@@ -59,7 +65,13 @@ impl Existing {
     pub fn warnings(&self, profile: &Profile) -> Vec<String> {
         let mut warnings = Vec::new();
         let mut warn = |what: String| warnings.push(format!("{}: {what}", self.group));
-        for (Label { name, target, .. }, held) in &self.grants {
+        for (label @ Label { name, target, .. }, held) in &self.grants {
+            if held.as_ledger().is_some() {
+                warn(format!(
+                    "{label} stays with whoever gave it, since a binding can have that only on an \
+                     identity that azbind created"
+                ));
+            }
             if matches!(held, Held::ArmRole(found) if roles::assigns_roles(found.role)) {
                 warn(format!(
                     "the policy will let the namespace have {name} at {target}; review it"
@@ -102,7 +114,7 @@ fn outdated_pod<'a>(group: &AccountGroup, pods: &'a [PodSummary]) -> Option<&'a 
         service_accounts: group.accounts.iter().map(published).collect(),
         ..BindingStatus::default()
     });
-    let published = Published::of(&binding)?;
+    let published = Published::new(&binding)?;
     let mut live = pods.iter().filter(|pod| !pod.terminating);
     live.find(|pod| {
         published

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use azbind_api::{
-    WorkloadIdentityBinding, WorkloadIdentityPolicy,
-    binding::{AccountMode, RestartPolicy},
     keys::azwi,
+    v1alpha1::{AccountMode, RestartPolicy, WorkloadIdentityBinding, WorkloadIdentityPolicy},
 };
-use azbind_core::{arm::RoleRef, grants::Held, profile::Profile};
+use azbind_core::{arm::RoleRef, azure_profile::Profile, grants::Held};
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
@@ -88,21 +87,25 @@ struct Role<'a> {
 }
 
 fn roles(existing: &Existing) -> impl Iterator<Item = Role<'_>> {
-    existing.grants.iter().map(|(label, held)| match held {
-        Held::ArmRole(assignment) => {
-            // A custom role's name may be one that azbind would read as something else.
-            let is_plain = label.name.parse() == Ok(RoleRef::Name(label.name.clone()));
-            Role {
-                reference: if is_plain {
-                    label.name.clone()
-                } else {
-                    assignment.role.to_string()
-                },
-                scope: &label.target,
-                condition: assignment.condition.as_deref(),
+    existing
+        .grants
+        .iter()
+        .filter_map(|(label, held)| match held {
+            Held::Ledger(_) => None,
+            Held::ArmRole(assignment) => {
+                // A custom role's name may be one that azbind would read as something else.
+                let is_plain = label.name.parse() == Ok(RoleRef::Name(label.name.clone()));
+                Some(Role {
+                    reference: if is_plain {
+                        label.name.clone()
+                    } else {
+                        assignment.role.to_string()
+                    },
+                    scope: &label.target,
+                    condition: assignment.condition.as_deref(),
+                })
             }
-        }
-    })
+        })
 }
 
 fn policies(existing: &Existing, binding: &str, profile: &Profile) -> Vec<Value> {

@@ -1,10 +1,10 @@
-use azbind_api::{AzureProfile, keys::azwi};
+use azbind_api::{keys::azwi, v1alpha1::AzureProfile};
 use azbind_core::{
     arm::{PrincipalId, RoleId, Scope},
     azure::{Assignment, Credential, Identity},
+    azure_profile::Profile,
     grants::Held,
     marks::{Claims, assignment_id},
-    profile::Profile,
     restart::PodSummary,
 };
 use k8s_openapi::api::core::v1::ServiceAccount;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Context as _;
-use azbind_api::profile::Cloud;
-use azbind_core::{issuer::Unreachable, profile::Endpoints};
+use azbind_api::v1alpha1::Cloud;
+use azbind_core::{azure_profile::Endpoints, issuer::Unreachable};
 
 use super::keys::{self, Key, KeySet};
 use crate::{args::Global, cloud, cluster::Cluster, exit::BadInput};

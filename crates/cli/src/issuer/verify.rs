@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
-use azbind_core::profile::Profile;
+use azbind_core::azure_profile::Profile;
 use reqwest::{Client, redirect};
 use serde::{Deserialize, de::DeserializeOwned};
 

@@ -2,22 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use azbind_api::{WorkloadIdentityBinding, binding::DeletionPolicy, conditions::kind};
+use azbind_api::{
+    conditions::kind,
+    v1alpha1::{DeletionPolicy, WorkloadIdentityBinding},
+};
 use azbind_core::{
     arm::{IdentityId, PrincipalId},
     azure::{Credential, Identity},
-    discover::{Gap, Listing, Recorded},
-    grants::Held,
-    marks::{self, Account, Claim, Owner, cluster_made_credential, is_azbind_credential},
-    profile::Profile,
+    azure_profile::Profile,
+    discover::{self, Gap, Listing, Recorded},
+    grants::{GrantKey, Held, LedgerId},
+    marks::{self, Account, Claim, Claims, Owner, cluster_made_credential, is_azbind_credential},
     request::Desired,
 };
 
 use super::{
+    leftovers::Leftover,
     observed::{InAzure, InCluster},
     report::{Orphan, Report, Spared, Target},
 };
-use crate::{cluster::full_name, grant_names::GrantNames};
+use crate::{
+    cluster::full_name,
+    grant_names::{GrantNames, summary},
+};
 
 pub(super) fn report(
     profile: &Profile,
@@ -51,7 +58,7 @@ pub(super) fn report(
     Report {
         cluster_name: profile.spec.cluster_name.clone(),
         orphans: classifier.orphans(),
-        unsearched: azure.gaps.clone(),
+        unsearched: [&azure.gaps[..], &azure.leftover_gaps].concat(),
         allow_partial_search,
     }
 }
@@ -129,8 +136,17 @@ impl Classifier<'_> {
     fn orphans(&self) -> Vec<Orphan> {
         let mut orphans = Vec::new();
         for held in &self.azure.grants {
-            orphans.extend(held.claims().iter().filter_map(|c| self.claim(held, c)));
+            orphans.extend(self.claims_on(held).flatten());
         }
+        for identity in &self.azure.identities {
+            orphans.extend(self.entries_of(identity).into_iter().flatten());
+        }
+        orphans.extend(
+            self.azure
+                .leftovers
+                .iter()
+                .filter_map(|left| self.leftover(left)),
+        );
         for identity in &self.azure.identities {
             let credentials = self.azure.credentials_of(&identity.id).iter();
             orphans.extend(credentials.filter_map(|found| self.credential(identity, found)));
@@ -141,11 +157,72 @@ impl Classifier<'_> {
         orphans
     }
 
-    fn claim(&self, held: &Held, claim: &Claim) -> Option<Orphan> {
+    /// `None` stands for a claim that is no orphan.
+    fn claims_on(&self, held: &Held) -> impl Iterator<Item = Option<Orphan>> {
+        let (key, claims) = (held.key(), held.claims());
+        claims.iter().map(move |claim| {
+            let target = Target::Claim(held.id(), claim.clone());
+            self.claim(target, (&key, held.principal()), claims, claim)
+        })
+    }
+
+    fn entries_of(&self, identity: &Identity) -> Vec<Option<Orphan>> {
+        // Tags get copied, so the name has to agree with them.
+        let owner = Owner::from_tags(&identity.tags);
+        if !owner.is_some_and(|owner| owner.named_identity(identity.id.name())) {
+            return Vec::new();
+        }
+        let (principal, mut orphans) = (identity.principal_id, Vec::new());
+        for (key, claims) in discover::ledger_of(identity).iter() {
+            orphans.extend(claims.iter().map(|claim| {
+                let id = LedgerId {
+                    principal,
+                    key: key.clone(),
+                };
+                let target = Target::Entry(identity.id.clone(), id, claim.clone());
+                self.claim(
+                    target,
+                    (&GrantKey::Ledger(key.clone()), principal),
+                    claims,
+                    claim,
+                )
+            }));
+        }
+        orphans
+    }
+
+    fn leftover(&self, Leftover { id, is_deleted }: &Leftover) -> Option<Orphan> {
+        if self
+            .binding(|live| live.recorded.has_principal(id.principal))
+            .is_some()
+        {
+            return None;
+        }
+        let label = self.names.label(&GrantKey::Ledger(id.key.clone()));
+        let is_certain = *is_deleted || self.azure.gaps.is_empty();
+        Some(Orphan {
+            spared: (!is_certain).then_some(Spared::PrincipalUnknown),
+            note: Some(format!("its principal {} is deleted", id.principal)),
+            ..Orphan::new(
+                Target::Leftover(id.clone()),
+                id.principal,
+                None,
+                summary(&label),
+            )
+        })
+    }
+
+    fn claim(
+        &self,
+        target: Target,
+        (key, principal): (&GrantKey, PrincipalId),
+        claims: &Claims,
+        claim: &Claim,
+    ) -> Option<Orphan> {
         if claim.owner.cluster != self.cluster_name {
             return None;
         }
-        let (id, principal) = (held.id(), held.principal());
+        let id = key.id(principal);
         let identity = self.by_principal.get(&principal).copied();
         let is_ours = self.cluster.issuers.iter().any(|i| claim.is_from(i));
         let kept = match (self.binding(|live| live.owner == claim.owner), identity) {
@@ -158,7 +235,7 @@ impl Classifier<'_> {
         };
         // A binding that counts on the grant without a claim of its own would lose it.
         let dependent = self.binding(|live| {
-            live.recorded.has_grant(&id) && held.claims().iter().all(|c| c.owner != live.owner)
+            live.recorded.has_grant(&id) && claims.iter().all(|c| c.owner != live.owner)
         });
         let may_have_missed_identity = identity.is_none()
             && self.gaps.iter().any(|gap| {
@@ -166,9 +243,7 @@ impl Classifier<'_> {
                     && matches!(gap.listing, Listing::Identities(_) | Listing::Subscriptions)
             });
 
-        let label = self.names.label(held);
-        let summary = format!("{} at {}", label.name, label.target);
-        let target = Target::Claim(id, claim.clone());
+        let summary = summary(&self.names.label(key));
         let mut orphan = Orphan::new(target, principal, Some(&claim.owner), summary);
         orphan.spared = (!is_ours)
             .then_some(Spared::ClaimOfOtherIssuer)
@@ -180,7 +255,7 @@ impl Classifier<'_> {
             None => Some(format!(
                 "its principal {principal} is deleted, or in a subscription that was not searched"
             )),
-            Some(_) if held.claims().iter().count() > 1 => {
+            Some(_) if claims.iter().count() > 1 => {
                 Some("others claim it too, so only this claim goes".into())
             }
             Some(identity) => self.named_by_account(identity),
@@ -275,10 +350,16 @@ impl Classifier<'_> {
         if let Some(credential) = credential {
             return Some(Spared::StillTrusts(credential.clone()));
         }
-        (self.azure.grants.iter())
+        let ledger = discover::ledger_of(identity);
+        let roles = (self.azure.grants.iter())
             .filter(|held| held.principal() == identity.principal_id)
-            .find_map(|held| held.claims().iter().find(|c| stays(self.claim(held, c))))
-            .map(|claim| Spared::StillClaimed(claim.owner.clone()))
+            .flat_map(|held| held.claims().iter().zip(self.claims_on(held)));
+        let entries = ledger.iter().flat_map(|(_, claims)| claims.iter());
+        let claims = Vec::from_iter(roles.chain(entries.zip(self.entries_of(identity))));
+        let kept = claims
+            .into_iter()
+            .find_map(|(claim, orphan)| stays(orphan).then_some(claim));
+        kept.map(|claim| Spared::StillClaimed(claim.owner.clone()))
     }
 
     /// What the search could not find out about the identity. No flag excuses unknown credentials,
@@ -286,7 +367,7 @@ impl Classifier<'_> {
     fn unknown(&self, id: &IdentityId) -> Option<Spared> {
         let may_hide_grants = |gap: &Gap| match gap.listing {
             Listing::Subscriptions | Listing::ManagementGroups | Listing::Grants(_) => true,
-            Listing::Identities(_) | Listing::Credentials(_) => false,
+            Listing::Identities(_) | Listing::Credentials(_) | Listing::Places(..) => false,
         };
         if !self.azure.credentials.contains_key(id) {
             return Some(Spared::CredentialsUnknown);

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use azbind_core::{
     arm::IdentityId,
-    azure::{Failure, Write},
+    azure::{Failure, FailureKind, Response, Write},
     discover::{self, Reader},
-    marks::is_reserved_tag,
+    grants::{GrantId, LedgerKey},
+    marks::{Claim, is_reserved_tag},
 };
 
 use super::report::{Orphan, Spared, Target};
@@ -34,6 +35,9 @@ pub(super) async fn delete(
                 continue;
             }
             Ok(Step::Write(change)) => write(&change).await.map(|()| deleted.push(change)),
+            Ok(Step::Release(identity, key, claim)) => {
+                release(reader, &write, identity, key, claim).await
+            }
             Ok(Step::AlreadyGone) => Ok(()),
             Err(failure) => Err(failure.into()),
         };
@@ -47,20 +51,27 @@ pub(super) async fn delete(
     }
 }
 
-enum Step {
+enum Step<'t> {
     Write(Write),
+    Release(&'t IdentityId, &'t LedgerKey, &'t Claim),
     AlreadyGone,
     Spare(Spared),
 }
 
 /// Reads again whatever others may have added to, since the search can take minutes.
-async fn next_step(reader: &impl Reader, target: &Target, done: &[Write]) -> Result<Step, Failure> {
+async fn next_step<'t>(
+    reader: &impl Reader,
+    target: &'t Target,
+    done: &[Write],
+) -> Result<Step<'t>, Failure> {
     let delete_credential = |identity: &IdentityId, name: &str| Write::DeleteCredential {
         identity: identity.clone(),
         name: name.into(),
     };
     let write = match target {
         Target::Claim(id, claim) => discover::plan_release(reader, id, |c| c == claim).await?,
+        Target::Entry(identity, id, claim) => return Ok(Step::Release(identity, &id.key, claim)),
+        Target::Leftover(id) => Some(Write::DeleteGrant(GrantId::Ledger(id.clone()))),
         Target::Credential(identity, name) => Some(delete_credential(identity, name)),
         Target::Identity(id) => {
             // The listing can still show those that have just been deleted.
@@ -83,4 +94,21 @@ async fn next_step(reader: &impl Reader, target: &Target, done: &[Write]) -> Res
         }
     };
     Ok(write.map_or(Step::AlreadyGone, Step::Write))
+}
+
+async fn release(
+    reader: &impl Reader,
+    write: &impl AsyncFn(&Write) -> anyhow::Result<()>,
+    identity: &IdentityId,
+    key: &LedgerKey,
+    claim: &Claim,
+) -> anyhow::Result<()> {
+    let write = |change| async move {
+        let failed = |error| Failure::new(FailureKind::Rejected, describe(&error));
+        write(&change)
+            .await
+            .map(|()| Response::Done)
+            .map_err(failed)
+    };
+    Ok(discover::release_ledger(reader, write, identity, |k, c| (k, c) == (key, claim)).await?)
 }

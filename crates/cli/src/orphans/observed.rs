@@ -3,20 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, keys::azwi};
+use azbind_api::{
+    keys::azwi,
+    v1alpha1::{AzureProfile, WorkloadIdentityBinding},
+};
 use azbind_core::{
     arm::{ClientId, IdentityId, Scope, TenantId},
     azure::{Credential, Identity},
+    azure_profile::Profile,
     discover::{self, Gap, Listing, Reader},
-    grants::{Held, Place},
+    grants::{GrantKey, Held, Place},
     marks::{Owner, cluster_made_credential},
-    profile::Profile,
     restart::PodSummary,
 };
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
 use kube::ResourceExt;
 
+use super::leftovers::{self, Leftover};
 use crate::{
     cluster::{Cluster, list},
     ui::Progress,
@@ -32,7 +36,10 @@ pub(super) struct InAzure {
     /// An identity has no entry if its credentials could not be listed.
     pub credentials: BTreeMap<IdentityId, Vec<Credential>>,
     pub grants: Vec<Held>,
+    pub leftovers: Vec<Leftover>,
     pub gaps: Vec<Gap>,
+    /// These hide only leftovers, so they spare nothing.
+    pub leftover_gaps: Vec<Gap>,
 }
 
 impl InAzure {
@@ -41,10 +48,11 @@ impl InAzure {
     pub async fn search(
         reader: &impl Reader,
         tenant: TenantId,
-        cluster: &str,
+        profile: &Profile,
         named: BTreeSet<Scope>,
         progress: &Progress,
     ) -> anyhow::Result<Self> {
+        let cluster = &profile.spec.cluster_name;
         let (mut scopes, mut gaps) = discover::tenant_scopes(reader, tenant).await;
         scopes.extend(named.iter().cloned());
         let identities = discover::identities(reader, &scopes).await;
@@ -52,11 +60,7 @@ impl InAzure {
 
         // A listing by principal reaches below its scope, and others may not. At the root it also
         // stands in for the list of management groups, if only that is refused.
-        let root = Vec::from_iter(
-            discover::root_group(tenant)
-                .iter()
-                .flat_map(Place::all_within),
-        );
+        let root = Vec::from_iter(discover::root_group(tenant).map(Place::ArmRole));
         let hides_groups =
             |gap: &Gap| gap.listing == Listing::ManagementGroups && gap.is_forbidden();
         let mut by_principal = Vec::new();
@@ -67,7 +71,14 @@ impl InAzure {
         if !grants.reaches_down() {
             by_principal.clone_from(&grants.listed);
         }
+        let mut subscriptions = identities.listed.clone();
+        subscriptions.retain(|scope| scope.group_name().is_none());
+        let has_graph = profile.graph.is_some();
+        let (leftovers, leftover_gaps) =
+            leftovers::search(reader, &subscriptions, &identities.items, has_graph).await;
         let mut found = Self {
+            leftovers,
+            leftover_gaps,
             named,
             identities: identities.items,
             credentials: BTreeMap::new(),
@@ -127,7 +138,23 @@ impl InAzure {
         self.credentials.get(id).map_or(&[], Vec::as_slice)
     }
 
-    pub fn claimed_by(&self, cluster: &str) -> impl Iterator<Item = &Held> {
+    /// The grants of every kind that may turn out to be orphans.
+    pub fn keys_claimed_by(&self, cluster: &str) -> Vec<GrantKey> {
+        let own = self
+            .identities
+            .iter()
+            .filter(|identity| self.is_marked(identity, cluster));
+        let mut keys = Vec::from_iter(self.leftovers.iter().map(|left| left.id.key.clone()));
+        for ledger in own.map(discover::ledger_of) {
+            keys.extend(ledger.iter().map(|(key, _)| key.clone()));
+        }
+        let roles = self.claimed_by(cluster).map(Held::key);
+        roles
+            .chain(keys.into_iter().map(GrantKey::Ledger))
+            .collect()
+    }
+
+    fn claimed_by(&self, cluster: &str) -> impl Iterator<Item = &Held> {
         (self.grants.iter())
             .filter(move |held| held.claims().iter().any(|c| c.owner.cluster == cluster))
     }

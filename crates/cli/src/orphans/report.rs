@@ -6,13 +6,14 @@ use azbind_core::{
     arm::{IdentityId, PrincipalId},
     azure::Credential,
     discover::Gap,
-    grants::GrantId,
+    grants::{GrantId, LedgerId},
     marks::{Claim, Owner},
 };
 use serde::{Serialize, Serializer};
 
 use crate::{
     exit::Exit,
+    grant_names::kind_name,
     ui::{BAD, BOLD, DIM, GOOD, Line, WARN},
 };
 
@@ -50,6 +51,10 @@ pub(super) struct Orphan {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Target {
     Claim(GrantId, Claim),
+    /// A claim in the identity's ledger.
+    Entry(IdentityId, LedgerId, Claim),
+    /// A grant that has outlived its identity.
+    Leftover(LedgerId),
     Credential(IdentityId, String),
     Identity(IdentityId),
     /// azbind's tags on an identity that stays for somebody else.
@@ -71,6 +76,7 @@ pub(super) enum Spared {
     CredentialsUnknown,
     GrantsUnknown,
     IdentityUnknown,
+    PrincipalUnknown,
     NotConfirmed,
     DeletionFailed,
 }
@@ -83,7 +89,11 @@ impl Orphan {
         summary: String,
     ) -> Self {
         let (kind, id) = match &target {
-            Target::Claim(id, _) => (id.place().kind().names().noun, id.to_string()),
+            Target::Claim(id, _) => (kind_name(id.place().kind()), id.to_string()),
+            Target::Entry(_, id, _) | Target::Leftover(id) => (
+                kind_name(id.key.place().kind()),
+                GrantId::Ledger(id.clone()).to_string(),
+            ),
             Target::Credential(on, name) => (
                 "credential",
                 format!("{on}/federatedIdentityCredentials/{name}"),
@@ -113,7 +123,7 @@ impl Orphan {
             _ => (WARN, "orphan", self.note.clone()),
         };
         let head = Line::new().styled(style, format_args!("  {state:<8}"));
-        let head = head.plain(format_args!("{:<11}{}", self.kind, self.summary));
+        let head = head.plain(format_args!("{:<10} {}", self.kind, self.summary));
         let why = why.map(|why| Line::new().styled(DIM, format_args!("{:21}{why}", "")));
         [head].into_iter().chain(why)
     }
@@ -220,6 +230,9 @@ impl fmt::Display for Spared {
             Self::IdentityUnknown => {
                 f.write_str("its identity may be in use, and lie where the search could not look")
             }
+            Self::PrincipalUnknown => f.write_str(
+                "its identity may only be out of sight; turn Graph on in the profile to be sure",
+            ),
             Self::NotConfirmed => f.write_str("it was not on the list that you confirmed"),
             Self::DeletionFailed => {
                 f.write_str("one of its roles or credentials could not be deleted")

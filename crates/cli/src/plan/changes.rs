@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::{
     arm::IdentityId,
     azure::{self, Assignment, Credential},
     cluster::{self, Field, Fields, ObjectKey, OutputKind},
-    grants::{GrantId, Held},
+    grants::{GrantId, GrantKey, Held, LedgerId, is_ledger_tag},
     marks::Account,
     preview::{self, Overlay, Replaced},
     reconcile::Write,
@@ -17,7 +17,10 @@ use super::{
     preview::Previewer,
     report::{Change, UNKNOWN, Verb},
 };
-use crate::cloud::relative;
+use crate::{
+    cloud::relative,
+    grant_names::{GrantNames, kind_name, summary},
+};
 
 pub(super) async fn describe(
     previewer: &Previewer<'_>,
@@ -124,19 +127,43 @@ async fn in_azure(
             ..Change::new(verb, "role", id, summary)
         })
     };
+    let grant = async |verb, LedgerId { principal, key }: &LedgerId| -> anyhow::Result<Change> {
+        let grant = GrantKey::Ledger(key.clone());
+        let mut names = GrantNames::new(previewer.state.profile(profile)?.subscription);
+        names.look_up(previewer.cloud(profile)?, &grant).await;
+        let label = names.label(&grant);
+        let identity = previewer.overlay.identity_of(*principal);
+        let holder = identity.map(on).unwrap_or_default();
+        let note = if verb == Verb::Delete {
+            label.removal_note()
+        } else {
+            ""
+        };
+        let summary = format!("{}{holder}{note}", summary(&label));
+        Ok(Change {
+            on_old_identity: identity.is_some_and(is_old),
+            ..Change::new(verb, kind_name(label.kind()), key, summary)
+        })
+    };
     Ok(Some(match (write, replaced) {
         (Write::CreateIdentity { id, location, .. }, _) => {
             let summary = format!("{} in {} ({location})", id.name(), id.group_name());
             Change::new(Verb::Create, "identity", id, summary)
         }
         (Write::SetTags { id, tags }, Replaced::Identity(old)) => {
+            // The ledger only records the grants, which have lines of their own.
+            let mut tags = Vec::from_iter(difference(&old.tags, tags));
+            if !tags.is_empty() && tags.iter().all(|(key, _)| is_ledger_tag(key)) {
+                return Ok(None);
+            }
+            tags.retain(|(key, _)| !is_ledger_tag(key));
             let change = Change::new(
                 Verb::Update,
                 "identity",
                 id,
                 format!("{}, its tags", id.name()),
             );
-            change.with(difference(&old.tags, tags).map(|(key, value)| (key.as_str(), value)))
+            change.with(tags.into_iter().map(|(key, value)| (key.as_str(), value)))
         }
         (Write::DeleteIdentity(id), _) => Change::new(Verb::Delete, "identity", id, id.name()),
         (
@@ -169,6 +196,8 @@ async fn in_azure(
         (Write::DeleteGrant(_), Replaced::Grant(Held::ArmRole(old))) => {
             role(Verb::Delete, old).await?
         }
+        (Write::PutGrant(Held::Ledger(new)), _) => grant(Verb::Create, &new.id).await?,
+        (Write::DeleteGrant(GrantId::Ledger(id)), _) => grant(Verb::Delete, id).await?,
         // Nothing was there to change. Such a delete is only a precaution.
         (
             Write::SetTags { .. }

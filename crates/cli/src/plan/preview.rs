@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, keys};
+use azbind_api::{
+    keys,
+    v1alpha1::{AzureProfile, WorkloadIdentityBinding},
+};
 use azbind_core::{
-    cluster::{self, Object, ObjectKey, OutputKind, Reply},
+    azure_profile::{Endpoints, Profile},
+    cluster::{self, Answer, Object, ObjectKey, OutputKind},
     preview::{Change, DryRun, Overlay},
-    profile::{Endpoints, Profile},
     reconcile::{GracePeriods, Input, Outcome, ProfileState, Read},
     usage::Usage,
 };
@@ -74,7 +77,7 @@ impl<'a> Previewer<'a> {
 
     async fn sign_in(&mut self, profile: &str) -> anyhow::Result<()> {
         if !self.clouds.contains_key(profile) {
-            let cloud = Cloud::signed_in(&self.state.profile(profile)?.endpoints).await?;
+            let cloud = Cloud::of_profile(&self.state.profile(profile)?).await?;
             self.clouds.insert(profile.into(), cloud);
         }
         Ok(())
@@ -82,7 +85,7 @@ impl<'a> Previewer<'a> {
 
     fn input(&self, binding: &Binding) -> Input {
         let state = &self.state;
-        let endpoints = |profile: &AzureProfile| Endpoints::of(&profile.spec);
+        let endpoints = |profile: &AzureProfile| Endpoints::new(&profile.spec);
         let home = state.profiles.get(&binding.spec.profile).map(endpoints);
         let profile_state = |object| {
             let mut profile =
@@ -128,25 +131,29 @@ impl<'a> Previewer<'a> {
         })
     }
 
-    async fn read_cluster(&self, binding: &Binding, read: &cluster::Read) -> anyhow::Result<Reply> {
+    async fn read_cluster(
+        &self,
+        binding: &Binding,
+        read: &cluster::Read,
+    ) -> anyhow::Result<Answer> {
         use cluster::Read;
         let namespace = binding.namespace();
         let bindings = self.state.bindings.values().cloned();
         Ok(match read {
-            Read::Object(ObjectKey { kind, name }) => Reply::Object(match kind {
+            Read::Object(ObjectKey { kind, name }) => Answer::Object(match kind {
                 OutputKind::ServiceAccount => (get(&self.cluster.within(namespace), name).await?)
                     .map(|found: ServiceAccount| Object::new(found.metadata, None)),
                 OutputKind::ConfigMap => (get(&self.cluster.within(namespace), name).await?)
                     .map(|found: ConfigMap| Object::new(found.metadata, found.data)),
             }),
-            Read::Outputs => Reply::Outputs(self.outputs(binding).await?),
+            Read::Outputs => Answer::Outputs(self.outputs(binding).await?),
             Read::NamespaceBindings => {
-                Reply::Bindings(bindings.filter(|b| b.namespace() == namespace).collect())
+                Answer::Bindings(bindings.filter(|b| b.namespace() == namespace).collect())
             }
-            Read::AllBindings => Reply::Bindings(bindings.collect()),
+            Read::AllBindings => Answer::Bindings(bindings.collect()),
             // The plan shows what happens once the pods have moved.
-            Read::Usage => Reply::Usage(Usage::default()),
-            Read::Definition => Reply::Uninstalling(false),
+            Read::Usage => Answer::Usage(Usage::default()),
+            Read::Definition => Answer::Uninstalling(false),
         })
     }
 }

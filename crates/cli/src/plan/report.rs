@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use azbind_api::{
-    WorkloadIdentityBinding,
     conditions::{kind, reason},
+    v1alpha1::WorkloadIdentityBinding,
 };
 use azbind_core::preview::Overlay;
 use serde::Serialize;
@@ -231,7 +231,7 @@ fn change_lines(changes: &[Change]) -> Vec<Line> {
             Verb::Restart => ("↻", WARN),
             Verb::Leave => ("!", WARN),
         };
-        let head = Line::new().styled(style, format_args!("  {sign} {:<11}", change.kind));
+        let head = Line::new().styled(style, format_args!("  {sign} {:<10} ", change.kind));
         lines.push(head.plain(&change.summary));
         for (key, value) in &change.values {
             let value = value.as_deref().unwrap_or("(removed)");

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Context as _;
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::restart::{
     Decision, Objects, PodSummary, Published, State, WorkloadPods, WorkloadRef,
 };
@@ -51,7 +51,7 @@ impl<'a> Restarts<'a> {
         published_after: Option<Duration>,
     ) -> anyhow::Result<Vec<Change>> {
         let is_active = !binding.is_deleting() && !binding.spec.suspend;
-        let Some(published) = Published::of(binding).filter(|_| is_active) else {
+        let Some(published) = Published::new(binding).filter(|_| is_active) else {
             return Ok(Vec::new());
         };
         let namespace = binding.namespace();
@@ -63,7 +63,10 @@ impl<'a> Restarts<'a> {
             );
         }
         let neighbours = state.bindings.values().map(|other| &**other);
-        let neighbours: Vec<_> = neighbours.filter(|b| b.namespace() == namespace).collect();
+        let neighbours: Vec<_> = neighbours
+            .filter(|b| b.namespace() == namespace)
+            .filter_map(Published::new)
+            .collect();
         let mut changes = Vec::new();
         for outdated in
             WorkloadPods::find(&published, self.pods.get(namespace).into_iter().flatten())
@@ -128,10 +131,10 @@ impl<'a> Restarts<'a> {
 pub(super) fn decide(
     outdated: &WorkloadPods<'_>,
     objects: &Objects,
-    neighbours: &[&WorkloadIdentityBinding],
+    neighbours: &[Published],
     publishes: bool,
 ) -> Option<Change> {
-    let state = match outdated.decide(objects, neighbours, Timestamp::now()) {
+    let state = match outdated.next_step(objects, neighbours, Timestamp::now()) {
         Decision::Done => return None,
         // A pod that pins another id is news only when the binding's id changes.
         Decision::Report(State::Pinned, _) if !publishes => return None,

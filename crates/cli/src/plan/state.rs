@@ -6,9 +6,10 @@ use std::{
 };
 
 use azbind_api::{
-    AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy, keys, policy::NamespaceSelection,
+    keys,
+    v1alpha1::{AzureProfile, NamespaceSelection, WorkloadIdentityBinding, WorkloadIdentityPolicy},
 };
-use azbind_core::{policy::selects, profile::Profile};
+use azbind_core::{azure_profile::Profile, policy::selects};
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Namespace, apimachinery::pkg::apis::meta::v1::Time};
 use kube::ResourceExt;

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use azbind_api::{WorkloadIdentityBinding, keys};
+use azbind_api::{keys, v1alpha1::WorkloadIdentityBinding};
 use azbind_core::restart::{Objects, PodSummary, Published, WorkloadPods};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -163,12 +163,12 @@ fn restart(kind: &str, mut spec: Value, policy: &str) -> Change {
         "status": {"conditions": [{"type": "Ready", "status": "True"}]},
     })));
     spec["template"] = json!({"spec": {"containers": [{"name": "main"}]}});
-    let outdated = WorkloadPods::find(&Published::of(&binding).unwrap(), &pod).remove(0);
+    let outdated = WorkloadPods::find(&Published::new(&binding).unwrap(), &pod).remove(0);
     let workload = json!({"metadata": {}, "spec": spec});
     let objects: Objects = (outdated.reads().into_iter())
         .map(|read| (read, parse(workload.clone())))
         .collect();
-    restarts::decide(&outdated, &objects, &[&binding], true).unwrap()
+    restarts::decide(&outdated, &objects, &[], true).unwrap()
 }
 
 #[test]

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 
 use azbind_api::{
-    WorkloadIdentityBinding,
-    binding::{BindingStatus, OutputState, OutputStatus, RoleState},
     conditions::{kind, reason},
+    v1alpha1::{BindingStatus, OutputState, OutputStatus, RoleState, WorkloadIdentityBinding},
 };
 use azbind_core::{
-    arm::{IdentityId, Scope},
+    arm::{IdentityId, SubscriptionId},
     restart::{PodSummary, Published, Verdict},
 };
 use serde::Serialize;
 
 use crate::{
-    cloud::relative,
+    cloud::relative_text,
+    grant_names::title,
     ui::{Health, count},
 };
 
@@ -30,6 +30,8 @@ pub(super) struct Chain {
     pub identities: Vec<Link>,
     pub credentials: Vec<Link>,
     pub roles: Vec<Link>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<Link>,
     pub accounts: Vec<Link>,
     pub config_maps: Vec<Link>,
     pub workloads: Vec<Link>,
@@ -63,6 +65,7 @@ impl Chain {
             identities: identities(binding, &status),
             credentials: credentials(binding, &status),
             roles: roles(&status),
+            grants: grants(&status),
             accounts: status.service_accounts.iter().map(output).collect(),
             config_maps: status.config_maps.iter().map(output).collect(),
             workloads: workloads(binding, &status, pods.unwrap_or_default()),
@@ -162,35 +165,49 @@ fn credentials(binding: &WorkloadIdentityBinding, status: &BindingStatus) -> Vec
 }
 
 fn roles(status: &BindingStatus) -> Vec<Link> {
-    let home = status
-        .inventory
-        .iter()
-        .find_map(|record| record.id.parse::<IdentityId>().ok());
+    let home = home(status);
     let links = status.role_assignments.iter().map(|entry| {
-        let (health, state) = match entry.state {
-            RoleState::Assigned => (Health::Ok, ""),
-            RoleState::External => (Health::Ok, "assigned by somebody else"),
-            RoleState::Pending => (Health::Pending, "pending"),
-            RoleState::Dropped => (Health::Warning, "left the spec, but is still in Azure"),
-            RoleState::Denied => (Health::Broken, "denied by policy"),
-            RoleState::Conflict | RoleState::Failed => (Health::Broken, "failed"),
-        };
-        let scope = entry.scope.parse::<Scope>().ok();
-        let short = scope
-            .as_ref()
-            .zip(home.as_ref())
-            .map(|(scope, home)| relative(scope, home.subscription()));
-        let detail = entry
-            .message
-            .as_deref()
-            .filter(|_| entry.state != RoleState::Denied);
-        link(
-            format!("{} at {}", entry.role, short.unwrap_or(&entry.scope)),
-            health,
-            detail.unwrap_or(state),
+        let scope = home.map_or(&*entry.scope, |home| relative_text(&entry.scope, home));
+        grant(
+            format!("{} at {scope}", entry.role),
+            entry.state,
+            entry.message.as_deref(),
         )
     });
     links.collect()
+}
+
+fn grants(status: &BindingStatus) -> Vec<Link> {
+    let (entries, home) = (status.grants.iter(), home(status));
+    let links =
+        entries.map(|entry| grant(title(entry, home), entry.state, entry.message.as_deref()));
+    links.collect()
+}
+
+fn home(status: &BindingStatus) -> Option<SubscriptionId> {
+    let mut ids = status
+        .inventory
+        .iter()
+        .flat_map(|record| record.id.parse::<IdentityId>());
+    ids.next().map(|id| id.subscription())
+}
+
+fn grant(name: String, state: RoleState, message: Option<&str>) -> Link {
+    let (health, detail) = match state {
+        RoleState::Assigned => (Health::Ok, ""),
+        RoleState::External => (Health::Ok, "assigned by somebody else"),
+        RoleState::Pending => (Health::Pending, "pending"),
+        RoleState::Dropped => (Health::Warning, "left the spec, but is still in Azure"),
+        RoleState::Denied => (Health::Broken, "denied by policy"),
+        RoleState::Conflict | RoleState::Failed => (Health::Broken, "failed"),
+    };
+    link(
+        name,
+        health,
+        message
+            .filter(|_| state != RoleState::Denied)
+            .unwrap_or(detail),
+    )
 }
 
 fn output(status: &OutputStatus) -> Link {
@@ -208,7 +225,7 @@ fn workloads(
     status: &BindingStatus,
     pods: &[PodSummary],
 ) -> Vec<Link> {
-    let published = Published::of(binding);
+    let published = Published::new(binding);
     let mut verdicts = BTreeMap::<_, Vec<_>>::new();
     for pod in pods.iter().filter(|pod| !pod.terminating) {
         if let Some(verdict) = published.and_then(|published| published.judge(pod)) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::restart::PodSummary;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -66,6 +66,7 @@ fn tree(chain: &Chain) -> Vec<Line> {
         ("identity", &chain.identities),
         ("credentials", &chain.credentials),
         ("roles", &chain.roles),
+        ("other grants", &chain.grants),
         ("accounts", &chain.accounts),
         ("config map", &chain.config_maps),
         ("workloads", &chain.workloads),

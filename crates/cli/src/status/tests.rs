@@ -1,4 +1,4 @@
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use insta::assert_snapshot;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};

@@ -5,7 +5,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, path::Path};
 
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
 
 use super::{
     manifests::{Labels, Manifest, Manifests},

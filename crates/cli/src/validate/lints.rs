@@ -1,6 +1,6 @@
 //! Likely mistakes that the API server accepts.
 
-use azbind_core::{arm::RoleRef, policy, profile::Profile};
+use azbind_core::{arm::RoleRef, azure_profile::Profile, policy};
 
 use super::{
     manifests::{Manifest, Manifests},

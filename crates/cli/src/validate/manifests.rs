@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;

@@ -2,6 +2,7 @@
 
 use azbind_core::{
     arm::{RoleId, RoleRef, Scope},
+    azure::TargetId,
     grants::Catalog,
     policy::{Facts, IdentityUser},
 };
@@ -26,6 +27,10 @@ impl Catalog for OfflineFacts {
 
     fn is_same_role(&self, a: &RoleRef, b: &RoleRef, _: &Scope) -> Result<bool, UnknownRole> {
         is_same_role(a, b)
+    }
+
+    fn role_of(&self, _: &TargetId, _: &str) -> Result<Option<RoleId>, UnknownRole> {
+        Err(UnknownRole)
     }
 }
 

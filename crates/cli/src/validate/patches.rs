@@ -1,6 +1,6 @@
 //! Kustomize's patch files, which are parts of objects.
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 
 use super::{
     field::FieldPath, kustomize::Kustomizations, lints, manifests::Manifests, policies,

@@ -5,12 +5,12 @@
 
 use std::collections::HashSet;
 
-use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use azbind_core::{
     arm::SubscriptionId,
-    grants::{Entry, SpecEntry, arm_role::RoleEntry},
+    azure_profile::Profile,
+    grants::{Entry, SpecEntry},
     policy::{Denial, EffectivePolicy, Verdict},
-    profile::Profile,
     request::{Desired, SpecError},
 };
 use serde_json::json;
@@ -18,11 +18,12 @@ use serde_json::json;
 use super::{
     environment::{self, Environment, may_select},
     manifests::{Manifest, Manifests, name_label},
-    offline::{OfflineFacts, UnknownRole, is_same_role},
+    offline::{OfflineFacts, UnknownRole},
     problem::Problem,
     source::Source,
+    targets,
 };
-use crate::cloud::relative;
+use crate::cloud::relative_text;
 
 /// No offline check depends on the issuer.
 pub(super) const ISSUER: Option<&str> = Some("https://issuer.invalid/");
@@ -130,6 +131,8 @@ impl<'a> BindingCheck<'a> {
         let mut problems: Vec<_> = errors
             .filter_map(|error| self.spec_problem(error))
             .collect();
+        let misplaced = desired.grants.iter().filter_map(targets::misplaced_role);
+        problems.extend(misplaced.filter_map(|error| self.spec_problem(&error)));
         if self.can_evaluate() {
             problems.extend(self.policy_problems(&desired));
         }
@@ -178,7 +181,7 @@ impl<'a> BindingCheck<'a> {
         let given = self.environment.namespace;
         let labels = given.map_or_else(|| name_label(namespace), |given| given.object.clone());
         let denied_by = |policies: &[WorkloadIdentityPolicy]| {
-            let policy = EffectivePolicy::new(policies, &self.profile, namespace, &labels);
+            let policy = EffectivePolicy::of(policies, &self.profile, namespace, &labels);
             let mut violations = self.violations(desired, &policy);
             violations.retain(|violation| !self.source.has_placeholder(&violation.field));
             violations
@@ -300,7 +303,7 @@ impl<'a> BindingCheck<'a> {
         grant: &SpecEntry<Entry>,
         verdict: &Verdict<UnknownRole>,
     ) -> Option<Violation> {
-        let Entry::ArmRole(RoleEntry { role, scope, .. }) = grant.parsed.as_ref().ok()?;
+        let entry = grant.parsed.as_ref().ok()?;
         let doubt = match verdict {
             Verdict::Allowed => return None,
             Verdict::Unknown(UnknownRole) => Some(
@@ -309,19 +312,19 @@ impl<'a> BindingCheck<'a> {
                     .into(),
             ),
             Verdict::Denied(_) => {
-                let may_be_it = |text: &String| {
-                    (text.parse()).is_ok_and(|listed| is_same_role(&listed, role) != Ok(false))
-                };
-                let rules = self.policies().flat_map(|policy| &policy.spec.grants);
-                let rules = rules.filter(|rule| rule.roles.iter().any(may_be_it));
-                let field = format!("{}.scope", grant.field);
-                self.scope_doubt(&field, rules.flat_map(|rule| &rule.scopes))
+                let specs = self.policies().map(|policy| &policy.spec);
+                let (field, patterns) = targets::allowed_for(entry, specs);
+                self.scope_doubt(
+                    &format!("{}{field}", targets::entry_field(grant)),
+                    patterns.into_iter(),
+                )
             }
         };
-        let scope = relative(scope, self.profile.subscription);
+        let mut label = entry.label();
+        label.target = relative_text(&label.target, self.profile.subscription).into();
         Some(Violation {
             field: grant.field.clone(),
-            message: format!("no policy allows role {role} at {scope}"),
+            message: format!("no policy allows {label}"),
             doubt,
         })
     }
@@ -368,8 +371,7 @@ impl<'a> BindingCheck<'a> {
 /// Enough of a profile to parse a binding against.
 fn made_up_profile(name: &str) -> Option<Profile> {
     let subscription = SubscriptionId(uuid::Uuid::nil()).to_string();
-    let spec =
-        json!({"clusterName": "cluster", "subscriptionId": subscription, "resourceGroup": "group"});
+    let spec = json!({"clusterName": "cluster", "subscriptionId": subscription, "resourceGroup": "group", "graph": {"enabled": true}});
     let object = AzureProfile::new(name, serde_json::from_value(spec).ok()?);
     Profile::new(&object, ISSUER).ok()
 }

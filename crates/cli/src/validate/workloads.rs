@@ -1,6 +1,6 @@
 //! Workloads whose pods would not get the identity that they seem to be meant to.
 
-use azbind_api::{WorkloadIdentityBinding, keys::azwi};
+use azbind_api::{keys::azwi, v1alpha1::WorkloadIdentityBinding};
 use azbind_core::restart::pod_spec;
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec, ServiceAccount};
 use kube::api::ObjectMeta;

@@ -24,4 +24,10 @@ pub enum ParseError {
     NotAnAssignment,
     #[error("it is not a role's name, GUID or definition id")]
     NotARole,
+    #[error("it does not end in /providers/{0}/NAME")]
+    NotOfType(&'static str),
+    #[error("it is not the plain name of a database or container, of at most 100 characters")]
+    NotACosmosName,
+    #[error("it is not a permission of an access policy")]
+    NotAPermission,
 }

@@ -37,6 +37,10 @@ guid! {
     PrincipalId,
     /// The GUID of a role definition, which is the same at every scope.
     RoleId,
+    /// The object id of an Entra group.
+    GroupId,
+    /// The application id of an API, which is the same in every tenant.
+    AppId,
 }
 
 pub(super) fn hyphenated(text: &str) -> Result<Uuid, ParseError> {

@@ -1,6 +1,6 @@
 //! From the text that people paste to checked path segments.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, str::FromStr};
 
 use super::{error::ParseError, guid::SubscriptionId};
 
@@ -27,6 +27,11 @@ impl Context<'_> {
         } else {
             expanded
         })
+    }
+
+    /// Parses a value that is not a scope, such as a GUID, which may be a variable.
+    pub(crate) fn parse<T: FromStr<Err = ParseError>>(&self, text: &str) -> Result<T, ParseError> {
+        self.expand(text.trim())?.parse()
     }
 
     fn expand(&self, mut text: &str) -> Result<String, ParseError> {

@@ -9,6 +9,16 @@ pub enum RoleRef {
     Name(String),
 }
 
+impl RoleRef {
+    /// Whether both name one role, as far as that shows without a look-up.
+    pub(crate) fn is_spelled_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Name(a), Self::Name(b)) => a.eq_ignore_ascii_case(b),
+            _ => self == other,
+        }
+    }
+}
+
 impl FromStr for RoleRef {
     type Err = ParseError;
 

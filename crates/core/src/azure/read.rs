@@ -2,7 +2,10 @@
 
 use std::{fmt, time::Duration};
 
-use super::resource::{Credential, Identity};
+use super::{
+    resource::{Credential, Identity},
+    target::{Target, TargetId},
+};
 use crate::{
     arm::{IdentityId, PrincipalId, RoleId, Scope},
     grants::{GrantId, Held, Kind, Place},
@@ -23,6 +26,9 @@ pub enum Read {
         scope: Scope,
         freshness: Freshness,
     },
+
+    /// [`Response::Target`].
+    Target { id: TargetId, freshness: Freshness },
 
     /// [`Response::Identity`]; absent also when its group is.
     Identity(IdentityId),
@@ -51,11 +57,10 @@ pub enum Read {
         concern: Concern,
         freshness: Freshness,
     },
-    /// [`Response::Grants`] that the owner claims at these places, and perhaps around them.
-    /// A place that is absent, or that azbind may not read, has none.
-    ClaimedGrants {
-        kind: Kind,
-        places: Vec<Place>,
+    /// [`Response::Grants`]: the role assignments that the owner claims at these scopes, and
+    /// perhaps around them. A scope that is absent, or that azbind may not read, has none.
+    ClaimedRoles {
+        scopes: Vec<Scope>,
         owner: Owner,
         freshness: Freshness,
     },
@@ -90,6 +95,7 @@ pub enum Response {
     Done,
     Location(String),
     Role(Option<RoleId>),
+    Target(Option<Target>),
     Identity(Option<Identity>),
     /// Azure answered 201, so the identity has no credentials or grants yet.
     Created(Identity),
@@ -98,6 +104,16 @@ pub enum Response {
     OwnedCredentials(Vec<(IdentityId, Credential)>),
     Grant(Option<Held>),
     Grants(Vec<Held>),
+    /// Azure has begun a long-running operation. The same write, made again after this long, asks
+    /// for its result.
+    Accepted(Duration),
+    /// Another operation is in the way, or this one is still running. Ask again after this long.
+    Queued(Duration),
+    /// There was nothing to delete. With `may_lag`, a replica that lacks a recent grant would have
+    /// said the same.
+    Absent {
+        may_lag: bool,
+    },
 }
 
 impl Read {
@@ -128,10 +144,17 @@ impl Read {
     /// The built-in role that allows the read.
     pub fn needed_role(&self) -> &'static str {
         match self {
-            Self::Role { .. } => Kind::ArmRole.names().reader_role,
+            Self::Role { .. } | Self::ClaimedRoles { .. } => Kind::ArmRole.names().reader_role,
+            Self::Target { id, .. } => match id {
+                TargetId::Group(_) => Kind::Group.names().writer_role,
+                TargetId::CosmosAccount(_) => Kind::CosmosRole.names().reader_role,
+                TargetId::Vault(_) => Kind::VaultPolicy.names().reader_role,
+                TargetId::Api(_) | TargetId::ServicePrincipal(_) => {
+                    Kind::AppRole.names().reader_role
+                }
+            },
             Self::Grant(id) => id.place().kind().names().reader_role,
             Self::Grants { place, .. } => place.kind().names().reader_role,
-            Self::ClaimedGrants { kind, .. } => kind.names().reader_role,
             Self::Location { .. }
             | Self::Identity(_)
             | Self::Identities { .. }
@@ -145,12 +168,18 @@ impl Read {
         match self {
             Self::Location { .. } => "get_group",
             Self::Role { .. } => "find_role",
+            Self::Target { id, .. } => match id {
+                TargetId::Group(_) => "get_directory_group",
+                TargetId::CosmosAccount(_) => "list_cosmos_roles",
+                TargetId::Vault(_) => Kind::VaultPolicy.names().get,
+                TargetId::Api(_) | TargetId::ServicePrincipal(_) => "get_service_principal",
+            },
             Self::Identity(_) => "get_identity",
             Self::Identities { .. } => "list_identities",
             Self::Credentials(_) | Self::OwnedCredentials { .. } => "list_credentials",
             Self::Grant(id) => id.place().kind().names().get,
             Self::Grants { place, .. } => place.kind().names().list,
-            Self::ClaimedGrants { kind, .. } => kind.names().list,
+            Self::ClaimedRoles { .. } => Kind::ArmRole.names().list,
         }
     }
 }
@@ -161,6 +190,7 @@ impl fmt::Display for Read {
         match self {
             Self::Location { group, .. } => write!(f, "read resource group {group}"),
             Self::Role { name, scope, .. } => write!(f, "look up role {name:?} at {scope}"),
+            Self::Target { id, .. } => write!(f, "read {id}"),
             Self::Identity(id) => write!(f, "read identity {}", id.name()),
             Self::Identities { scope, .. } => write!(f, "list the identities in {scope}"),
             Self::Credentials(id) => write!(f, "list the credentials of {}", id.name()),
@@ -169,9 +199,7 @@ impl fmt::Display for Read {
             }
             Self::Grant(id) => write!(f, "read {}", id.place()),
             Self::Grants { place, .. } => write!(f, "list {place}"),
-            Self::ClaimedGrants { kind, .. } => {
-                write!(f, "look for leftover {}s", kind.names().resource)
-            }
+            Self::ClaimedRoles { .. } => f.write_str("look for leftover role assignments"),
         }
     }
 }

@@ -37,7 +37,9 @@ pub enum Write {
         name: String,
     },
 
+    /// These two may also get `Response::Accepted` or `Response::Queued`.
     PutGrant(Held),
+    /// For a grant of the ledger, `Response::Absent` if there is none.
     DeleteGrant(GrantId),
 }
 

@@ -2,31 +2,31 @@
 
 use std::{fmt, sync::Arc};
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 
 use super::object::{Object, ObjectKey};
 use crate::usage::Usage;
 
-/// A call that changes nothing. Each variant names the [`Reply`] that it gets.
+/// A call that changes nothing. Each variant names the [`Answer`] that it gets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Read {
-    /// [`Reply::Object`].
+    /// [`Answer::Object`].
     Object(ObjectKey),
-    /// [`Reply::Outputs`]: the objects on which the binding has an [`ObjectKey::manager`].
+    /// [`Answer::Outputs`]: the objects on which the binding has an [`ObjectKey::manager`].
     Outputs,
-    /// [`Reply::Bindings`] of the binding's namespace, in the order in which they arrived.
+    /// [`Answer::Bindings`] of the binding's namespace, in the order in which they arrived.
     NamespaceBindings,
-    /// [`Reply::Bindings`] of every namespace.
+    /// [`Answer::Bindings`] of every namespace.
     AllBindings,
-    /// [`Reply::Usage`].
+    /// [`Answer::Usage`].
     Usage,
-    /// [`Reply::Uninstalling`].
+    /// [`Answer::Uninstalling`].
     Definition,
 }
 
 /// The API server's answer to a read or a write.
 #[derive(Clone, Debug)]
-pub enum Reply {
+pub enum Answer {
     Done,
     Object(Option<Object>),
     Outputs(Vec<ObjectKey>),

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use azbind_api::binding::BindingStatus;
+use azbind_api::v1alpha1::BindingStatus;
 
 use super::object::{Fields, ObjectKey, Version};
 
-/// A call that changes something. It gets `Reply::Done` unless it says otherwise.
+/// A call that changes something. It gets `Answer::Done` unless it says otherwise.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
-    /// `Reply::Object`. A forced server-side apply as [`ObjectKey::manager`], which must fail
+    /// `Answer::Object`. A forced server-side apply as [`ObjectKey::manager`], which must fail
     /// unless the object is at `version`, or absent where that is `None`.
     Apply {
         key: ObjectKey,

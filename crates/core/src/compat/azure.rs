@@ -6,7 +6,7 @@ use crate::{
         Assignment, Concern, Credential, Freshness, Identity, Read, Response, ScopedRole, Tags,
         Write,
     },
-    grants::{GrantId, Held, Kind, Place},
+    grants::{GrantId, Held, Place},
     marks::Owner,
 };
 
@@ -120,8 +120,7 @@ impl Call {
                 Ok(Read::Grants { place: Place::ArmRole(scope), concern, freshness })
             }
             Self::FindClaims { scopes, owner, freshness } => {
-                let places = scopes.into_iter().map(Place::ArmRole).collect();
-                Ok(Read::ClaimedGrants { kind: Kind::ArmRole, places, owner, freshness })
+                Ok(Read::ClaimedRoles { scopes, owner, freshness })
             }
             Self::CreateIdentity { id, location, tags } => {
                 Err(Write::CreateIdentity { id, location, tags })
@@ -149,10 +148,11 @@ impl fmt::Display for Call {
     }
 }
 
+/// The only grants that a call can express are role assignments.
 #[rustfmt::skip]
-impl From<Read> for Call {
-    fn from(read: Read) -> Self {
-        match read {
+impl Call {
+    pub(super) fn of_read(read: Read) -> Option<Self> {
+        Some(match read {
             Read::Location { group, freshness } => Self::GetGroup { group, freshness },
             Read::Role { name, scope, freshness } => Self::FindRole { name, scope, freshness },
             Read::Identity(id) => Self::GetIdentity(id),
@@ -167,18 +167,15 @@ impl From<Read> for Call {
             Read::Grants { place: Place::ArmRole(scope), concern, freshness } => {
                 Self::ListAssignments { scope, concern, freshness }
             }
-            Read::ClaimedGrants { places, owner, freshness, .. } => {
-                let scopes = places.into_iter().map(|Place::ArmRole(scope)| scope).collect();
+            Read::ClaimedRoles { scopes, owner, freshness } => {
                 Self::FindClaims { scopes, owner, freshness }
             }
-        }
+            Read::Target { .. } | Read::Grant(_) | Read::Grants { .. } => return None,
+        })
     }
-}
 
-#[rustfmt::skip]
-impl From<Write> for Call {
-    fn from(write: Write) -> Self {
-        match write {
+    pub(super) fn of_write(write: Write) -> Option<Self> {
+        Some(match write {
             Write::CreateIdentity { id, location, tags } => {
                 Self::CreateIdentity { id, location, tags }
             }
@@ -190,7 +187,8 @@ impl From<Write> for Call {
             Write::DeleteCredential { identity, name } => Self::DeleteCredential { identity, name },
             Write::PutGrant(Held::ArmRole(assignment)) => Self::PutAssignment(assignment),
             Write::DeleteGrant(GrantId::ArmRole(id)) => Self::DeleteAssignment(id),
-        }
+            Write::PutGrant(_) | Write::DeleteGrant(_) => return None,
+        })
     }
 }
 
@@ -215,9 +213,12 @@ impl From<Reply> for Response {
 
 impl From<Response> for Reply {
     fn from(response: Response) -> Self {
-        let assignment = |Held::ArmRole(assignment)| assignment;
         match response {
-            Response::Done => Self::Done,
+            Response::Done
+            | Response::Target(_)
+            | Response::Accepted(_)
+            | Response::Queued(_)
+            | Response::Absent { .. } => Self::Done,
             Response::Location(location) => Self::Location(location),
             Response::Role(role) => Self::Role(role),
             Response::Identity(identity) => Self::Identity(identity),
@@ -225,10 +226,13 @@ impl From<Response> for Reply {
             Response::Identities(listed) => Self::Identities(listed),
             Response::Credentials(listed) => Self::Credentials(listed),
             Response::OwnedCredentials(found) => Self::Found(found),
-            Response::Grant(found) => Self::Assignment(found.map(assignment)),
-            Response::Grants(listed) => {
-                Self::Assignments(listed.into_iter().map(assignment).collect())
-            }
+            Response::Grant(found) => Self::Assignment(found.and_then(Held::into_assignment)),
+            Response::Grants(listed) => Self::Assignments(
+                listed
+                    .into_iter()
+                    .filter_map(Held::into_assignment)
+                    .collect(),
+            ),
         }
     }
 }

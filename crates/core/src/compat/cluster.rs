@@ -1,8 +1,11 @@
-use std::fmt;
+use std::{fmt, sync::Arc};
 
-use azbind_api::binding::BindingStatus;
+use azbind_api::{WorkloadIdentityBinding, binding::BindingStatus};
 
-use crate::cluster::{Fields, ObjectKey, Read, Version, Write};
+use crate::{
+    cluster::{Answer, Fields, Object, ObjectKey, Read, Version, Write},
+    usage::Usage,
+};
 
 /// A read or a write.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +33,31 @@ pub enum Call {
     FreezeProfile(String),
 }
 
+#[derive(Clone, Debug)]
+pub enum Reply {
+    Done,
+    Object(Option<Object>),
+    Outputs(Vec<ObjectKey>),
+    Bindings(Vec<Arc<WorkloadIdentityBinding>>),
+    Usage(Usage),
+    Uninstalling(bool),
+}
+
+impl From<Reply> for Answer {
+    fn from(reply: Reply) -> Self {
+        let current =
+            |binding| Arc::new(WorkloadIdentityBinding::into(Arc::unwrap_or_clone(binding)));
+        match reply {
+            Reply::Done => Self::Done,
+            Reply::Object(object) => Self::Object(object),
+            Reply::Outputs(keys) => Self::Outputs(keys),
+            Reply::Bindings(listed) => Self::Bindings(listed.into_iter().map(current).collect()),
+            Reply::Usage(usage) => Self::Usage(usage),
+            Reply::Uninstalling(is_so) => Self::Uninstalling(is_so),
+        }
+    }
+}
+
 impl Call {
     pub fn is_write(&self) -> bool {
         self.clone().into_read().is_err()
@@ -47,7 +75,7 @@ impl Call {
             Self::GetDefinition => Ok(Read::Definition),
             Self::Apply { key, fields, version } => Err(Write::Apply { key, fields, version }),
             Self::Delete { key, version } => Err(Write::Delete { key, version }),
-            Self::WriteStatus(status) => Err(Write::Status(status)),
+            Self::WriteStatus(status) => Err(Write::Status(Box::new((*status).into()))),
             Self::AddFinalizer => Err(Write::AddFinalizer),
             Self::RemoveFinalizer => Err(Write::RemoveFinalizer),
             Self::ProtectProfile(name) => Err(Write::ProtectProfile(name)),
@@ -84,7 +112,7 @@ impl From<Write> for Call {
         match write {
             Write::Apply { key, fields, version } => Self::Apply { key, fields, version },
             Write::Delete { key, version } => Self::Delete { key, version },
-            Write::Status(status) => Self::WriteStatus(status),
+            Write::Status(status) => Self::WriteStatus(Box::new((*status).into())),
             Write::AddFinalizer => Self::AddFinalizer,
             Write::RemoveFinalizer => Self::RemoveFinalizer,
             Write::ProtectProfile(name) => Self::ProtectProfile(name),

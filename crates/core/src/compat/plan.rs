@@ -6,18 +6,20 @@ use std::{
     time::Duration,
 };
 
-use azbind_api::{WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use jiff::Timestamp;
 
-use super::{azure, cluster};
+use super::{
+    azure, cluster,
+    profile::{Profile, ProfileError},
+};
+pub use crate::reconcile::{Check, Retry};
 use crate::{
     arm::ClientId,
+    cluster::ObjectKey,
     observed::Running,
     reconcile::{self, Event, GracePeriods, Input, Observed, Parsed, Read, Write},
-};
-pub use crate::{
-    reconcile::{Check, ProfileState, Retry},
-    request::output_keys,
+    request::wanted_outputs,
 };
 
 pub type Patience = GracePeriods;
@@ -30,6 +32,14 @@ pub struct Situation {
     pub namespace_labels: BTreeMap<String, String>,
     pub own_client_ids: BTreeSet<ClientId>,
     pub patience: Patience,
+}
+
+#[derive(Clone, Debug)]
+pub struct ProfileState {
+    pub parsed: Result<Profile, ProfileError>,
+    pub protected: bool,
+    pub frozen: bool,
+    pub synced: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -59,7 +69,7 @@ pub enum Action {
 #[derive(Clone, Debug)]
 pub enum Outcome {
     Azure(Result<azure::Reply, crate::azure::Failure>),
-    Cluster(Result<crate::cluster::Reply, crate::cluster::Failure>),
+    Cluster(Result<cluster::Reply, crate::cluster::Failure>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,10 +84,36 @@ pub fn plan(situation: &Situation, knowledge: &Knowledge, now: Timestamp) -> Pla
     let input = Input::from(situation.clone());
     let next = reconcile::plan(&input, &Parsed::new(&input), &knowledge.0, now);
     Plan {
-        steps: next.steps.into_iter().map(Step::from).collect(),
+        steps: next.steps.into_iter().filter_map(Step::of).collect(),
         wake_at: next.requeue.wake_at,
         retry: next.requeue.retry,
         timers: next.timers,
+    }
+}
+
+pub fn output_keys(binding: &WorkloadIdentityBinding) -> Vec<ObjectKey> {
+    wanted_outputs(&binding.clone().into())
+}
+
+impl ProfileState {
+    pub fn new(object: &AzureProfile, parsed: Result<Profile, ProfileError>) -> Self {
+        let unparsed = Err(ProfileError::IssuerUnknown);
+        let current = reconcile::ProfileState::new(&object.clone().into(), unparsed);
+        Self {
+            parsed,
+            protected: current.protected,
+            frozen: current.frozen,
+            synced: current.synced,
+        }
+    }
+
+    fn current(self) -> reconcile::ProfileState {
+        reconcile::ProfileState {
+            parsed: self.parsed.map(|profile| profile.current()),
+            protected: self.protected,
+            frozen: self.frozen,
+            synced: self.synced,
+        }
     }
 }
 
@@ -138,10 +174,13 @@ impl Outcome {
 
 impl From<Situation> for Input {
     fn from(situation: Situation) -> Self {
+        let (profiles, policies) = (situation.profiles.into_iter(), situation.policies.iter());
         Self {
-            binding: situation.binding,
-            profiles: situation.profiles,
-            policies: situation.policies,
+            binding: situation.binding.into(),
+            profiles: profiles
+                .map(|(name, state)| (name, state.current()))
+                .collect(),
+            policies: policies.map(|p| Arc::new((**p).clone().into())).collect(),
             namespace_labels: situation.namespace_labels,
             own_client_ids: situation.own_client_ids,
             grace: situation.patience,
@@ -153,46 +192,44 @@ impl From<Outcome> for reconcile::Outcome {
     fn from(outcome: Outcome) -> Self {
         match outcome {
             Outcome::Azure(result) => Self::Azure(result.map(Into::into)),
-            Outcome::Cluster(result) => Self::Cluster(result),
+            Outcome::Cluster(result) => Self::Cluster(result.map(Into::into)),
         }
     }
 }
 
-impl From<reconcile::Step> for Step {
-    fn from(step: reconcile::Step) -> Self {
+impl Step {
+    fn of(step: reconcile::Step) -> Option<Self> {
         let (action, event) = match step {
-            reconcile::Step::Read(read) => (read.into(), None),
-            reconcile::Step::Write(write, event) => (write.into(), event),
+            reconcile::Step::Read(read) => (Action::of_read(read)?, None),
+            reconcile::Step::Write(write, event) => (Action::of_write(write)?, event),
         };
         let notice = event.map(|event| Notice {
             reason: event.reason,
             message: event.message,
             drifted: event.drift.map(Into::into),
         });
-        Self { action, notice }
+        Some(Self { action, notice })
     }
 }
 
-impl From<Read> for Action {
-    fn from(read: Read) -> Self {
-        match read {
+impl Action {
+    pub(super) fn of_read(read: Read) -> Option<Self> {
+        Some(match read {
             Read::Azure { profile, read } => Self::Azure {
                 profile,
-                call: read.into(),
+                call: azure::Call::of_read(read)?,
             },
             Read::Cluster(read) => Self::Cluster(read.into()),
-        }
+        })
     }
-}
 
-impl From<Write> for Action {
-    fn from(write: Write) -> Self {
-        match write {
+    pub(super) fn of_write(write: Write) -> Option<Self> {
+        Some(match write {
             Write::Azure { profile, write } => Self::Azure {
                 profile,
-                call: write.into(),
+                call: azure::Call::of_write(write)?,
             },
             Write::Cluster(write) => Self::Cluster(write.into()),
-        }
+        })
     }
 }

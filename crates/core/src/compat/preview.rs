@@ -7,7 +7,6 @@ use super::plan::{Action, Outcome, Situation};
 use crate::{
     azure::{Assignment, Credential, Identity},
     cluster::Object,
-    grants::Held,
     preview::{Change, DryRun, Overlay, Replaced},
 };
 
@@ -42,7 +41,7 @@ impl Preview {
         self.0
             .next_reads(world)
             .into_iter()
-            .map(Into::into)
+            .filter_map(Action::of_read)
             .collect()
     }
 
@@ -54,22 +53,25 @@ impl Preview {
 
     pub fn finish(self) -> (WorkloadIdentityBinding, Vec<Write>) {
         let (binding, changes) = self.0.finish();
-        (binding, changes.into_iter().map(Into::into).collect())
+        (
+            binding.into(),
+            changes.into_iter().filter_map(Write::of).collect(),
+        )
     }
 }
 
-impl From<Change> for Write {
-    fn from(change: Change) -> Self {
-        Self {
-            action: change.write.into(),
+impl Write {
+    fn of(change: Change) -> Option<Self> {
+        Some(Self {
+            action: Action::of_write(change.write)?,
             before: match change.replaced {
                 Replaced::Nothing => Before::Nothing,
                 Replaced::Identity(identity) => Before::Identity(identity),
                 Replaced::Credential(credential) => Before::Credential(credential),
-                Replaced::Grant(Held::ArmRole(assignment)) => Before::Assignment(assignment),
+                Replaced::Grant(held) => Before::Assignment(held.into_assignment()?),
                 Replaced::Object(object) => Before::Object(object),
             },
             after: change.after,
-        }
+        })
     }
 }

@@ -1,11 +1,11 @@
 use azbind_api::WorkloadIdentityBinding;
 
+use super::profile::Profile;
 use crate::{
     arm::{IdentityId, RoleRef, Scope},
     azure::Tags,
-    grants::Entry,
+    grants::{Entry, arm_role::RoleEntry},
     marks::Account,
-    profile::Profile,
     request::{Desired, Ownership, SpecError},
 };
 
@@ -27,11 +27,19 @@ pub struct RoleRequest {
 
 impl Request {
     pub fn new(binding: &WorkloadIdentityBinding, profile: &Profile) -> Result<Self, SpecError> {
-        let desired = Desired::new(binding, profile)?;
-        let role = |Entry::ArmRole(entry)| RoleRequest {
-            role: entry.role,
-            scope: entry.scope,
-            condition: entry.condition.0,
+        let desired = Desired::new(&binding.clone().into(), &profile.current())?;
+        let role = |entry: Entry| {
+            let RoleEntry {
+                role,
+                scope,
+                condition,
+            } = entry.as_role()?.clone();
+            let condition = condition.0;
+            Some(RoleRequest {
+                role,
+                scope,
+                condition,
+            })
         };
         let grants = desired.grants.into_iter();
         Ok(Self {
@@ -39,7 +47,9 @@ impl Request {
             existing: desired.ownership == Ownership::Borrowed,
             tags: desired.tags,
             accounts: desired.accounts,
-            roles: grants.map(|grant| grant.parsed.map(role)).collect(),
+            roles: grants
+                .filter_map(|grant| grant.parsed.map(role).transpose())
+                .collect(),
         })
     }
 

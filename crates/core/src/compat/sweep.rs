@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 
 use azbind_api::policy::PolicySpec;
 
-use super::azure::Call;
+use super::{azure::Call, profile::Profile};
 use crate::{
     arm::{IdentityId, Scope},
     azure::{Assignment, Credential},
     discover::{self, RetiredIssuers},
     grants::{self, Held, Release},
-    profile::Profile,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +18,8 @@ pub struct Sweep(RetiredIssuers);
 
 impl Sweep {
     pub fn new(profile: &Profile, profiles: &[Profile]) -> Self {
-        Self(RetiredIssuers::new(profile, profiles))
+        let profiles: Vec<_> = profiles.iter().map(Profile::current).collect();
+        Self(RetiredIssuers::new(&profile.current(), &profiles))
     }
 
     pub fn issuers(&self) -> &[String] {
@@ -51,5 +51,6 @@ pub fn places<'a>(
     profile: &Profile,
     policies: impl IntoIterator<Item = &'a PolicySpec>,
 ) -> BTreeSet<Scope> {
-    discover::named_scopes(profile, policies)
+    let policies: Vec<_> = policies.into_iter().map(|p| p.clone().into()).collect();
+    discover::named_scopes(&profile.current(), &policies)
 }

@@ -2,19 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use strum::VariantArray;
-
 use super::walk::Walk;
 use crate::{
     arm::{IdentityId, PrincipalId, Scope},
     azure::Freshness,
+    azure_profile::Profile,
     blocked::{Blocked, Progress, ProgressExt, all},
     bound::BoundIdentity,
-    grants::{Kind, Place},
+    grants::{Place, arm_role},
     marks::Owner,
     observed::Observer,
     policy::EffectivePolicy,
-    profile::Profile,
 };
 
 /// Lists the grants that the binding claims, or the principal holds, in all the places. One that
@@ -46,13 +44,11 @@ pub(crate) fn list_claimed_grants(
     owner: &Owner,
     policy: &EffectivePolicy,
 ) -> Progress {
-    all(Kind::VARIANTS.iter().map(|&kind| {
-        let places = policy.rules().named_places(kind);
-        if places.is_empty() {
-            return Ok(());
-        }
-        (observer.list_claimed_grants(profile, owner.clone(), kind, places)).ignore_refusal()
-    }))
+    let scopes = arm_role::named_scopes(&policy.rules().arm_roles);
+    if scopes.is_empty() {
+        return Ok(());
+    }
+    (observer.list_claimed_roles(profile, owner.clone(), scopes)).ignore_refusal()
 }
 
 /// The existing identities that policy lends to the namespace.

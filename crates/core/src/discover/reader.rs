@@ -5,7 +5,7 @@ use std::fmt;
 use crate::{
     arm::{IdentityId, PrincipalId, Scope},
     azure::{Failure, FailureKind, Read, Response},
-    grants::{Held, Place},
+    grants::{Held, Kind, Place},
 };
 
 /// Reads Azure as one credential. It has no way to write.
@@ -18,6 +18,13 @@ pub trait Reader: Sync {
         principal: PrincipalId,
         place: &Place,
     ) -> impl Future<Output = Result<Vec<Held>, Failure>> + Send;
+
+    /// The vaults or the Cosmos DB accounts of a subscription.
+    fn places(
+        &self,
+        kind: Kind,
+        subscription: &Scope,
+    ) -> impl Future<Output = Result<Vec<Place>, Failure>> + Send;
 
     /// Those of its own tenant that the credential can see.
     fn subscriptions(&self) -> impl Future<Output = Result<Vec<Scope>, Failure>> + Send;
@@ -56,6 +63,7 @@ pub enum Listing {
     Identities(Scope),
     Credentials(IdentityId),
     Grants(Place),
+    Places(Kind, Scope),
 }
 
 impl Listing {
@@ -75,6 +83,7 @@ impl fmt::Display for Listing {
             Self::Identities(scope) => write!(f, "the identities in {scope}"),
             Self::Credentials(id) => write!(f, "the credentials of {}", id.name()),
             Self::Grants(place) => place.fmt(f),
+            Self::Places(kind, scope) => write!(f, "the {}s in {scope}", kind.names().resource),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a binding's status records, to hold against what a search has found.
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 
 use crate::{
     arm::{IdentityId, PrincipalId},

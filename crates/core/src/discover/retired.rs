@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::{
     azure::Credential,
+    azure_profile::Profile,
     marks::{Claim, cluster_made_credential},
-    profile::Profile,
 };
 
 /// Some retired issuers, as far as their marks were made under one cluster name.

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use azbind_api::policy::PolicySpec;
+use azbind_api::v1alpha1::PolicySpec;
 
 use super::reader::{Gap, Listing, Reader};
 use crate::{
     arm::{Scope, ScopePattern, TenantId},
-    grants::Rules,
-    profile::Profile,
+    azure_profile::Profile,
+    grants::{
+        GrantKind, RuleParser,
+        arm_role::{self, ArmRole},
+    },
 };
 
 /// The subscriptions that the profile and its policies name, and the narrower scopes for when
@@ -17,27 +20,22 @@ pub fn named_scopes<'a>(
     profile: &Profile,
     policies: impl IntoIterator<Item = &'a PolicySpec>,
 ) -> BTreeSet<Scope> {
-    let context = profile.context("*");
+    let mut parser = RuleParser::new(profile.context("*"));
+    let mut patterns = Vec::new();
+    for policy in policies {
+        if policy.profiles.contains(&profile.name) {
+            patterns.extend(arm_role::patterns(&ArmRole::rules(policy, &mut parser)).cloned());
+            patterns.extend(parser.patterns("existingIdentities", &policy.existing_identities));
+        }
+    }
     let mut scopes = BTreeSet::from([
         Scope::of_subscription(profile.subscription),
         profile.group.clone(),
     ]);
-    let mut add = |texts: &[String]| {
-        let parse = |text: &String| ScopePattern::resolve(text, &context).ok();
-        let patterns: Vec<_> = texts.iter().filter_map(parse).collect();
-        for root in patterns.iter().filter_map(ScopePattern::root) {
-            scopes.extend(root.subscription().map(Scope::of_subscription));
-            scopes.extend(root.group());
-            scopes.insert(root);
-        }
-        patterns
-    };
-    for policy in policies {
-        if policy.profiles.contains(&profile.name) {
-            // Parsing the rules visits the patterns of every kind of grant.
-            Rules::default().add(policy, &mut add);
-            add(&policy.existing_identities);
-        }
+    for root in patterns.iter().filter_map(ScopePattern::root) {
+        scopes.extend(root.subscription().map(Scope::of_subscription));
+        scopes.extend(root.group());
+        scopes.insert(root);
     }
     scopes
 }

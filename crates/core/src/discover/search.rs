@@ -1,4 +1,4 @@
-//! Lists identities, credentials and grants of every kind. A failure in one place does not end
+//! Lists identities, credentials and grants. A failure in one place does not end
 //! the search of the others: it is returned as a gap, for the caller to weigh.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +14,7 @@ use crate::{
     azure::{
         Concern, Credential, Failure, FailureKind, Freshness, Identity, Read, Response, Write,
     },
-    grants::{GrantId, Held, Place, Release, release},
+    grants::{GrantId, Held, Kind, Place, Release, release},
     marks::Claim,
 };
 
@@ -83,8 +83,30 @@ pub async fn credentials(reader: &impl Reader, of: &IdentityId) -> Result<Vec<Cr
     }
 }
 
-/// Every principal's grants in the scopes.
+/// Every principal's role assignments in the scopes.
 pub async fn grants(reader: &impl Reader, scopes: &BTreeSet<Scope>) -> Found<Held, Place> {
+    grants_at(reader, scopes.iter().cloned().map(Place::ArmRole).collect()).await
+}
+
+/// Every principal's grants in the vaults or the Cosmos DB accounts of the subscriptions.
+pub async fn resource_grants(
+    reader: &impl Reader,
+    kind: Kind,
+    subscriptions: impl IntoIterator<Item = &Scope>,
+) -> Found<Held, Place> {
+    let (mut places, mut gaps) = (BTreeSet::new(), Vec::new());
+    for scope in subscriptions {
+        match reader.places(kind, scope).await {
+            Ok(found) => places.extend(found),
+            Err(failure) => gaps.push(Listing::Places(kind, scope.clone()).failed(failure)),
+        }
+    }
+    let mut found = grants_at(reader, places).await;
+    found.gaps.append(&mut gaps);
+    found
+}
+
+async fn grants_at(reader: &impl Reader, places: BTreeSet<Place>) -> Found<Held, Place> {
     let list = |place: Place| async move {
         let read = Read::Grants {
             place: place.clone(),
@@ -92,11 +114,11 @@ pub async fn grants(reader: &impl Reader, scopes: &BTreeSet<Scope>) -> Found<Hel
             freshness: Freshness::NOW,
         };
         match reader.read(&read).await {
-            Ok(Response::Grants(found)) => Ok(found),
+            // Of two with one id, the last is kept, and azbind's is listed first.
+            Ok(Response::Grants(found)) => Ok(found.into_iter().rev().collect()),
             other => Err(Listing::Grants(place).failed(failure_of(other))),
         }
     };
-    let places = scopes.iter().flat_map(Place::all_within).collect();
     list_outermost(places, list, Held::id).await
 }
 
@@ -176,7 +198,7 @@ where
 }
 
 /// A response of the wrong type must not pass for an empty one.
-fn failure_of(result: Result<Response, Failure>) -> Failure {
+pub(super) fn failure_of(result: Result<Response, Failure>) -> Failure {
     let mismatch = || Failure::new(FailureKind::Unavailable, "the reply does not fit the call");
     result.err().unwrap_or_else(mismatch)
 }

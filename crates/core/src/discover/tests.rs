@@ -10,9 +10,9 @@ use super::{
 use crate::{
     arm::{PrincipalId, RoleId, Scope, TenantId},
     azure::{Assignment, Credential, Failure, FailureKind, Read, Response, Write},
-    grants::{Held, Place},
+    azure_profile::Profile,
+    grants::{Held, Kind, Place},
     marks::{Claim, assignment_id},
-    profile::Profile,
 };
 
 const HOME: &str = "/subscriptions/00000000-0000-0000-0000-00000000000a";
@@ -36,7 +36,7 @@ fn profile(cluster: &str, issuer: &str, retired: &[&str]) -> Profile {
         "clusterName": cluster, "resourceGroup": "identities", "retiredIssuers": retired,
         "subscriptionId": HOME.rsplit('/').next(), "variables": {"HUB": HUB},
     });
-    let object = azbind_api::AzureProfile::new("default", from_value(spec).unwrap());
+    let object = azbind_api::v1alpha1::AzureProfile::new("default", from_value(spec).unwrap());
     Profile::new(&object, Some(issuer)).unwrap()
 }
 
@@ -88,6 +88,10 @@ impl Reader for Azure {
 
     async fn grants_of(&self, _: PrincipalId, _: &Place) -> Result<Vec<Held>, Failure> {
         Ok(self.grants.clone())
+    }
+
+    async fn places(&self, _: Kind, _: &Scope) -> Result<Vec<Place>, Failure> {
+        Ok(Vec::new())
     }
 
     async fn subscriptions(&self) -> Result<Vec<Scope>, Failure> {

@@ -1,6 +1,6 @@
 //! Taking claims off a grant. The last claim out deletes it.
 
-use super::kinds::Held;
+use super::held::Held;
 use crate::marks::Claim;
 
 /// What becomes of a grant when some of its claims are withdrawn.

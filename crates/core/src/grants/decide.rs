@@ -1,6 +1,6 @@
 //! What it takes for a binding to hold a grant, given what Azure has under azbind's id for it.
 
-use super::kinds::{Grant, Held};
+use super::held::{Grant, Held};
 use crate::{
     arm::PrincipalId,
     marks::{Claim, Claims},

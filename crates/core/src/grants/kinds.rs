@@ -1,30 +1,60 @@
 //! The kinds of grant, as closed enums. A new kind adds a variant to each, and the compiler then
 //! asks for one arm in each `match` here.
 
+pub mod app_role;
 pub mod arm_role;
+pub mod cosmos_role;
+pub mod group;
+pub mod vault_policy;
 
-use std::fmt;
+use std::{fmt, str::FromStr};
 
-use azbind_api::{binding::BindingSpec, policy::PolicySpec};
-use strum::VariantArray;
+use azbind_api::v1alpha1::{BindingSpec, PolicySpec};
 
-use self::arm_role::{ArmRole, RoleEntry, RoleGrant, RoleRule};
-use super::kind::{Catalog, GrantKind, Label, Names, NotFound, SpecEntry};
+use self::{
+    app_role::{ApiRole, AppRole, AppRoleRule},
+    arm_role::{ArmRole, RoleEntry, RoleRule},
+    cosmos_role::{CosmosRole, CosmosRule, DataRole},
+    group::Group,
+    vault_policy::{VaultPermission, VaultPolicy, VaultRule},
+};
+use super::{
+    kind::{Catalog, GrantKind, LedgerKind, Place, Problem, SpecEntry},
+    label::{Kind, Label, Names},
+    rule_parser::RuleParser,
+};
 use crate::{
-    arm::{AssignmentId, Context, PrincipalId, Scope, ScopePattern, SubscriptionId},
-    azure::{Assignment, ScopedRole},
-    marks::Claims,
+    arm::{Context, GroupId, RoleId, RoleRef},
+    azure::{Target, TargetId},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
-pub enum Kind {
-    ArmRole,
+/// Evaluates the expression for whichever variant the value is, with `$kind` as that variant's
+/// implementation of [`GrantKind`].
+macro_rules! dispatch {
+    (Entry, $($rest:tt)*) => {
+        dispatch!(Entry[ArmRole Group CosmosRole VaultPolicy AppRole], $($rest)*)
+    };
+    (LedgerKey, $($rest:tt)*) => {
+        dispatch!(LedgerKey[Group CosmosRole VaultPolicy AppRole], $($rest)*)
+    };
+    ($enum:ident[$($variant:ident)*], $value:expr, $kind:ident($inner:ident) => $body:expr) => {
+        match $value {
+            $($enum::$variant($inner) => {
+                type $kind = $variant;
+                $body
+            })*
+        }
+    };
 }
 
 impl Kind {
-    pub fn names(self) -> Names {
+    pub fn names(self) -> &'static Names {
         match self {
             Self::ArmRole => ArmRole::NAMES,
+            Self::Group => Group::NAMES,
+            Self::CosmosRole => CosmosRole::NAMES,
+            Self::VaultPolicy => VaultPolicy::NAMES,
+            Self::AppRole => AppRole::NAMES,
         }
     }
 }
@@ -33,70 +63,56 @@ impl Kind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry {
     ArmRole(RoleEntry),
+    Group(GroupId),
+    CosmosRole(DataRole<RoleRef>),
+    VaultPolicy(VaultPermission),
+    AppRole(ApiRole<RoleRef>),
 }
 
 impl Entry {
     /// Every entry of the spec, of every kind.
     pub fn parse_all(spec: &BindingSpec, context: &Context<'_>) -> Vec<SpecEntry<Self>> {
-        let roles = ArmRole::entries(spec, context).into_iter();
-        roles.map(|entry| entry.map(Self::ArmRole)).collect()
+        fn wrap<E>(entries: Vec<SpecEntry<E>>, variant: fn(E) -> Entry) -> Vec<SpecEntry<Entry>> {
+            entries.into_iter().map(|e| e.map(variant)).collect()
+        }
+        [
+            wrap(ArmRole::entries(spec, context), Self::ArmRole),
+            wrap(Group::entries(spec, context), Self::Group),
+            wrap(CosmosRole::entries(spec, context), Self::CosmosRole),
+            wrap(VaultPolicy::entries(spec, context), Self::VaultPolicy),
+            wrap(AppRole::entries(spec, context), Self::AppRole),
+        ]
+        .concat()
     }
 
     pub fn label(&self) -> Label {
-        match self {
-            Self::ArmRole(entry) => arm_role::label(&entry.role, &entry.scope),
-        }
-    }
-
-    pub fn resolve<C: Catalog>(&self, catalog: &C) -> Result<Result<Grant, NotFound>, C::Unknown> {
-        Ok(match self {
-            Self::ArmRole(entry) => ArmRole::resolve(entry, catalog)?.map(Grant::ArmRole),
-        })
+        dispatch!(Entry, self, K(entry) => K::label(entry))
     }
 
     pub fn as_role(&self) -> Option<&RoleEntry> {
         match self {
             Self::ArmRole(entry) => Some(entry),
+            _ => None,
         }
     }
 }
 
-/// What is granted, and on which terms. Two are equal if they mean the same to Azure.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Grant {
-    ArmRole(RoleGrant),
-}
-
-impl Grant {
-    pub fn key(&self) -> GrantKey {
-        match self {
-            Self::ArmRole(grant) => GrantKey::ArmRole(grant.key.clone()),
-        }
-    }
-
-    pub fn held_by(&self, principal: PrincipalId, claims: Claims) -> Held {
-        match self {
-            Self::ArmRole(grant) => Held::ArmRole(ArmRole::held(grant, principal, claims)),
-        }
-    }
-}
-
-/// What is granted, whatever the terms. A principal holds each key at most once.
+/// A grant of one of the kinds that the ledger keeps.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum GrantKey {
-    ArmRole(ScopedRole),
+pub enum LedgerKey {
+    Group(GroupId),
+    CosmosRole(DataRole<RoleId>),
+    VaultPolicy(VaultPermission),
+    AppRole(ApiRole<RoleId>),
 }
 
-impl GrantKey {
-    pub fn id(&self, principal: PrincipalId) -> GrantId {
-        match self {
-            Self::ArmRole(key) => GrantId::ArmRole(ArmRole::id(key, principal)),
-        }
-    }
-
+impl LedgerKey {
     pub fn entry(&self) -> Entry {
         match self {
-            Self::ArmRole(key) => Entry::ArmRole(ArmRole::entry_for(key)),
+            Self::Group(key) => Entry::Group(Group::entry_for(key)),
+            Self::CosmosRole(key) => Entry::CosmosRole(CosmosRole::entry_for(key)),
+            Self::VaultPolicy(key) => Entry::VaultPolicy(VaultPolicy::entry_for(key)),
+            Self::AppRole(key) => Entry::AppRole(AppRole::entry_for(key)),
         }
     }
 
@@ -104,132 +120,71 @@ impl GrantKey {
         self.entry().label()
     }
 
-    pub fn has_target_of(&self, entry: &Entry) -> bool {
-        self.with_target_of(entry) == *self
+    /// The same access, but to the entry's target. `None` for an entry of another kind.
+    pub(super) fn with_target_of(&self, entry: &Entry) -> Option<Self> {
+        Some(match (self, entry) {
+            (Self::Group(k), Entry::Group(e)) => Self::Group(Group::with_target_of(k, e)),
+            (Self::CosmosRole(k), Entry::CosmosRole(e)) => {
+                Self::CosmosRole(CosmosRole::with_target_of(k, e))
+            }
+            (Self::VaultPolicy(k), Entry::VaultPolicy(e)) => {
+                Self::VaultPolicy(VaultPolicy::with_target_of(k, e))
+            }
+            (Self::AppRole(k), Entry::AppRole(e)) => Self::AppRole(AppRole::with_target_of(k, e)),
+            _ => return None,
+        })
     }
 
-    /// The same access, but to the entry's target.
-    pub fn with_target_of(&self, entry: &Entry) -> Self {
-        match (self, entry) {
-            (Self::ArmRole(key), Entry::ArmRole(entry)) => Self::ArmRole(ScopedRole {
-                role: key.role,
-                scope: entry.scope.clone(),
-            }),
-        }
-    }
-}
-
-/// Where Azure stores one principal's grant.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum GrantId {
-    ArmRole(AssignmentId),
-}
-
-impl GrantId {
     pub fn place(&self) -> Place {
-        match self {
-            Self::ArmRole(id) => Place::ArmRole(id.scope.clone()),
-        }
+        dispatch!(LedgerKey, self, K(key) => K::place(key))
     }
 
-    /// For a message, where the whole id would be too long.
-    pub fn describe(&self) -> String {
-        match self {
-            Self::ArmRole(id) => format!("role assignment {} at {}", id.name, id.scope),
-        }
-    }
-}
-
-impl fmt::Display for GrantId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::ArmRole(id) => id.fmt(f),
-        }
-    }
-}
-
-/// A grant that a principal holds in Azure.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Held {
-    ArmRole(Assignment),
-}
-
-impl Held {
-    pub fn id(&self) -> GrantId {
-        match self {
-            Self::ArmRole(held) => GrantId::ArmRole(held.id.clone()),
-        }
+    pub fn target(&self) -> TargetId {
+        dispatch!(LedgerKey, self, K(key) => K::target(key))
     }
 
-    pub fn key(&self) -> GrantKey {
-        match self {
-            Self::ArmRole(held) => GrantKey::ArmRole(held.grant()),
-        }
+    /// Whether the grant would work, and is one that azbind may give.
+    pub fn check(&self, target: &Target) -> Result<(), Problem> {
+        dispatch!(LedgerKey, self, K(key) => K::check(key, target))
     }
 
-    pub fn grant(&self) -> Grant {
-        match self {
-            Self::ArmRole(held) => Grant::ArmRole(held.into()),
-        }
+    /// The key of its tag, and its item in that tag's value.
+    pub(super) fn to_ledger(&self) -> (String, String) {
+        let (prefix, (rest, item)) =
+            dispatch!(LedgerKey, self, K(key) => (K::TAG, K::to_ledger(key)));
+        (format!("{prefix}:{rest}"), item)
     }
 
-    pub fn principal(&self) -> PrincipalId {
-        match self {
-            Self::ArmRole(held) => held.principal,
-        }
-    }
-
-    /// The bindings that need the grant. With none, it is somebody else's.
-    pub fn claims(&self) -> &Claims {
-        match self {
-            Self::ArmRole(held) => &held.claims,
-        }
-    }
-
-    pub fn with_claims(&self, claims: Claims) -> Self {
-        match self {
-            Self::ArmRole(held) => Self::ArmRole(Assignment {
-                claims,
-                ..held.clone()
-            }),
-        }
-    }
-}
-
-/// Somewhere that grants of one kind can be listed.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
-    ArmRole(Scope),
-}
-
-impl Place {
-    /// Where to list the grants of every kind that lie within the scope.
-    pub fn all_within(scope: &Scope) -> Vec<Self> {
-        let place = |kind: &Kind| match kind {
-            Kind::ArmRole => Self::ArmRole(scope.clone()),
+    pub(super) fn from_ledger(tag: &str, item: &str) -> Option<Self> {
+        let tag = tag.to_ascii_lowercase();
+        let key = match tag.split_once(':')? {
+            (Group::TAG, rest) => Self::Group(Group::from_ledger(rest, item)?),
+            (CosmosRole::TAG, rest) => Self::CosmosRole(CosmosRole::from_ledger(rest, item)?),
+            (VaultPolicy::TAG, rest) => Self::VaultPolicy(VaultPolicy::from_ledger(rest, item)?),
+            (AppRole::TAG, rest) => Self::AppRole(AppRole::from_ledger(rest, item)?),
+            _ => return None,
         };
-        Kind::VARIANTS.iter().map(place).collect()
+        // Under any other spelling it could be found, but never removed.
+        (key.to_ledger().0 == tag).then_some(key)
     }
+}
 
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::ArmRole(_) => Kind::ArmRole,
-        }
-    }
-
-    /// Whether a listing of this place shows what a listing of the other would.
-    pub fn contains(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::ArmRole(outer), Self::ArmRole(inner)) => outer.contains(inner),
+/// `TAG` or `TAG/ITEM`, as status has it.
+impl fmt::Display for LedgerKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.to_ledger() {
+            (tag, item) if item.is_empty() => f.write_str(&tag),
+            (tag, item) => write!(f, "{tag}/{item}"),
         }
     }
 }
 
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::ArmRole(scope) => write!(f, "role assignments at {scope}"),
-        }
+impl FromStr for LedgerKey {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (tag, item) = text.split_once('/').unwrap_or((text, ""));
+        Self::from_ledger(tag, item).ok_or(())
     }
 }
 
@@ -237,40 +192,42 @@ impl fmt::Display for Place {
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub arm_roles: Vec<RoleRule>,
+    pub groups: Vec<GroupId>,
+    pub cosmos_roles: Vec<CosmosRule>,
+    pub vault_policies: Vec<VaultRule>,
+    pub app_roles: Vec<AppRoleRule>,
 }
 
 impl Rules {
-    pub fn add(&mut self, spec: &PolicySpec, patterns: impl FnMut(&[String]) -> Vec<ScopePattern>) {
-        self.arm_roles.extend(ArmRole::rules(spec, patterns));
+    pub fn add(&mut self, spec: &PolicySpec, parser: &mut RuleParser<'_>) {
+        self.arm_roles.extend(ArmRole::rules(spec, parser));
+        self.groups.extend(Group::rules(spec, parser));
+        self.cosmos_roles.extend(CosmosRole::rules(spec, parser));
+        self.vault_policies.extend(VaultPolicy::rules(spec, parser));
+        self.app_roles.extend(AppRole::rules(spec, parser));
     }
 
     /// Whether any rule is about the entry's target at all.
     pub fn cover(&self, entry: &Entry) -> bool {
+        fn any<K: GrantKind>(rules: &[K::Rule], entry: &K::Entry) -> bool {
+            rules.iter().any(|rule| K::covers(rule, entry))
+        }
         match entry {
-            Entry::ArmRole(entry) => self.arm_roles.iter().any(|r| ArmRole::covers(r, entry)),
+            Entry::ArmRole(entry) => any::<ArmRole>(&self.arm_roles, entry),
+            Entry::Group(entry) => any::<Group>(&self.groups, entry),
+            Entry::CosmosRole(entry) => any::<CosmosRole>(&self.cosmos_roles, entry),
+            Entry::VaultPolicy(entry) => any::<VaultPolicy>(&self.vault_policies, entry),
+            Entry::AppRole(entry) => any::<AppRole>(&self.app_roles, entry),
         }
     }
 
     pub fn allow<C: Catalog>(&self, entry: &Entry, catalog: &C) -> Result<bool, C::Unknown> {
         match entry {
             Entry::ArmRole(entry) => ArmRole::allows(&self.arm_roles, entry, catalog),
-        }
-    }
-
-    /// Where a binding with these entries may have grants, each place before those within it.
-    pub fn places(&self, entries: &[Entry], home: SubscriptionId) -> Vec<Place> {
-        let roles: Vec<_> = entries.iter().filter_map(Entry::as_role).collect();
-        let scopes = ArmRole::places(&self.arm_roles, &roles, home);
-        scopes.into_iter().map(Place::ArmRole).collect()
-    }
-
-    /// The narrow places that the rules name.
-    pub fn named_places(&self, kind: Kind) -> Vec<Place> {
-        match kind {
-            Kind::ArmRole => {
-                let scopes = ArmRole::named_places(&self.arm_roles);
-                scopes.into_iter().map(Place::ArmRole).collect()
-            }
+            Entry::Group(entry) => Group::allows(&self.groups, entry, catalog),
+            Entry::CosmosRole(entry) => CosmosRole::allows(&self.cosmos_roles, entry, catalog),
+            Entry::VaultPolicy(entry) => VaultPolicy::allows(&self.vault_policies, entry, catalog),
+            Entry::AppRole(entry) => AppRole::allows(&self.app_roles, entry, catalog),
         }
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Record {
     pub former_principals: Vec<PrincipalId>,
     pub accounts: Vec<Account>,
     pub grants: Vec<GrantRecord>,
+    /// It has gained a group or an app role, and pods are yet to be restarted for that.
+    pub has_new_claims: bool,
     /// The keys of the users' tags that azbind put on it.
     pub tag_keys: Vec<String>,
     /// When its last credential or grant fell into place.
@@ -50,6 +52,7 @@ impl Record {
             former_principals: Vec::new(),
             accounts: Vec::new(),
             grants: Vec::new(),
+            has_new_claims: false,
             tag_keys: Vec::new(),
             complete_since: None,
             retiring_since: None,
@@ -64,6 +67,8 @@ impl Record {
         {
             insert(&mut self.former_principals, former);
             self.complete_since = None;
+            // A confirmed entry would be put back into the ledger, but the new one starts empty.
+            (self.grants.iter_mut()).for_each(|g| g.confirmed &= g.key.as_ledger().is_none());
         }
         self.former_principals.retain(|former| *former != principal);
         self.client_id = Some(identity.client_id);
@@ -80,8 +85,28 @@ impl Record {
     pub fn add_grant(&mut self, key: GrantKey, confirmed: bool) {
         match self.grants.iter_mut().find(|record| record.key == key) {
             Some(record) => record.confirmed |= confirmed,
-            None => self.grants.push(GrantRecord { key, confirmed }),
+            None => {
+                self.grants.push(GrantRecord { key, confirmed });
+                // Status has two lists, and is read back in this order.
+                self.grants
+                    .sort_by_key(|record| record.key.as_ledger().is_some());
+            }
         }
+    }
+
+    /// The key stays while it is needed to find a former principal's grant.
+    pub fn forget_grant(&mut self, key: &GrantKey) {
+        if self.former_principals.is_empty() {
+            self.grants.retain(|record| record.key != *key);
+        }
+    }
+
+    pub fn is_confirmed(&self, key: &GrantKey) -> bool {
+        self.grant(key).is_some_and(|record| record.confirmed)
+    }
+
+    pub fn has_ledger(&self) -> bool {
+        self.grant_keys().any(|key| key.as_ledger().is_some())
     }
 
     /// The recorded grant of the present principal that has this id.

@@ -1,6 +1,7 @@
 //! All that the planner keeps in status, but for the conditions.
 
-use azbind_api::binding::{OtherCredential, RoleState};
+use azbind_api::v1alpha1::{OtherCredential, RoleState};
+use jiff::Timestamp;
 
 use super::{
     identities::{Record, Records},
@@ -40,6 +41,8 @@ pub(crate) struct Published {
     pub identity: Option<IdentityId>,
     /// Oldest first. The guard refuses pods that carry one.
     pub previous_client_ids: Vec<ClientId>,
+    /// When it last gained a group or an app role.
+    pub claims_changed_at: Option<Timestamp>,
 }
 
 impl Published {

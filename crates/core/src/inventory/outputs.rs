@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use azbind_api::binding::OutputState;
+use azbind_api::v1alpha1::OutputState;
 use jiff::Timestamp;
 
 use crate::cluster::{ObjectKey, OutputKind};

@@ -4,11 +4,8 @@
 
 use std::str::FromStr;
 
-use azbind_api::{
-    WorkloadIdentityBinding,
-    binding::{self as api, BindingStatus},
-};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use azbind_api::v1alpha1::{self as api, BindingStatus, WorkloadIdentityBinding};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 
 use super::{
     identities::{GrantRecord, Record},
@@ -19,7 +16,7 @@ use crate::{
     arm::IdentityId,
     azure::ScopedRole,
     cluster::{ObjectKey, OutputKind},
-    grants::{GrantId, GrantKey, arm_role},
+    grants::{GrantId, GrantKey, Kind, arm_role},
     marks::Account,
     request::Ownership,
 };
@@ -38,9 +35,12 @@ impl Inventory {
                 tenant: parse(&status.tenant_id).next(),
                 identity: parse(&status.identity_id).next(),
                 previous_client_ids: parse(&status.previous_client_ids).collect(),
+                claims_changed_at: status.claims_changed_at.as_ref().map(|time| time.0),
             },
             outputs: parse_outputs(status),
-            grants: status.role_assignments.iter().map(parse_grant).collect(),
+            grants: (status.role_assignments.iter().map(parse_role))
+                .chain(status.grants.iter().flat_map(parse_grants))
+                .collect(),
             other_credentials: status.other_credentials.clone(),
         }
     }
@@ -57,7 +57,11 @@ impl Inventory {
         let outputs = |kind| self.outputs.of_kind(kind).map(write_output).collect();
         status.service_accounts = outputs(OutputKind::ServiceAccount);
         status.config_maps = outputs(OutputKind::ConfigMap);
-        status.role_assignments = self.grants.iter().map(write_grant).collect();
+        let (roles, others): (Vec<_>, _) =
+            (self.grants.iter()).partition(|grant| grant.label.kind() == Kind::ArmRole);
+        status.role_assignments = roles.into_iter().map(write_role).collect();
+        status.grants = write_grants(others);
+        status.claims_changed_at = published.claims_changed_at.map(Time);
         status.other_credentials.clone_from(&self.other_credentials);
     }
 }
@@ -81,6 +85,12 @@ fn parse_record(record: &api::IdentityRecord) -> Option<Record> {
             confirmed: record.confirmed,
         })
     };
+    let entry = |record: &api::LedgerRecord| {
+        Some(GrantRecord {
+            key: GrantKey::Ledger(record.entry.parse().ok()?),
+            confirmed: record.confirmed,
+        })
+    };
     let accounts = record.accounts.iter();
     Some(Record {
         profile: record.profile.clone(),
@@ -94,7 +104,10 @@ fn parse_record(record: &api::IdentityRecord) -> Option<Record> {
         principal: parse(&record.principal_id).next(),
         former_principals: parse(&record.former_principal_ids).collect(),
         accounts: accounts.filter_map(|text| Account::parse(text)).collect(),
-        grants: record.grants.iter().filter_map(grant).collect(),
+        grants: (record.grants.iter().filter_map(grant))
+            .chain(record.ledger.iter().filter_map(entry))
+            .collect(),
+        has_new_claims: record.has_new_claims,
         tag_keys: record.tag_keys.clone(),
         complete_since: record.complete_since.as_ref().map(|time| time.0),
         retiring_since: record.retiring_since.as_ref().map(|time| time.0),
@@ -102,13 +115,20 @@ fn parse_record(record: &api::IdentityRecord) -> Option<Record> {
 }
 
 fn write_record(record: &Record) -> api::IdentityRecord {
-    let grant = |record: &GrantRecord| match &record.key {
-        GrantKey::ArmRole(ScopedRole { role, scope }) => api::GrantRecord {
-            scope: scope.to_string(),
-            role_id: role.to_string(),
-            confirmed: record.confirmed,
-        },
-    };
+    let (mut grants, mut ledger) = (Vec::new(), Vec::new());
+    for &GrantRecord { ref key, confirmed } in &record.grants {
+        match key {
+            GrantKey::ArmRole(ScopedRole { role, scope }) => grants.push(api::GrantRecord {
+                scope: scope.to_string(),
+                role_id: role.to_string(),
+                confirmed,
+            }),
+            GrantKey::Ledger(key) => ledger.push(api::LedgerRecord {
+                entry: key.to_string(),
+                confirmed,
+            }),
+        }
+    }
     api::IdentityRecord {
         profile: record.profile.clone(),
         id: record.id.to_string(),
@@ -117,7 +137,9 @@ fn write_record(record: &Record) -> api::IdentityRecord {
         principal_id: write(&record.principal).next(),
         former_principal_ids: write(&record.former_principals).collect(),
         accounts: write(&record.accounts).collect(),
-        grants: record.grants.iter().map(grant).collect(),
+        grants,
+        ledger,
+        has_new_claims: record.has_new_claims,
         tag_keys: record.tag_keys.clone(),
         complete_since: record.complete_since.map(MicroTime),
         retiring_since: record.retiring_since.map(MicroTime),
@@ -152,7 +174,7 @@ fn write_output(record: &OutputRecord) -> api::OutputStatus {
     }
 }
 
-fn parse_grant(status: &api::RoleAssignmentStatus) -> GrantStatus {
+fn parse_role(status: &api::RoleAssignmentStatus) -> GrantStatus {
     GrantStatus {
         label: arm_role::label(&status.role, &status.scope),
         state: status.state,
@@ -161,7 +183,7 @@ fn parse_grant(status: &api::RoleAssignmentStatus) -> GrantStatus {
     }
 }
 
-fn write_grant(status: &GrantStatus) -> api::RoleAssignmentStatus {
+fn write_role(status: &GrantStatus) -> api::RoleAssignmentStatus {
     api::RoleAssignmentStatus {
         role: status.label.name.clone(),
         scope: status.label.target.clone(),
@@ -169,6 +191,46 @@ fn write_grant(status: &GrantStatus) -> api::RoleAssignmentStatus {
         id: write(&status.id).next(),
         message: status.message.clone(),
     }
+}
+
+/// Between the permissions of one vault, which share an entry.
+const AND: &str = ", ";
+
+fn parse_grants(status: &api::GrantStatus) -> Vec<GrantStatus> {
+    let role = status.role.as_deref().unwrap_or_default();
+    let (kind, names) = match status.kind.parse() {
+        Ok(kind @ Kind::VaultPolicy) => (kind, role.split(AND).collect()),
+        Ok(Kind::ArmRole) | Err(_) => return Vec::new(),
+        Ok(kind) => (kind, vec![role]),
+    };
+    let grant = |(index, name)| GrantStatus {
+        label: kind.names().label(name, &status.target),
+        state: status.state,
+        id: parse(status.ids.get(index)).next().map(GrantId::Ledger),
+        message: status.message.clone(),
+    };
+    names.into_iter().enumerate().map(grant).collect()
+}
+
+fn write_grants(grants: Vec<&GrantStatus>) -> Vec<api::GrantStatus> {
+    let shares_entry = |a: &&GrantStatus, b: &&GrantStatus| {
+        [a, b].map(|grant| grant.label.kind()) == [Kind::VaultPolicy; 2]
+            && (&a.label.target, a.state, &a.message) == (&b.label.target, b.state, &b.message)
+            && a.id.is_some() == b.id.is_some()
+    };
+    let entry = |alike: &[&GrantStatus]| {
+        let first = alike.first()?;
+        let names = Vec::from_iter(alike.iter().map(|grant| &*grant.label.name));
+        Some(api::GrantStatus {
+            kind: first.label.kind().to_string(),
+            target: first.label.target.clone(),
+            role: Some(names.join(AND)).filter(|role| !role.is_empty()),
+            state: first.state,
+            ids: write(alike.iter().flat_map(|grant| &grant.id)).collect(),
+            message: first.message.clone(),
+        })
+    };
+    grants.chunk_by(shares_entry).filter_map(entry).collect()
 }
 
 fn parse<'a, T: FromStr>(texts: impl IntoIterator<Item = &'a String>) -> impl Iterator<Item = T> {

@@ -1,4 +1,4 @@
-use azbind_api::binding::BindingStatus;
+use azbind_api::v1alpha1::BindingStatus;
 
 use super::Inventory;
 use crate::fixtures::{READER, SUBSCRIPTION, patched, shared_identity, yaml};

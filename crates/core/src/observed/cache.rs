@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    facts::Facts,
+    facts::{Facts, ledger_tags},
     history::History,
     recent_writes::RecentWrites,
     repairs::Repairs,
@@ -185,7 +185,7 @@ impl Observed {
                 self.record_listed_grants(listed, now);
                 self.listings.push(read.clone());
             }
-            (Read::ClaimedGrants { .. }, Response::Grants(listed)) => {
+            (Read::ClaimedRoles { .. }, Response::Grants(listed)) => {
                 self.record_listed_grants(listed, now);
             }
             _ => {}
@@ -196,6 +196,12 @@ impl Observed {
         use azure::Write;
         let lag_ends = after(now, self.lag);
         match (write, response) {
+            (
+                _,
+                Response::Accepted(_) | Response::Queued(_) | Response::Absent { may_lag: true },
+            ) => {
+                self.invalidate(write);
+            }
             (Write::CreateIdentity { id, .. }, Response::Created(identity)) => {
                 self.forget_credentials(id);
                 (self.identities).record_write(id.clone(), Some(identity.clone()), lag_ends);
@@ -206,10 +212,21 @@ impl Observed {
                 (self.identities).record_write(id.clone(), identity.clone(), lag_ends);
             }
             (Write::SetTags { id, tags }, Response::Identity(identity)) => {
-                if let Some(before) = self.identities.last(id) {
+                let before = self.identities.last(id);
+                if let Some(before) = before {
                     self.repairs.record_tags(before, tags, now);
                 }
+                // A ledger must not be rewritten from a read that lacks this write.
+                let has_ledger = before
+                    .into_iter()
+                    .chain(identity)
+                    .flat_map(ledger_tags)
+                    .count()
+                    > 0;
                 self.record_identity(id, identity.clone(), now);
+                if has_ledger {
+                    (self.identities).record_write(id.clone(), identity.clone(), lag_ends);
+                }
             }
             (Write::CreateIdentity { .. } | Write::SetTags { .. }, _) => {}
             (Write::DeleteIdentity(id), _) => {

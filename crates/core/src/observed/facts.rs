@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::{
     azure::{Credential, Identity},
-    grants::Held,
+    grants::{Held, is_ledger_tag},
 };
 
 /// A list and not a map: there are a handful for each of thousands of bindings.
@@ -44,8 +44,12 @@ impl Resource for Held {
 }
 impl Resource for Identity {
     fn is_shown_by(&self, seen: &Self) -> bool {
-        self.principal_id == seen.principal_id
+        self.principal_id == seen.principal_id && ledger_tags(self).eq(ledger_tags(seen))
     }
+}
+
+pub(super) fn ledger_tags(identity: &Identity) -> impl Iterator<Item = (&String, &String)> {
+    identity.tags.iter().filter(|(key, _)| is_ledger_tag(key))
 }
 
 impl<K, T> Default for Facts<K, T> {

@@ -1,17 +1,18 @@
 //! The steps that one pass has performed. No call is made twice in a pass, so this is also
 //! where a stage finds the answer to what it planned earlier.
 
-use azbind_api::binding::BindingStatus;
+use azbind_api::v1alpha1::BindingStatus;
 
 use crate::{
     arm::IdentityId,
-    azure::{self, Identity, Response},
-    cluster::{self, ObjectKey, Reply},
+    azure::{self, Identity, Response, Tags},
+    cluster::{self, Answer, ObjectKey},
+    grants::{GrantId, LedgerId},
     step::{Outcome, Read, Step, Write},
 };
 
 type AzureResult = Result<Response, azure::Failure>;
-type ClusterResult = Result<Reply, cluster::Failure>;
+type ClusterResult = Result<Answer, cluster::Failure>;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct History(Vec<(Step, Outcome)>);
@@ -92,9 +93,32 @@ impl History {
     }
 
     pub fn has_tagged(&self, identity: &IdentityId) -> bool {
-        self.azure_writes().any(|(write, result)| {
-            matches!(write, azure::Write::SetTags { id, .. } if id == identity) && result.is_ok()
+        self.tag_writes(identity).any(|(_, result)| result.is_ok())
+    }
+
+    /// Whether this pass has removed the grant, or found nothing to remove.
+    pub fn has_removed(&self, id: &LedgerId) -> bool {
+        let write = azure::Write::DeleteGrant(GrantId::Ledger(id.clone()));
+        matches!(
+            self.azure_write(&write),
+            Some(Ok(Response::Done | Response::Absent { .. }))
+        )
+    }
+
+    /// Newest first.
+    pub fn tag_writes(&self, identity: &IdentityId) -> impl Iterator<Item = (&Tags, &AzureResult)> {
+        self.azure_writes().filter_map(move |entry| match entry {
+            (azure::Write::SetTags { id, tags }, result) if id == identity => Some((tags, result)),
+            _ => None,
         })
+    }
+
+    /// The identity as this pass read it, before any write of its own.
+    pub fn identity_as_read(&self, id: &IdentityId) -> Option<&Identity> {
+        match self.azure_read(&azure::Read::Identity(id.clone()))? {
+            Ok(Response::Identity(identity)) => identity.as_ref(),
+            _ => None,
+        }
     }
 
     /// Whether this pass has read this very resource.

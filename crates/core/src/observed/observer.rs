@@ -3,7 +3,7 @@
 
 use std::{cell::RefCell, sync::Arc, time::Duration};
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use jiff::Timestamp;
 
 use super::{
@@ -15,13 +15,13 @@ use super::{
 };
 use crate::{
     arm::{IdentityId, PrincipalId, RoleId, Scope},
-    azure::{self, Concern, Credential, Freshness, Identity, Response},
+    azure::{self, Concern, Credential, Freshness, Identity, Response, Target, TargetId},
+    azure_profile::Profile,
     blocked::{Access, Blocked, Progress, ProgressExt},
     bound::BoundIdentity,
-    cluster::{self, ObjectKey, Reply},
-    grants::{GrantId, Held, Kind, Place},
+    cluster::{self, Answer, ObjectKey},
+    grants::{GrantId, Held, Place},
     marks::Owner,
-    profile::Profile,
     step::Read,
     usage::Usage,
 };
@@ -103,7 +103,7 @@ impl<'a> Observer<'a> {
         blocked
     }
 
-    fn cluster(&self, read: cluster::Read) -> Progress<&'a Reply> {
+    fn cluster(&self, read: cluster::Read) -> Progress<&'a Answer> {
         if let Some(result) = self.history().cluster_read(&read) {
             let failed = |failure| Blocked::cluster_failed(Access::Read, &read, failure);
             return result.as_ref().map_err(failed);
@@ -166,6 +166,15 @@ impl<'a> Observer<'a> {
         let id = &bound.id;
         self.azure(bound.profile, azure::Read::Identity(id.clone()))?;
         Ok(Fresh::new(id.clone(), self.observed.identities.last(id)))
+    }
+
+    /// When a read of the identity's tags can no longer lag behind a write of azbind's.
+    pub fn tags_in_doubt_until(&self, id: &IdentityId) -> Option<Timestamp> {
+        if self.history().created_identities().any(|new| new.id == *id) {
+            return None;
+        }
+        let uncertain = self.recent_writes().tags_uncertain_until(id);
+        uncertain.max(self.observed.identities.contradiction_ends(id))
     }
 
     /// Adds those in the profile's group that are tagged for the owner to the known identities.
@@ -291,6 +300,22 @@ impl<'a> Observer<'a> {
         }
     }
 
+    /// Like `grant`, but makes the listing that may spare the read.
+    pub fn listed_grant(
+        &self,
+        bound: &BoundIdentity,
+        principal: PrincipalId,
+        id: &GrantId,
+        trust_listings: bool,
+    ) -> Progress<Option<&'a Held>> {
+        if trust_listings && self.observed.grants.current(id).is_none() {
+            let freshness = self.listing_freshness(bound.profile);
+            // A read of the same place would fail as well.
+            self.list_grants(bound, Some(principal), id.place(), freshness)?;
+        }
+        self.grant(bound.profile, id, trust_listings)
+    }
+
     pub fn fresh_grant(&self, profile: &Profile, id: &GrantId) -> Progress<FreshGrant<'a>> {
         self.azure(profile, azure::Read::Grant(id.clone()))?;
         Ok(Fresh::new(id.clone(), self.known_grant(id)))
@@ -355,22 +380,34 @@ impl<'a> Observer<'a> {
         self.azure(bound.profile, listing).map(drop)
     }
 
-    /// Adds those that the owner claims at any of the places to the known grants.
-    pub fn list_claimed_grants(
+    /// Adds the roles that the owner claims at any of the scopes to the known grants.
+    pub fn list_claimed_roles(
         &self,
         profile: &Profile,
         owner: Owner,
-        kind: Kind,
-        places: Vec<Place>,
+        scopes: Vec<Scope>,
     ) -> Progress {
-        let search = azure::Read::ClaimedGrants {
-            kind,
-            places,
+        let search = azure::Read::ClaimedRoles {
+            scopes,
             owner,
             // What it finds also vouches for grants, so it must be as fresh as other listings.
             freshness: self.listing_freshness(profile),
         };
         self.azure(profile, search).map(drop)
+    }
+
+    /// `None` when it does not exist.
+    pub fn target(
+        &self,
+        profile: &Profile,
+        id: &TargetId,
+        freshness: Freshness,
+    ) -> Progress<Option<&'a Target>> {
+        let id = id.clone();
+        match self.azure(profile, azure::Read::Target { id, freshness })? {
+            Response::Target(found) => Ok(found.as_ref()),
+            _ => Err(Blocked::unexpected_response()),
+        }
     }
 
     /// `None` when no role has this name.
@@ -401,7 +438,7 @@ impl<'a> Observer<'a> {
             _ => self.cluster(cluster::Read::Object(key.clone()))?,
         };
         match reply {
-            Reply::Object(object) => Ok(Fresh::new(key.clone(), object.as_ref())),
+            Answer::Object(object) => Ok(Fresh::new(key.clone(), object.as_ref())),
             _ => Err(Blocked::unexpected_response()),
         }
     }
@@ -409,7 +446,7 @@ impl<'a> Observer<'a> {
     /// The objects to which the binding has applied something.
     pub fn outputs(&self) -> Progress<&'a [ObjectKey]> {
         match self.cluster(cluster::Read::Outputs)? {
-            Reply::Outputs(keys) => Ok(keys),
+            Answer::Outputs(keys) => Ok(keys),
             _ => Err(Blocked::unexpected_response()),
         }
     }
@@ -436,14 +473,14 @@ impl<'a> Observer<'a> {
 
     fn bindings(&self, listing: cluster::Read) -> Progress<Vec<&'a WorkloadIdentityBinding>> {
         match self.cluster(listing)? {
-            Reply::Bindings(listed) => Ok(listed.iter().map(Arc::as_ref).collect()),
+            Answer::Bindings(listed) => Ok(listed.iter().map(Arc::as_ref).collect()),
             _ => Err(Blocked::unexpected_response()),
         }
     }
 
     pub fn usage(&self) -> Progress<&'a Usage> {
         match self.cluster(cluster::Read::Usage)? {
-            Reply::Usage(usage) => Ok(usage),
+            Answer::Usage(usage) => Ok(usage),
             _ => Err(Blocked::unexpected_response()),
         }
     }
@@ -451,7 +488,7 @@ impl<'a> Observer<'a> {
     /// Whether the bindings' CRD is being deleted.
     pub fn is_uninstalling(&self) -> Progress<bool> {
         let reply = self.cluster(cluster::Read::Definition)?;
-        Ok(matches!(reply, Reply::Uninstalling(true)))
+        Ok(matches!(reply, Answer::Uninstalling(true)))
     }
 }
 

@@ -71,16 +71,19 @@ impl RecentWrites {
         &mut self,
         author: Author,
         write: &Write,
-        result: Result<(), &Failure>,
+        result: &Result<Response, Failure>,
         lag_ends: Timestamp,
     ) {
-        if result.is_err_and(|failure| failure.kind != FailureKind::Unavailable) {
-            return;
-        }
+        let is_certain = match result {
+            Ok(Response::Queued(_) | Response::Absent { .. }) => return,
+            Ok(response) => !matches!(response, Response::Accepted(_)),
+            Err(failure) if failure.kind == FailureKind::Unavailable => false,
+            Err(_) => return,
+        };
         self.entries.push(Arc::new(Entry {
             author,
             write: write.clone(),
-            is_certain: result.is_ok(),
+            is_certain,
             lag_ends,
         }));
     }
@@ -96,6 +99,17 @@ impl RecentWrites {
     pub(crate) fn uncertain_until(&self, id: &GrantId) -> Option<Timestamp> {
         let entries = self.entries.iter().filter(|entry| entry.is_on_grant(id));
         let uncertain = entries.filter(|entry| !entry.is_certain && self.is_by_another(entry));
+        let ends = uncertain.map(|entry| entry.lag_ends);
+        ends.chain(self.incomplete_until).max()
+    }
+
+    /// When reads of the identity's tags can no longer lag behind a write that the binding does
+    /// not know for certain.
+    pub(super) fn tags_uncertain_until(&self, identity: &IdentityId) -> Option<Timestamp> {
+        let uncertain = self.entries.iter().filter(|entry| {
+            matches!(&entry.write, Write::SetTags { id, .. } if id == identity)
+                && (!entry.is_certain || self.is_by_another(entry))
+        });
         let ends = uncertain.map(|entry| entry.lag_ends);
         ends.chain(self.incomplete_until).max()
     }
@@ -157,6 +171,7 @@ impl Entry {
     fn apply_to_grant(&self, grant: &mut Option<Held>) {
         let claim = &self.author.claim;
         *grant = match (&self.write, grant.take()) {
+            (Write::DeleteGrant(GrantId::Ledger(_)), _) => None,
             // Another cluster may have deleted it. A claim that is lost comes back with that
             // cluster's next check, but one that is brought back would stay for ever.
             (Write::PutGrant(written), None) => {

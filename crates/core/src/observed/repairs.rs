@@ -10,6 +10,7 @@ use crate::{
     arm::IdentityId,
     azure::{Identity, Tags},
     cluster::ObjectKey,
+    grants::is_ledger_tag,
     marks,
 };
 
@@ -52,7 +53,7 @@ impl Repairs {
     }
 
     pub(super) fn record_tags(&mut self, before: &Identity, written: &Tags, now: Timestamp) {
-        for (key, value) in written {
+        for (key, value) in written.iter().filter(|(key, _)| !is_ledger_tag(key)) {
             let found = marks::tag(&before.tags, key);
             // Taking the issuer tag over from another cluster repairs nothing.
             if found == Some(value) || found.is_some() && key == marks::ISSUER_TAG {

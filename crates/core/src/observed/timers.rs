@@ -11,7 +11,7 @@ use std::{
 use jiff::Timestamp;
 
 use crate::{
-    arm::IdentityId,
+    arm::{IdentityId, PrincipalId},
     cluster::ObjectKey,
     grants::{GrantId, GrantKey},
     marks::Account,
@@ -32,6 +32,10 @@ pub(crate) enum Timer {
     MarkAbsent(IdentityId),
     /// Reads do not show a claim that may have been added a moment ago.
     ClaimAbsent(GrantId),
+    /// Azure does not show a grant of the ledger, which may have been added a moment ago.
+    GrantAbsent(GrantId),
+    /// Graph still shows a principal that status says was deleted.
+    PrincipalPresent(PrincipalId),
     /// Azure refuses every read at the place of a recorded grant.
     PlaceForbidden(GrantId),
     /// A search of places that only policy names is failing.

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use azbind_api::{WorkloadIdentityPolicy, policy::NamespaceSelection};
+use azbind_api::v1alpha1::{NamespaceSelection, WorkloadIdentityPolicy};
 use kube::core::{Selector, SelectorExt};
 
 use crate::{
     arm::{IdentityId, ScopePattern},
-    grants::Rules,
+    azure_profile::Profile,
+    grants::{Ignored, RuleParser, Rules},
     marks::Account,
-    profile::Profile,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -39,7 +39,8 @@ pub fn selects(
 }
 
 impl EffectivePolicy {
-    pub fn new<'a>(
+    #[doc(hidden)]
+    pub fn of<'a>(
         policies: impl IntoIterator<Item = &'a WorkloadIdentityPolicy>,
         profile: &Profile,
         namespace: &str,
@@ -64,18 +65,12 @@ impl EffectivePolicy {
     fn add(&mut self, policy: &WorkloadIdentityPolicy, profile: &Profile) {
         let name = policy.metadata.name.as_deref().unwrap_or_default();
         let spec = &policy.spec;
-        let context = profile.context(&self.namespace);
-        let mut patterns = |texts: &[String]| -> Vec<ScopePattern> {
-            let parse = |text: &String| {
-                let ignored = |cause| format!("policy {name} has {text:?} ignored: {cause}");
-                ScopePattern::resolve(text, &context)
-                    .map_err(|cause| self.mistakes.push(ignored(cause)))
-                    .ok()
-            };
-            texts.iter().filter_map(parse).collect()
-        };
-        self.rules.add(spec, &mut patterns);
-        self.identities.extend(patterns(&spec.existing_identities));
+        let mut parser = RuleParser::new(profile.context(&self.namespace));
+        self.rules.add(spec, &mut parser);
+        (self.identities).extend(parser.patterns("existingIdentities", &spec.existing_identities));
+        for Ignored { text, cause, .. } in parser.ignored {
+            (self.mistakes).push(format!("policy {name} has {text:?} ignored: {cause}"));
+        }
         let accounts = spec.foreign_service_accounts.iter();
         self.accounts
             .extend(accounts.filter_map(|account| Account::parse(account)));
@@ -116,7 +111,7 @@ impl EffectivePolicy {
         account.namespace == self.namespace || self.accounts.contains(account)
     }
 
-    /// Patterns that allow nothing because they do not parse, each with the cause.
+    /// Parts that allow nothing because they do not parse, each with the cause.
     pub fn mistakes(&self) -> &[String] {
         &self.mistakes
     }

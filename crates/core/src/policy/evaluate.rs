@@ -46,7 +46,7 @@ pub enum Denial {
     AnotherBindingsIdentity(IdentityId),
     #[error("account {0} is not in foreignServiceAccounts")]
     Account(Account),
-    #[error("{} {} is not allowed at {}", .0.noun, .0.name, .0.target)]
+    #[error("{} is not allowed {}", .0.what(), .0.place())]
     Grant(Label),
 }
 

@@ -1,27 +1,34 @@
 //! A policy's status.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use azbind_api::{
-    WorkloadIdentityPolicy,
     conditions::{kind, reason},
-    policy::{Exposure, NodeMetadata, NodeMetadataStatus, PolicySpec, PolicyStatus},
+    v1alpha1::{
+        Exposure, NodeMetadata, NodeMetadataStatus, PolicySpec, PolicyStatus,
+        WorkloadIdentityPolicy,
+    },
 };
 use jiff::Timestamp;
 use kube::core::Selector;
 
 use crate::{
-    arm::{Context, ParseError, RoleRef, ScopePattern, SubscriptionId},
+    arm::{Context, ParseError, SubscriptionId},
+    azure_profile::Profile,
     conditions::{Conditions, Stall},
+    grants::{Ignored, RuleParser, Rules},
     node_metadata::some_of,
-    profile::Profile,
 };
 
 const MAX_EXPOSURES: usize = 100;
+const ANY_NAMESPACE: &str = "any";
 const MAX_WARNINGS: usize = 5;
 
 /// What the operator knows about one policy.
-pub struct Findings<'a> {
+pub struct PolicyState<'a> {
     /// All of the cluster's.
     pub profiles: &'a [Profile],
     /// For each namespace that the policy blocks, the ways that remain.
@@ -30,7 +37,7 @@ pub struct Findings<'a> {
     pub failure: Option<&'a str>,
 }
 
-impl Findings<'_> {
+impl PolicyState<'_> {
     /// The status, and how soon it changes by itself. A mistake is `Stalled` only after `grace`,
     /// since a profile's new variable may be on its way in the same apply.
     pub fn report(
@@ -110,7 +117,7 @@ impl Findings<'_> {
     }
 }
 
-pub fn is_selector_malformed(spec: &PolicySpec) -> bool {
+pub fn has_malformed_selector(spec: &PolicySpec) -> bool {
     selector_mistake(spec).is_some()
 }
 
@@ -147,65 +154,42 @@ pub fn lint(spec: &PolicySpec, profiles: &[Profile]) -> Vec<Lint> {
     if let Some(message) = selector_mistake(spec) {
         add("spec.namespaces.selector".into(), message, true);
     }
-    let ignored = |text: &str, cause: ParseError| format!("{text:?} is ignored: {cause}");
-    let grants = || spec.grants.iter().enumerate();
-    let roles = grants().flat_map(|(n, grant)| items(format!("grants[{n}].roles"), &grant.roles));
-    for (field, role) in roles {
-        if let Err(cause) = role.parse::<RoleRef>() {
-            add(field, ignored(role, cause), true);
+    let missing_profile = Context {
+        subscription: SubscriptionId(uuid::Uuid::max()),
+        namespace: ANY_NAMESPACE,
+        variables: &BTreeMap::new(),
+    };
+    let parse = |name: &String| {
+        let profile = profiles.iter().find(|profile| profile.name == *name);
+        let mut parser =
+            RuleParser::new(profile.map_or(missing_profile, |p| p.context(ANY_NAMESPACE)));
+        Rules::default().add(spec, &mut parser);
+        parser.patterns("existingIdentities", &spec.existing_identities);
+        // A profile that does not exist yet may come with the variable.
+        if profile.is_none() {
+            (parser.ignored).retain(|part| !matches!(part.cause, ParseError::UnknownVariable(_)));
+        }
+        parser
+    };
+    let parsed: Vec<_> = spec.profiles.iter().map(parse).collect();
+
+    // A part is no mistake if it works with one of the profiles.
+    for Ignored { field, text, cause } in parsed.iter().take(1).flat_map(|first| &first.ignored) {
+        if (parsed.iter()).all(|parser| parser.ignored.iter().any(|part| part.field == *field)) {
+            add(field.clone(), format!("{text:?} is ignored: {cause}"), true);
         }
     }
-    let scopes =
-        grants().flat_map(|(n, grant)| items(format!("grants[{n}].scopes"), &grant.scopes));
-    let identities = items("existingIdentities".into(), &spec.existing_identities);
-    for (field, text) in scopes.chain(identities) {
-        match resolve_pattern(text, spec, profiles) {
-            Err(cause) => add(field, ignored(text, cause), true),
-            Ok(patterns) => {
-                if let Some(end) = patterns.iter().find_map(ScopePattern::open_end) {
-                    let message = format!(
-                        "{text:?} ends at a type, not at a name, so it covers every resource \
-                         under {end}; add the name, or write {end}/* if that is meant"
-                    );
-                    add(field, message, false);
-                }
-            }
+    let mut warned = BTreeSet::new();
+    for (field, text, pattern) in parsed.iter().flat_map(|parser| &parser.patterns) {
+        if let Some(end) = pattern.open_end().filter(|_| warned.insert(field)) {
+            let message = format!(
+                "{text:?} ends at a type, not at a name, so it covers every resource under {end}; \
+                 add the name, or write {end}/* if that is meant"
+            );
+            add(field.clone(), message, false);
         }
     }
     lints
-}
-
-/// Each item of a list in the spec, with its field.
-fn items(list: String, texts: &[String]) -> impl Iterator<Item = (String, &String)> {
-    (texts.iter().enumerate()).map(move |(index, text)| (format!("spec.{list}[{index}]"), text))
-}
-
-/// The pattern as each of the policy's profiles reads it. It is no mistake if it works with one of
-/// them, or may work with one that does not exist yet.
-fn resolve_pattern(
-    text: &str,
-    spec: &PolicySpec,
-    profiles: &[Profile],
-) -> Result<Vec<ScopePattern>, ParseError> {
-    const NAMESPACE: &str = "any";
-    let missing_profile = Context {
-        subscription: SubscriptionId(uuid::Uuid::max()),
-        namespace: NAMESPACE,
-        variables: &BTreeMap::new(),
-    };
-    let (mut patterns, mut causes) = (Vec::new(), Vec::new());
-    for name in &spec.profiles {
-        let profile = profiles.iter().find(|profile| profile.name == *name);
-        let context = profile.map_or(missing_profile, |profile| profile.context(NAMESPACE));
-        match ScopePattern::resolve(text, &context) {
-            Ok(pattern) => patterns.push(pattern),
-            Err(ParseError::UnknownVariable(_)) if profile.is_none() => {}
-            Err(cause) => causes.push(cause),
-        }
-    }
-    let fails_with_all = causes.len() == spec.profiles.len();
-    let cause = causes.into_iter().next().filter(|_| fails_with_all);
-    cause.map_or(Ok(patterns), Err)
 }
 
 #[cfg(test)]
@@ -218,7 +202,7 @@ mod tests {
     fn ready(mut spec: Value) -> Condition {
         spec["namespaces"] = json!({"names": ["team"]});
         let policy = WorkloadIdentityPolicy::new("team", serde_json::from_value(spec).unwrap());
-        let findings = Findings {
+        let findings = PolicyState {
             profiles: &[],
             exposures: Vec::new(),
             failure: None,

@@ -1,6 +1,7 @@
 use super::*;
 use crate::{
     arm::{RoleId, RoleRef, Scope},
+    azure::TargetId,
     fixtures::{READER, ROLES, SUBSCRIPTION, binding, policy, profile, shared_identity},
     grants::Catalog,
     request::Desired,
@@ -15,6 +16,10 @@ struct Known {
 
 impl Catalog for Known {
     type Unknown = ();
+
+    fn role_of(&self, _: &TargetId, name: &str) -> Result<Option<RoleId>, ()> {
+        Ok((name == "Custom").then_some(ROLES[0].1))
+    }
 
     fn role_id(&self, role: &RoleRef, _: &Scope) -> Result<Option<RoleId>, ()> {
         match role {
@@ -44,7 +49,7 @@ fn evaluate(policies: &[&str], spec: &str, facts: Known) -> Evaluation<()> {
     let policies = Vec::from_iter(policies.iter().copied().map(policy));
     let labels = [("tier".into(), "web".into())].into();
     let desired = Desired::new(&binding(spec), &profile).unwrap();
-    EffectivePolicy::new(&policies, &profile, "shop", &labels).evaluate(&desired, &facts)
+    EffectivePolicy::of(&policies, &profile, "shop", &labels).evaluate(&desired, &facts)
 }
 
 /// `Allowed`, `Unknown`, or the name of the denial.

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use azbind_api::{WorkloadIdentityBinding, keys};
+use azbind_api::{keys, v1alpha1::WorkloadIdentityBinding};
 use jiff::Timestamp;
 use kube::ResourceExt;
 

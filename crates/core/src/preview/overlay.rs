@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use uuid::Uuid;
 
 use super::layer::Layer;
@@ -67,13 +67,13 @@ impl Overlay {
             }
             (
                 Read::Cluster(cluster::Read::Object(key)),
-                Outcome::Cluster(Ok(cluster::Reply::Object(mut object))),
+                Outcome::Cluster(Ok(cluster::Answer::Object(mut object))),
             ) => {
                 let key = (namespace.to_owned(), key.clone());
                 if let Some(values) = self.declared.get(&key) {
                     apply(object.get_or_insert_default(), APPLIER, values);
                 }
-                Outcome::Cluster(Ok(cluster::Reply::Object(self.objects.get(key, object))))
+                Outcome::Cluster(Ok(cluster::Answer::Object(self.objects.get(key, object))))
             }
             (_, real) => real,
         }
@@ -109,7 +109,7 @@ impl Overlay {
                 };
                 Response::Grants(self.grants.list(real, Held::id, belongs))
             }
-            (Read::ClaimedGrants { .. }, Response::Grants(real)) => {
+            (Read::ClaimedRoles { .. }, Response::Grants(real)) => {
                 Response::Grants(self.grants.list(real, Held::id, |_, _| false))
             }
             (_, real) => real,
@@ -176,19 +176,19 @@ impl Overlay {
         &mut self,
         binding: &WorkloadIdentityBinding,
         write: &cluster::Write,
-    ) -> (cluster::Reply, Option<Object>) {
+    ) -> (cluster::Answer, Option<Object>) {
         let at = |key: &ObjectKey| (binding.namespace().to_owned(), key.clone());
         match write {
             cluster::Write::Apply { key, fields, .. } => {
                 let mut object = self.objects.current(&at(key)).unwrap_or_default();
                 apply(&mut object, &key.manager(binding.name()), fields);
                 let replaced = self.objects.write(at(key), Some(object.clone()));
-                (cluster::Reply::Object(Some(object)), replaced)
+                (cluster::Answer::Object(Some(object)), replaced)
             }
             cluster::Write::Delete { key, .. } => {
-                (cluster::Reply::Done, self.objects.write(at(key), None))
+                (cluster::Answer::Done, self.objects.write(at(key), None))
             }
-            _ => (cluster::Reply::Done, None),
+            _ => (cluster::Answer::Done, None),
         }
     }
 

@@ -93,7 +93,7 @@ fn review_grant<'a>(
         (Ok(entry), Verdict::Denied(denial)) if !policy.rules().cover(entry) => {
             Reviewed::Denied(denial)
         }
-        (Ok(entry), verdict) => match (entry.resolve(lookup), verdict) {
+        (Ok(entry), verdict) => match (Grant::resolve(entry, lookup), verdict) {
             (Ok(Err(missing)), _) => {
                 let blocked = Blocked::stalled(Reason::RoleNotFound, missing.cause);
                 Reviewed::Unresolved(blocked.remedy(missing.remedy).polled())

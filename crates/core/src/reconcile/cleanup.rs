@@ -1,6 +1,6 @@
 //! Applies the deletion policy to an identity that the binding is done with.
 
-use azbind_api::binding::DeletionPolicy;
+use azbind_api::v1alpha1::DeletionPolicy;
 
 use super::{context::Context, grants, identity, tags, trust, writer::Writer};
 use crate::{

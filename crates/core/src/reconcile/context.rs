@@ -2,19 +2,22 @@
 
 use std::{collections::BTreeMap, fmt::Display, sync::Arc, time::Duration};
 
-use azbind_api::{WorkloadIdentityBinding, binding::DeletionPolicy, conditions::kind};
+use azbind_api::{
+    conditions::kind,
+    v1alpha1::{DeletionPolicy, WorkloadIdentityBinding},
+};
 use jiff::Timestamp;
 
 use super::input::{Input, Parsed};
 use crate::{
     arm::IdentityId,
+    azure_profile::{Profile, ProfileError},
     blocked::{Blocked, Progress, Reason},
     bound::BoundIdentity,
     inventory::{Inventory, Record, Records},
     marks::Owner,
     observed::{Observed, Observer, Timer, Timers},
     policy::EffectivePolicy,
-    profile::{Profile, ProfileError},
     request::{Desired, Ownership, SpecError},
 };
 
@@ -153,6 +156,11 @@ impl<'a> Context<'a> {
     /// How far behind the present a read of this pass may be.
     pub fn read_lag(&self) -> Duration {
         self.input.grace.lag + self.observer.age_of_reads(self.timers.now())
+    }
+
+    /// The same for Graph and Cosmos DB, which replicate more slowly.
+    pub fn grant_lag(&self) -> Duration {
+        self.read_lag() + self.input.grace.lag * 3
     }
 
     /// Succeeds once reads have shown the same for longer than they can lag. `what` completes

@@ -120,10 +120,11 @@ fn build(
     if let Ok(others) = trust::in_other_clusters(&cx.observer, target) {
         inventory.other_credentials = others;
     }
+    let mut under_way = Vec::new();
     let assigned = grants::assign(cx, writer, record, authorized, principal).and_then(|assigned| {
         report.housekeeping(assigned.listing);
         (assigned.blocked.iter()).for_each(|blocked| report.retry_for(blocked));
-        inventory.grants = assigned.statuses;
+        (inventory.grants, under_way) = (assigned.statuses, assigned.under_way);
         all(assigned.blocked.into_iter().map(Err))?;
         Ok(format!("{} role(s) assigned", inventory.grants.len()))
     });
@@ -134,10 +135,10 @@ fn build(
 
     // Then whatever the spec no longer asks for is removed.
     let record = inventory.identities.upsert(target);
-    let pruned = grants::prune(cx, writer, record, authorized, principal);
+    let pruned = grants::prune(cx, writer, record, authorized, principal, &under_way);
     report.housekeeping(pruned.former_principals);
     if let Some(wanted) = authorized.wanted_keys() {
-        grants::status::add_other_clusters(cx, &mut inventory.grants, target, principal, &wanted);
+        grants::status::add_other_clusters(cx, &mut inventory.grants, target, identity, &wanted);
     }
     report.housekeeping(recover::forgotten(
         cx, writer, inventory, authorized, identity,

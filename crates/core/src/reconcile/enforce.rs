@@ -3,16 +3,16 @@
 //! It judges what the binding holds in Azure and ignores the spec, `suspend` included, so that no
 //! edit by a tenant can keep a grant that the administrator has taken away.
 
-use azbind_api::profile::OnPolicyViolation;
+use azbind_api::v1alpha1::OnPolicyViolation;
 
 use super::{context::Context, grants, identity, lookup::Lookup, recover, trust, writer::Writer};
 use crate::{
+    azure_profile::Profile,
     blocked::{Progress, ProgressExt, all},
     bound::BoundIdentity,
     inventory::{Record, Records, insert},
     marks::Account,
     observed::Timer,
-    profile::Profile,
     request::Ownership,
 };
 
@@ -82,6 +82,9 @@ fn enforce(
         if held.principal() == principal && held.claims().contains(&bound.claim) {
             insert(&mut keys, held.key());
         }
+    }
+    for key in grants::claimed_keys(&cx.observer, bound, principal, |c| *c == bound.claim) {
+        insert(&mut keys, key);
     }
     let mut forbidden_keys = Vec::new();
     results.extend(keys.into_iter().map(|key| {

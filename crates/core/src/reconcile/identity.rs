@@ -5,7 +5,7 @@ use crate::{
     azure::{Identity, Tags},
     blocked::{Blocked, Progress, Reason},
     bound::BoundIdentity,
-    grants::Held,
+    grants::{Held, Ledger},
     inventory::Records,
     marks::{self, Owner, Tagged},
     observed::{FreshIdentity, Observer, Timer, after},
@@ -126,6 +126,10 @@ pub(super) fn delete(
 }
 
 fn has_claimed_grants(cx: &Context, bound: &BoundIdentity, identity: &Identity) -> Progress<bool> {
+    let ledger = Ledger::of(&identity.tags, bound.owner());
+    if (ledger.iter()).any(|(_, claims)| claims.iter().any(|claim| !bound.withdraws(claim))) {
+        return Ok(true);
+    }
     let observer = &cx.observer;
     let is_claimed =
         |held: &Held| held.principal() == identity.principal_id && !held.claims().is_empty();

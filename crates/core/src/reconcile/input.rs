@@ -7,17 +7,17 @@ use std::{
 };
 
 use azbind_api::{
-    AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy,
     conditions::{self, kind},
     keys,
+    v1alpha1::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy},
 };
 use kube::ResourceExt;
 
 use crate::{
     arm::{ClientId, IdentityId},
+    azure_profile::{Profile, ProfileError},
     inventory::Inventory,
     policy::EffectivePolicy,
-    profile::{Profile, ProfileError},
     request::{Desired, SpecError},
 };
 
@@ -99,7 +99,7 @@ impl Parsed {
         let policy = |profile: &Profile| {
             let policies = input.policies.iter().map(AsRef::as_ref);
             let (namespace, labels) = (binding.namespace(), &input.namespace_labels);
-            let policy = EffectivePolicy::new(policies, profile, namespace, labels);
+            let policy = EffectivePolicy::of(policies, profile, namespace, labels);
             (profile.name.clone(), Arc::new(policy))
         };
         let profiles = input.profiles.values().flat_map(|state| &state.parsed);

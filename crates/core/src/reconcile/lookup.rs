@@ -4,14 +4,14 @@
 //! which role it stood for. Status can be forged, so that counts only for a role that Azure shows
 //! the identity to hold: it can keep access, and never gain any.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, time::Duration};
 
-use azbind_api::{WorkloadIdentityBinding, binding::RoleState};
+use azbind_api::v1alpha1::{RoleState, WorkloadIdentityBinding};
 
 use super::context::Context;
 use crate::{
     arm::{PrincipalId, RoleId, RoleRef, Scope},
-    azure::ScopedRole,
+    azure::{Freshness, ScopedRole, TargetId},
     blocked::{Blocked, Progress},
     bound::BoundIdentity,
     grants::{Catalog, GrantId, GrantKey, Held, arm_role},
@@ -144,6 +144,20 @@ impl Catalog for Lookup<'_> {
             }
             (found, _) => Ok(found == Some(role)),
         }
+    }
+
+    /// A forced check does not read these again, since the check before any write does.
+    fn role_of(&self, id: &TargetId, name: &str) -> Progress<Option<RoleId>> {
+        const STABLE: Freshness = Freshness(Duration::from_hours(24));
+        let (observer, profile) = (&self.cx.observer, self.bound.profile);
+        if let Some(role) = (observer.target(profile, id, STABLE)?).and_then(|t| t.role_named(name))
+        {
+            return Ok(Some(role));
+        }
+        let found = observer.target(profile, id, observer.freshness(self.cx.input.grace.lag))?;
+        Ok(found
+            .ok_or_else(|| Blocked::target_missing(id))?
+            .role_named(name))
     }
 
     fn worse(first: Blocked, second: Blocked) -> Blocked {

@@ -1,6 +1,6 @@
 //! The loop that the operator, the preview and the tests all run.
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use jiff::Timestamp;
 
 use super::{
@@ -96,7 +96,7 @@ impl Pass {
         if let (Step::Write(Write::Azure { profile, write }, _), Outcome::Azure(result)) =
             (&step, &outcome)
         {
-            self.record_write(profile, write, result.as_ref().map(drop), now);
+            self.record_write(profile, write, result, now);
         }
         self.observed.record(step, outcome, now);
     }
@@ -105,7 +105,7 @@ impl Pass {
         &mut self,
         profile: &str,
         write: &azure::Write,
-        result: Result<(), &azure::Failure>,
+        result: &Result<azure::Response, azure::Failure>,
         now: Timestamp,
     ) {
         let Some(profile) = self.input.profile(profile) else {

@@ -1,8 +1,8 @@
 //! One round of a pass: runs the stages, and puts a status write where one is needed.
 
 use azbind_api::{
-    binding::BindingStatus,
     conditions::{self, kind},
+    v1alpha1::BindingStatus,
 };
 use jiff::Timestamp;
 
@@ -62,8 +62,10 @@ pub(crate) fn plan(input: &Input, parsed: &Parsed, observed: &Observed, now: Tim
         report.housekeeping(ended);
         Vec::new()
     } else {
+        let writes = writer
+            .into_planned(cx.observer.has_planned_reads())
+            .into_iter();
         let reads = cx.observer.take_planned_reads().into_iter().map(Step::Read);
-        let writes = writer.into_planned().into_iter();
         let steps = reads.chain(writes.map(|(write, event)| Step::Write(write, event)));
         let status = written.or(cx.binding.status.as_ref());
         let status = status.cloned().unwrap_or_default();

@@ -7,6 +7,7 @@ use azbind_api::conditions::kind;
 use super::{authorize::Authorized, context::Context, grants, trust, writer::Writer};
 use crate::{
     azure::{Credential, Freshness, Identity},
+    azure_profile::Profile,
     blocked::{Progress, ProgressExt, all},
     bound::{BoundIdentity, claim_of},
     discover,
@@ -14,7 +15,6 @@ use crate::{
     inventory::{Inventory, Records, insert},
     marks::{Account, Claim, Tagged, is_azbind_credential},
     observed::Observer,
-    profile::Profile,
     request::Ownership,
 };
 

@@ -16,7 +16,7 @@ use crate::{
     bound::BoundIdentity,
     inventory::{Inventory, Published, Record, Records},
     observed::after,
-    request::output_keys,
+    request::wanted_outputs,
 };
 
 /// This many of the latest wait for `retireAfter`. Each holds every role, and a subscription has
@@ -153,7 +153,7 @@ fn current_use(cx: &Context, record: &Record) -> Progress<Option<&'static str>> 
     let Some(client_id) = record.client_id else {
         return Ok(None);
     };
-    let outputs = output_keys(cx.binding);
+    let outputs = wanted_outputs(cx.binding);
     all(outputs.iter().map(|key| cx.observer.object(key).map(drop)))?;
     let mut shown = (outputs.iter()).filter_map(|key| publish::shown_client_id(&cx.observer, key));
     if shown.any(|shown| shown == client_id.to_string()) {

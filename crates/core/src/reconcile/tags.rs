@@ -8,12 +8,10 @@ use crate::{
     blocked::{Blocked, Progress, Reason},
     bound::BoundIdentity,
     inventory::{Record, insert},
-    marks::{self, ISSUER_TAG, Owner},
+    marks::{self, ISSUER_TAG, MAX_TAGS, Owner},
     observed::FreshIdentity,
     step::{Drift, Event},
 };
-
-const MAX_TAGS: usize = 50;
 
 pub(super) fn ensure(
     cx: &Context,
@@ -43,9 +41,9 @@ pub(super) fn ensure(
     for key in wanted.keys() {
         insert(&mut record.tag_keys, key.clone());
     }
-    // The write replaces every tag, and must not bring back that of a cluster which has just left.
-    if marks::tag(&tags, ISSUER_TAG).is_some() {
-        set_issuer(&mut tags, target);
+    take_over_issuer_tag(&mut tags, target);
+    if record.has_ledger() {
+        wait_for_uncertain_tags(cx, target)?;
     }
     let event = event(cx, identity, &tags, placed);
     let seen = cx.observer.fresh_identity(target)?;
@@ -162,6 +160,24 @@ pub(super) fn marked_in_use(tags: Tags, bound: &BoundIdentity) -> Tags {
         remove(&mut tags, ISSUER_TAG);
     }
     tags
+}
+
+/// A write replaces every tag, and must not bring back that of a cluster which has just left.
+pub(super) fn take_over_issuer_tag(tags: &mut Tags, bound: &BoundIdentity) {
+    if marks::tag(tags, ISSUER_TAG).is_some() {
+        set_issuer(tags, bound);
+    }
+}
+
+/// Waits while a read may lack a write of the ledger, which the next write would then undo.
+pub(super) fn wait_for_uncertain_tags(cx: &Context, bound: &BoundIdentity) -> Progress {
+    let Some(end) = cx.observer.tags_in_doubt_until(&bound.id) else {
+        return Ok(());
+    };
+    cx.timers.wake_at(end);
+    let name = bound.id.name();
+    let cause = format!("making sure that identity {name} has not just been tagged");
+    Err(Blocked::transient(Reason::Progressing, cause))
 }
 
 fn set_issuer(tags: &mut Tags, bound: &BoundIdentity) {

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use azbind_api::{WorkloadIdentityBinding, binding::OutputState, conditions::kind};
+use azbind_api::{
+    conditions::kind,
+    v1alpha1::{OutputState, WorkloadIdentityBinding},
+};
 
 use super::{
     cleanup::{clean_up, remove_recorded_access},
@@ -20,7 +23,7 @@ use crate::{
     bound::BoundIdentity,
     cluster::{ObjectKey, OutputKind},
     inventory::{Inventory, Records},
-    request::{Ownership, output_keys},
+    request::{Ownership, wanted_outputs},
     step::Event,
 };
 
@@ -45,7 +48,7 @@ pub(super) fn tear_down(cx: &Context, writer: &mut Writer, inventory: &mut Inven
 }
 
 fn explain(blocked: Blocked) -> Blocked {
-    if blocked.reason.as_str() == Reason::Progressing.as_str() {
+    if blocked.is_progressing() {
         return Blocked {
             reason: Reason::Deleting,
             ..blocked
@@ -73,7 +76,7 @@ fn finalize(cx: &Context, writer: &mut Writer, inventory: &mut Inventory) -> Pro
     in_azure.clone().ignore_failure()?;
     let outputs = &mut inventory.outputs;
     let recovered = publish::recover_outputs(cx, outputs);
-    let in_spec = all(output_keys(cx.binding)
+    let in_spec = all(wanted_outputs(cx.binding)
         .iter()
         .map(|key| publish::release(cx, writer, key)));
     let in_status = publish::release_except(cx, writer, outputs, &[]);

@@ -9,6 +9,7 @@ mod authorize;
 mod enforce;
 mod fixture;
 mod identity;
+mod ledger;
 mod plans;
 mod publish;
 mod recover;

@@ -1,6 +1,9 @@
 //! Federated credentials: which accounts an identity trusts.
 
-use azbind_api::{WorkloadIdentityBinding, binding::OtherCredential, conditions::kind};
+use azbind_api::{
+    conditions::kind,
+    v1alpha1::{OtherCredential, WorkloadIdentityBinding},
+};
 
 use super::{context::Context, writer::Writer};
 use crate::{

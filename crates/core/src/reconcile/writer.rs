@@ -4,22 +4,24 @@
 //! does not compile. Each method succeeds once this pass has made the write, and otherwise plans
 //! it or gives its failure.
 
-use std::fmt::Display;
+use std::{collections::BTreeMap, fmt::Display};
 
 use crate::{
     arm::IdentityId,
-    azure::{self, Credential, Tags},
+    azure::{self, Credential, Response, Tags},
+    azure_profile::Profile,
     blocked::{Access, Blocked, Progress},
     cluster::{self, Fields},
-    grants::{Held, Label},
+    grants::{GrantId, Held, Label, LedgerId},
     observed::{FreshCredentials, FreshGrant, FreshIdentity, FreshObject, History},
-    profile::Profile,
     step::{Event, Write},
 };
 
 pub(super) struct Writer<'a> {
     history: &'a History,
     planned: Vec<(Write, Option<Event>)>,
+    /// Each identity's tags with this round's changes to its ledger.
+    ledgers: BTreeMap<IdentityId, (String, Tags, Option<Event>)>,
 }
 
 impl<'a> Writer<'a> {
@@ -27,14 +29,24 @@ impl<'a> Writer<'a> {
         Self {
             history,
             planned: Vec::new(),
+            ledgers: BTreeMap::new(),
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.planned.is_empty()
+        self.planned.is_empty() && self.ledgers.is_empty()
     }
 
-    pub fn into_planned(self) -> Vec<(Write, Option<Event>)> {
+    /// Azure allows an identity few writes, so a ledger waits for the reads that may add to it.
+    /// It also waits for any other write of the same tags, which it would undo.
+    pub fn into_planned(mut self, has_reads: bool) -> Vec<(Write, Option<Event>)> {
+        for (id, (profile, tags, event)) in self.ledgers {
+            let sets_tags = |(write, _): &(Write, _)| matches!(write, Write::Azure { write: azure::Write::SetTags { id: other, .. }, .. } if *other == id);
+            if !has_reads && !self.planned.iter().any(sets_tags) {
+                let write = azure::Write::SetTags { id, tags };
+                self.planned.push((Write::Azure { profile, write }, event));
+            }
+        }
         self.planned
     }
 
@@ -60,6 +72,29 @@ impl<'a> Writer<'a> {
     ) -> Progress {
         let id = seen.key().clone();
         self.azure(profile, azure::Write::SetTags { id, tags }, event)
+    }
+
+    /// The identity's tags with the changes to its ledger that this round has planned so far.
+    pub fn planned_ledger(&self, id: &IdentityId) -> Option<&Tags> {
+        self.ledgers.get(id).map(|(_, tags, _)| tags)
+    }
+
+    /// Replaces the planned tags, so that all changes to a ledger go in one write. Its success
+    /// shows in the identity.
+    pub fn plan_ledger(
+        &mut self,
+        profile: &Profile,
+        seen: &FreshIdentity,
+        tags: Tags,
+        event: Option<Event>,
+    ) -> Blocked {
+        let id = seen.key();
+        let event = (self.ledgers.remove(id))
+            .and_then(|(_, _, earlier)| earlier)
+            .or(event);
+        self.ledgers
+            .insert(id.clone(), (profile.name.clone(), tags, event));
+        Blocked::planned(Access::Write, format_args!("tag identity {}", id.name()))
     }
 
     pub fn delete_identity(
@@ -109,7 +144,7 @@ impl<'a> Writer<'a> {
         held: Held,
         label: &Label,
         event: Event,
-    ) -> Progress {
+    ) -> Progress<&'a Response> {
         debug_assert_eq!(*seen.key(), held.id());
         let call = format_args!("assign {label}");
         self.azure_as(profile, azure::Write::PutGrant(held), call, Some(event))
@@ -123,6 +158,19 @@ impl<'a> Writer<'a> {
     ) -> Progress {
         let write = azure::Write::DeleteGrant(seen.key().clone());
         self.azure(profile, write, event)
+    }
+
+    /// The proof that it is azbind's is in the identity, so that is what must have been read.
+    pub fn delete_ledger_grant(
+        &mut self,
+        profile: &Profile,
+        _ledger: &FreshIdentity,
+        id: LedgerId,
+        label: &Label,
+        event: Event,
+    ) -> Progress<&'a Response> {
+        let write = azure::Write::DeleteGrant(GrantId::Ledger(id));
+        self.azure_as(profile, write, format_args!("remove {label}"), Some(event))
     }
 
     /// Makes these the binding's fields on the object. It fails if the object has changed.
@@ -164,7 +212,7 @@ impl<'a> Writer<'a> {
 
     fn azure(&mut self, profile: &Profile, write: azure::Write, event: Option<Event>) -> Progress {
         let call = write.to_string();
-        self.azure_as(profile, write, call, event)
+        self.azure_as(profile, write, call, event).map(drop)
     }
 
     fn azure_as(
@@ -173,11 +221,11 @@ impl<'a> Writer<'a> {
         write: azure::Write,
         call: impl Display,
         event: Option<Event>,
-    ) -> Progress {
+    ) -> Progress<&'a Response> {
         if let Some(result) = self.history.azure_write(&write) {
             let role = write.needed_role();
             let failed = |failure| Blocked::azure_failed(Access::Write, call, role, failure);
-            return result.as_ref().map(drop).map_err(failed);
+            return result.as_ref().map_err(failed);
         }
         let profile = profile.name.clone();
         self.plan(Write::Azure { profile, write }, event);

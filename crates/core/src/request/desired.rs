@@ -1,14 +1,14 @@
 //! What a binding wants in Azure.
 
-use azbind_api::{WorkloadIdentityBinding, binding::AccountMode};
+use azbind_api::v1alpha1::{AccountMode, WorkloadIdentityBinding};
 
 use super::error::SpecError;
 use crate::{
     arm::{IdentityId, Scope},
     azure::Tags,
-    grants::{Entry, SpecEntry},
+    azure_profile::Profile,
+    grants::{Entry, Kind, SpecEntry},
     marks::{self, Account},
-    profile::Profile,
 };
 
 #[derive(Clone, Debug)]
@@ -45,12 +45,18 @@ impl Desired {
             let unparsed = SpecError::unparsed("spec.identity.name", &name);
             (id.map_err(unparsed)?, Ownership::Created)
         };
+        let mut grants = Entry::parse_all(&binding.spec, &context);
+        for grant in &mut grants {
+            if let Some(problem) = prerequisite(grant.label.kind(), ownership, profile) {
+                grant.parsed = Err(SpecError::new(&grant.field, problem));
+            }
+        }
         Ok(Self {
             identity,
             ownership,
             tags: tags(spec.tags, &profile.spec.tags)?,
             accounts: accounts(binding)?,
-            grants: Entry::parse_all(&binding.spec, &context),
+            grants,
         })
     }
 
@@ -63,6 +69,20 @@ impl Desired {
         let roles = self.entries().filter_map(Entry::as_role);
         roles.map(|role| &role.scope)
     }
+}
+
+/// What a kind of grant lacks, whichever entry asks for it.
+fn prerequisite(kind: Kind, ownership: Ownership, profile: &Profile) -> Option<String> {
+    if kind != Kind::ArmRole && ownership == Ownership::Borrowed {
+        let problem = "needs an identity that azbind created, since it is recorded in the \
+                       identity's tags and azbind never changes an existing one; remove \
+                       spec.identity.existing, or have the identity's owner grant it";
+        return Some(problem.into());
+    }
+    (kind.names().is_in_token && profile.graph.is_none()).then(|| {
+        let name = &profile.name;
+        format!("needs Microsoft Graph; set spec.graph.enabled: true in AzureProfile {name}")
+    })
 }
 
 fn tags(own: Tags, from_profile: &Tags) -> Result<Tags, SpecError> {

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use azbind_api::{
-    WorkloadIdentityBinding,
-    binding::{AccountMode, AccountSpec, AzureJsonSpec, ConfigMapSpec},
     keys::{self, azwi},
-    profile::Cloud,
+    v1alpha1::{
+        AccountMode, AccountSpec, AzureJsonSpec, Cloud, ConfigMapSpec, WorkloadIdentityBinding,
+    },
 };
 use serde_json::json;
 
@@ -14,9 +14,9 @@ use super::{desired::Desired, error::SpecError};
 use crate::{
     arm::Scope,
     azure::Identity,
+    azure_profile::Profile,
     cluster::{Field, Fields, ObjectKey, OutputKind},
     marks::digest,
-    profile::Profile,
 };
 
 /// A ServiceAccount or ConfigMap as the binding wants it.
@@ -43,7 +43,7 @@ pub(crate) fn client_id_field(kind: OutputKind) -> Field {
 }
 
 /// The ServiceAccounts and the ConfigMap that the binding publishes to.
-pub fn output_keys(binding: &WorkloadIdentityBinding) -> Vec<ObjectKey> {
+pub fn wanted_outputs(binding: &WorkloadIdentityBinding) -> Vec<ObjectKey> {
     let accounts = binding.accounts();
     let annotated = accounts
         .iter()

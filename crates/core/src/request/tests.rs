@@ -5,9 +5,9 @@ use super::*;
 use crate::{
     arm::{ClientId, PrincipalId, TenantId},
     azure::Identity,
+    azure_profile::Profile,
     cluster::Field,
     fixtures::{SUBSCRIPTION, binding, profile, shared_identity},
-    profile::Profile,
 };
 
 const OTHER_SUBSCRIPTION: &str = "22222222-2222-4222-8222-222222222222";

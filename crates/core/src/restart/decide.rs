@@ -1,9 +1,8 @@
 //! The next step for one workload.
 
 use azbind_api::{
-    WorkloadIdentityBinding,
-    binding::{RestartPolicy, RestartRecord},
     keys,
+    v1alpha1::{RestartPolicy, RestartRecord},
 };
 use jiff::{RoundMode, SignedDuration, Timestamp, TimestampRound, Unit};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -45,11 +44,12 @@ pub enum Step {
 }
 
 impl<'a> WorkloadPods<'a> {
-    /// `neighbours` are the bindings of the namespace.
-    pub fn decide(
+    /// `neighbours` are what the bindings of the namespace have published.
+    #[doc(hidden)]
+    pub fn next_step(
         &self,
         objects: &Objects,
-        neighbours: &[&WorkloadIdentityBinding],
+        neighbours: &[Published],
         now: Timestamp,
     ) -> Decision<'a> {
         // Pods that run once are left to finish, and do not hold up their controller's others.
@@ -71,7 +71,7 @@ impl<'a> WorkloadPods<'a> {
         if let Some(state) = pass.blocked_state(neighbours) {
             return Decision::Report(state, record);
         }
-        match self.published.binding.restart_policy() {
+        match self.published.restart_policy {
             RestartPolicy::Never => Decision::Report(State::PolicyNever, record),
             RestartPolicy::Evict => pass.evict(record),
             RestartPolicy::Rolling => pass.roll(record),
@@ -107,16 +107,16 @@ impl<'a> Pass<'_, 'a> {
         }
     }
 
-    fn blocked_state(&self, neighbours: &[&WorkloadIdentityBinding]) -> Option<State> {
+    fn blocked_state(&self, neighbours: &[Published]) -> Option<State> {
         let published = &self.group.published;
         let by_account = |pod: &&&PodSummary| !published.read_old_config(pod);
         let other = (self.outdated.iter().find(by_account))
-            .and_then(|pod| published.yields_to(&pod.account, neighbours));
+            .and_then(|pod| published.restarted_by(&pod.account, neighbours));
         match (&self.group.workload.kind, other) {
             (WorkloadKind::Job, _) => Some(State::Job),
             (WorkloadKind::Pod, _) => Some(State::NoOwner),
             _ if self.outdated.iter().all(|pod| pod.runs_once) => Some(State::Job),
-            _ if published.binding.spec.suspend => Some(State::Suspended),
+            _ if published.is_suspended => Some(State::Suspended),
             (_, Some(other)) => Some(State::OtherBinding(other.into())),
             _ => (self.object.is_some_and(|o| o.spec.paused)).then_some(State::Paused),
         }
@@ -245,7 +245,7 @@ impl<'a> Pass<'_, 'a> {
         if count(self.outdated.len()) < record.remaining && self.is_refilled(&record) {
             record.remaining = count(self.outdated.len());
             record.progressed_at = stamp(self.now);
-            if self.group.published.binding.restart_policy() == RestartPolicy::Evict {
+            if self.group.published.restart_policy == RestartPolicy::Evict {
                 record.attempts = 0;
             }
         }
@@ -264,12 +264,13 @@ impl<'a> Pass<'_, 'a> {
 
     /// The reconcile annotation takes part, so that a person can ask for new attempts.
     fn target(&self) -> String {
-        let Published { status, .. } = self.group.published;
-        let changes = self.group.published.config_changes();
-        let changes: Vec<_> = changes.map(|(_, at)| at.to_string()).collect();
-        let parts = status.client_id.iter().chain(&changes);
-        let parts = parts.chain(&status.last_handled_reconcile);
-        digest(parts.map(String::as_str), 12)
+        let published = &self.group.published;
+        let changes = published.config_changes().map(|(_, at)| at);
+        let changes = changes.chain(published.claims_changed_at);
+        let mut parts = vec![published.client_id.to_string()];
+        parts.extend(changes.map(|at| at.to_string()));
+        parts.extend(published.last_handled_reconcile.cloned());
+        digest(parts.iter().map(String::as_str), 12)
     }
 
     /// The client id, with a number after it if the template has been rolled for it before.

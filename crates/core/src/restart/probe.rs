@@ -189,7 +189,10 @@ impl Probe {
 /// A pod that only reads this binding's ConfigMap may have its id from another binding.
 fn is_worse(group: &WorkloadPods, old: &PodSummary, new: &PodSummary) -> bool {
     let lacks_id = |pod: &PodSummary| pod.ids.contains(&ContainerId::Injected(None));
-    group.published.judge(new).is_some_and(|v| v.is_outdated()) || lacks_id(new) && !lacks_id(old)
+    // A new pod gets a new token, whatever the API server's clock says.
+    let mut published = group.published;
+    published.claims_changed_at = None;
+    published.judge(new).is_some_and(|v| v.is_outdated()) || lacks_id(new) && !lacks_id(old)
 }
 
 /// Reads `exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2`. Where more is

@@ -1,10 +1,13 @@
 //! What a binding has published, and how a pod compares with it.
 
 use azbind_api::{
-    WorkloadIdentityBinding,
-    binding::{BindingStatus, OutputState, OutputStatus},
+    conditions::Condition,
+    v1alpha1::{
+        OutdatedWorkload, OutputState, OutputStatus, RestartPolicy, WorkloadIdentityBinding,
+    },
 };
 use jiff::Timestamp;
+use kube::core::ObjectMeta;
 
 use super::pod::{ContainerId, PodSummary};
 use crate::arm::ClientId;
@@ -17,7 +20,8 @@ pub enum Verdict {
     MissingId,
     /// The webhook gave a container this other client id.
     WrongId(ClientId),
-    /// A container read the binding's ConfigMap before that last changed.
+    /// A container read the binding's ConfigMap before that last changed, or may hold a token
+    /// from before the identity gained a group or an app role.
     OldConfig,
     /// The pod's own spec sets another client id, so a restart would not help.
     Pinned,
@@ -34,39 +38,56 @@ impl Verdict {
 #[derive(Clone, Copy, Debug)]
 pub struct Published<'a> {
     pub client_id: ClientId,
-    pub(super) binding: &'a WorkloadIdentityBinding,
-    pub(super) status: &'a BindingStatus,
+    pub(crate) metadata: &'a ObjectMeta,
+    pub(crate) is_suspended: bool,
+    pub(crate) restart_policy: RestartPolicy,
+    pub(crate) conditions: &'a [Condition],
+    pub(crate) last_handled_reconcile: Option<&'a String>,
+    pub(crate) service_accounts: &'a [OutputStatus],
+    pub(crate) config_maps: &'a [OutputStatus],
+    pub(crate) outdated_workloads: &'a [OutdatedWorkload],
+    pub(crate) claims_changed_at: Option<Timestamp>,
 }
 
 impl<'a> Published<'a> {
     /// `None` until the binding has published an identity.
-    pub fn of(binding: &'a WorkloadIdentityBinding) -> Option<Self> {
+    #[doc(hidden)]
+    pub fn new(binding: &'a WorkloadIdentityBinding) -> Option<Self> {
         let status = binding.status.as_ref()?;
         Some(Self {
             client_id: status.client_id.as_ref()?.parse().ok()?,
-            binding,
-            status,
+            metadata: &binding.metadata,
+            is_suspended: binding.spec.suspend,
+            restart_policy: binding.restart_policy(),
+            conditions: &status.conditions,
+            last_handled_reconcile: status.last_handled_reconcile.as_ref(),
+            service_accounts: &status.service_accounts,
+            config_maps: &status.config_maps,
+            outdated_workloads: &status.outdated_workloads,
+            claims_changed_at: status.claims_changed_at.as_ref().map(|time| time.0),
         })
     }
 
     /// Whether this account of the binding's namespace shows the client id.
     pub fn is_on(&self, account: &str) -> bool {
-        published(&self.status.service_accounts).any(|output| output.name == account)
+        published(self.service_accounts).any(|output| output.name == account)
     }
 
     /// The binding that wakes and restarts the account's workloads, if that is another one. Of
     /// those that publish the same id on it, the oldest that is not suspended does.
-    pub fn yields_to<'n>(
-        &self,
-        account: &str,
-        neighbours: &[&'n WorkloadIdentityBinding],
-    ) -> Option<&'n str> {
-        let is_twin = |other: Published| other.client_id == self.client_id && other.is_on(account);
-        let twins = neighbours.iter().copied();
+    #[doc(hidden)]
+    pub fn restarted_by<'n>(&self, account: &str, neighbours: &[Published<'n>]) -> Option<&'n str> {
+        let twins = neighbours.iter().filter(|other| {
+            other.metadata.deletion_timestamp.is_none()
+                && other.client_id == self.client_id
+                && other.is_on(account)
+        });
         let first = twins
-            .filter(|other| !other.is_deleting() && Published::of(other).is_some_and(is_twin))
-            .min_by_key(|b| (b.spec.suspend, &b.metadata.creation_timestamp, b.name()))?;
-        (first.name() != self.binding.name()).then_some(first.name())
+            .map(|twin| (twin.is_suspended, twin.metadata))
+            .min_by_key(|&(is_suspended, meta)| {
+                (is_suspended, &meta.creation_timestamp, &meta.name)
+            })?;
+        (first.1.name.as_deref()).filter(|_| first.1.name != self.metadata.name)
     }
 
     /// `None` for a pod that takes nothing from the binding. The pod must be of its namespace.
@@ -84,13 +105,20 @@ impl<'a> Published<'a> {
         let pins = |id: &_| matches!(id, ContainerId::Declared(id) if *id != Some(self.client_id));
         let verdict = wrong
             .or_else(|| self.read_old_config(pod).then_some(Verdict::OldConfig))
-            .or_else(|| ids.iter().any(pins).then_some(Verdict::Pinned));
+            .or_else(|| ids.iter().any(pins).then_some(Verdict::Pinned))
+            .or_else(|| self.may_lack_claims(pod).then_some(Verdict::OldConfig));
         Some(verdict.unwrap_or(Verdict::Current))
+    }
+
+    /// Groups and app roles are written into a token, and a pod keeps one for up to 24 hours.
+    fn may_lack_claims(&self, pod: &PodSummary) -> bool {
+        (self.claims_changed_at).is_some_and(|changed| pod.created < changed)
     }
 
     /// A container's start is known to the second only. One that started within the second of
     /// a change counts as earlier, since a needless restart is cheaper than a dead client id.
-    pub(crate) fn read_old_config(&self, pod: &PodSummary) -> bool {
+    #[doc(hidden)]
+    pub fn read_old_config(&self, pod: &PodSummary) -> bool {
         self.config_changes().any(|(name, changed)| {
             let mut reads = pod.config_maps.iter().filter(|read| *read.name == *name);
             reads.any(|read| read.at.is_some_and(|at| at < changed))
@@ -104,7 +132,7 @@ impl<'a> Published<'a> {
     }
 
     pub(super) fn config_changes(&self) -> impl Iterator<Item = (&'a str, Timestamp)> + use<'a> {
-        published(&self.status.config_maps)
+        published(self.config_maps)
             .filter_map(|output| Some((output.name.as_str(), output.changed_at.as_ref()?.0)))
     }
 }

@@ -1,8 +1,8 @@
 //! What status says about out-of-date workloads.
 
 use azbind_api::{
-    binding::{OutdatedWorkload, RestartRecord},
     conditions::{Condition, Stamper, kind, reason},
+    v1alpha1::{OutdatedWorkload, RestartRecord},
 };
 use jiff::Timestamp;
 
@@ -19,11 +19,18 @@ impl WorkloadPods<'_> {
     /// The workload's entry in status.
     pub fn entry(&self, state: &State, restart: Option<RestartRecord>) -> OutdatedWorkload {
         let verdicts = self.not_current().map(|(_, verdict)| verdict);
+        let reads_old_config =
+            (self.not_current()).any(|(pod, _)| self.published.read_old_config(pod));
         let cause = match verdicts.min_by_key(|verdict| !verdict.is_outdated()) {
             _ if *state == State::Pinned => "A container's own spec sets another client id".into(),
             Some(Verdict::MissingId) => "A container has no client id".into(),
             Some(Verdict::WrongId(id)) => format!("A container has the client id {id}"),
-            Some(Verdict::OldConfig) => "A container read the ConfigMap before it changed".into(),
+            Some(Verdict::OldConfig) if reads_old_config => {
+                "A container read the ConfigMap before it changed".into()
+            }
+            Some(Verdict::OldConfig) => {
+                "A pod may hold a token that lacks a new group or app role".into()
+            }
             Some(Verdict::Pinned) => "A container has another client id".into(),
             Some(Verdict::Current) | None => "No pod is out of date any more".into(),
         };
@@ -53,8 +60,8 @@ pub struct Report {
 impl Published<'_> {
     pub fn report(&self, mut workloads: Vec<OutdatedWorkload>, now: Timestamp) -> Report {
         let stamper = Stamper {
-            previous: &self.status.conditions,
-            generation: self.binding.metadata.generation,
+            previous: self.conditions,
+            generation: self.metadata.generation,
             now,
         };
         let is_held = |w: &&OutdatedWorkload| ![reason::RESTARTING, QUEUED].contains(&&*w.reason);
@@ -84,7 +91,6 @@ impl Published<'_> {
 
     /// Whether status already says this.
     pub fn shows(&self, report: &Report) -> bool {
-        self.status.outdated_workloads == report.workloads
-            && self.status.conditions.contains(&report.condition)
+        self.outdated_workloads == report.workloads && self.conditions.contains(&report.condition)
     }
 }

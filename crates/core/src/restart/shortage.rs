@@ -76,7 +76,7 @@ impl Shortage {
             return None;
         }
         // An account that comes back with the same id is a new publication too.
-        let at = conditions::find(&published.status.conditions, kind::SERVICE_ACCOUNT_READY)
+        let at = conditions::find(published.conditions, kind::SERVICE_ACCOUNT_READY)
             .map(|condition| condition.last_transition_time.0.to_string());
         let id = published.client_id.to_string();
         let publication = digest([id.as_str(), at.as_deref().unwrap_or_default()], 8);

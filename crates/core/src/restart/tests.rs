@@ -2,7 +2,7 @@ mod decisions;
 mod pods;
 mod shortages;
 
-use azbind_api::{WorkloadIdentityBinding, keys::azwi};
+use azbind_api::{keys::azwi, v1alpha1::WorkloadIdentityBinding};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use serde::de::DeserializeOwned;

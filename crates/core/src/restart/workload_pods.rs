@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use azbind_api::binding::OutdatedWorkload;
+use azbind_api::v1alpha1::OutdatedWorkload;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::ResourceExt;
 
@@ -42,7 +42,7 @@ impl<'a> WorkloadPods<'a> {
             };
             (workload, group)
         };
-        let mut groups: BTreeMap<_, _> = (published.status.outdated_workloads.iter())
+        let mut groups: BTreeMap<_, _> = (published.outdated_workloads.iter())
             .map(|entry| {
                 let kind = WorkloadKind::named(&entry.kind);
                 empty(WorkloadRef::new(kind, &entry.name), Some(entry))

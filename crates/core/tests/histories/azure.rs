@@ -6,17 +6,18 @@ use std::{
 };
 
 use azbind_core::{
-    arm::{ClientId, IdentityId, PrincipalId, RoleId, TenantId},
+    arm::{ClientId, IdentityId, PrincipalId, RoleId, Scope, TenantId},
     azure::{
         Assignment, Concern, Credential, FailureKind, Freshness, Identity, Read, Response, Tags,
-        Write,
+        TargetId, Write,
     },
-    grants::{Held, Place},
+    grants::{GrantId, Held, Place},
 };
 use jiff::Timestamp;
 use uuid::Uuid;
 
 use crate::{
+    access::{self, Access, Service, Services, holding, key_of},
     spec::{AUDIENCE, Condition, ROLE_NAMES, Role, SPARE, shared_identity},
     table::{Actor, Table},
 };
@@ -30,6 +31,7 @@ pub struct Azure {
     pub credentials: Table<Credential>,
     /// They outlive their principal.
     pub assignments: Table<Assignment>,
+    pub services: Services,
     /// The identity that each principal belongs or belonged to.
     pub principals: BTreeMap<PrincipalId, String>,
     /// A resource group in which nothing can be deleted.
@@ -78,7 +80,7 @@ impl Azure {
         match read {
             Read::Identities { freshness, .. }
             | Read::Grants { freshness, .. }
-            | Read::ClaimedGrants { freshness, .. }
+            | Read::ClaimedRoles { freshness, .. }
                 if self.lists_lag =>
             {
                 let Freshness(age) = *freshness;
@@ -86,6 +88,13 @@ impl Azure {
             }
             _ => now - self.read_lag,
         }
+    }
+
+    pub fn was_alive(&self, principal: PrincipalId, time: Timestamp) -> bool {
+        let identity = self
+            .identities
+            .get_as_of(&self.principals[&principal], time);
+        identity.is_some_and(|identity| identity.principal_id == principal)
     }
 
     pub fn is_renamed(&self, role: Role) -> bool {
@@ -98,13 +107,19 @@ impl Azure {
     }
 
     pub fn read(&self, read: &Read, now: Timestamp) -> Result<Response, FailureKind> {
-        let places = match read {
-            Read::Grants { place, .. } => std::slice::from_ref(place),
-            Read::ClaimedGrants { places, .. } => places,
+        let scopes = match read {
+            Read::Grants {
+                place: Place::ArmRole(scope),
+                ..
+            } => std::slice::from_ref(scope),
+            Read::ClaimedRoles { scopes, .. } => scopes,
             _ => &[],
         };
-        let is_spare = |Place::ArmRole(scope): &Place| scope.as_str().starts_with(SPARE);
-        if self.spare_is_down && places.iter().any(is_spare) {
+        if self.spare_is_down
+            && scopes
+                .iter()
+                .any(|scope: &Scope| scope.as_str().starts_with(SPARE))
+        {
             return Err(FailureKind::Unavailable);
         }
         Ok(self.response(read, self.as_of(read, now)))
@@ -146,6 +161,14 @@ impl Azure {
                 });
                 Response::OwnedCredentials(listed.collect())
             }
+            Read::Target {
+                id: TargetId::ServicePrincipal(principal),
+                ..
+            } if !self.was_alive(*principal, then) => Response::Target(None),
+            Read::Target { id, .. } => Response::Target(Some(access::target(id))),
+            Read::Grant(GrantId::Ledger(id)) => {
+                Response::Grant(self.services.held(holding(id), then))
+            }
             Read::Grant(id) => {
                 let found = self.assignments.get_as_of(&id.to_string(), then);
                 Response::Grant(found.cloned().map(Held::ArmRole))
@@ -166,9 +189,23 @@ impl Azure {
                         .collect(),
                 )
             }
-            Read::ClaimedGrants { places, owner, .. } => {
+            Read::Grants { place, concern, .. } => {
+                let Concern::Binding { principals, .. } = concern else {
+                    panic!("no binding lists everybody's {place}");
+                };
+                let here = Access::ALL
+                    .into_iter()
+                    .filter(|access| access.key().place() == *place);
+                let holdings = here.flat_map(|access| principals.iter().map(move |&p| (p, access)));
+                Response::Grants(
+                    holdings
+                        .filter_map(|h| self.services.held(h, then))
+                        .collect(),
+                )
+            }
+            Read::ClaimedRoles { scopes, owner, .. } => {
                 let listed = self.assignments.all_as_of(then).filter(|(_, found)| {
-                    places.contains(&Place::ArmRole(found.id.scope.clone()))
+                    scopes.contains(&found.id.scope)
                         && found.claims.to_string().contains(&format!(" {owner}@"))
                 });
                 Response::Grants(
@@ -218,6 +255,20 @@ impl Azure {
                 for child in children {
                     self.credentials.set(&child, None, by, now);
                 }
+                let principal = self.identities.get(&key).map(|found| found.principal_id);
+                for access in Access::ALL
+                    .into_iter()
+                    .filter(|a| a.service() == Service::Graph)
+                {
+                    if let Some(principal) = principal {
+                        (self.services.grants).set(
+                            &key_of((principal, access), false),
+                            None,
+                            by,
+                            now,
+                        );
+                    }
+                }
                 self.identities.set(&key, None, by, now);
             }
             Write::PutCredential { credential, .. } => {
@@ -249,6 +300,18 @@ impl Azure {
                     stored.condition = condition_of(new).map(|c| c.layouts()[1].into());
                 }
                 self.assignments.set(&key, Some(stored), by, now);
+            }
+            Write::PutGrant(Held::Ledger(new)) => {
+                let holding = holding(&new.id);
+                if holding.1.service() != Service::Vault && !self.was_alive(holding.0, now) {
+                    return Err(FailureKind::NotYet);
+                }
+                return self.services.put(holding, by, now);
+            }
+            Write::DeleteGrant(GrantId::Ledger(id)) => {
+                return Ok(self
+                    .services
+                    .delete(holding(id), by, now, now - self.read_lag));
             }
             Write::DeleteGrant(_) => self.assignments.set(&key, None, by, now),
         }

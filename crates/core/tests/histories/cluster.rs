@@ -5,12 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use azbind_api::{WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::v1alpha1::{WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use azbind_core::{
+    azure_profile::Profile,
     cluster::{
-        Failure, Field, Fields, Manager, Object, ObjectKey, OutputKind, Read, Reply, Version, Write,
+        Answer, Failure, Field, Fields, Manager, Object, ObjectKey, OutputKind, Read, Version,
+        Write,
     },
-    profile::Profile,
     reconcile::{GracePeriods, Observed, ProfileState, RecentWrites},
     usage::Usage,
 };
@@ -110,10 +111,10 @@ impl Cluster {
         self.recent_writes = RecentWrites::new(GracePeriods::default().lag, now);
     }
 
-    pub fn read(&self, owner: BindingKey, read: &Read) -> Result<Reply, Failure> {
+    pub fn read(&self, owner: BindingKey, read: &Read) -> Result<Answer, Failure> {
         let address = |name: &String| (owner.namespace(), name.clone());
         match read {
-            Read::Object(key) => Ok(Reply::Object(
+            Read::Object(key) => Ok(Answer::Object(
                 self.objects.get(&address(&key.name)).cloned(),
             )),
             Read::Outputs => {
@@ -128,13 +129,13 @@ impl Cluster {
                     keys.find(|key| object.manager(&key.manager(owner.name())).is_some())
                         .filter(|_| *namespace == owner.namespace())
                 });
-                Ok(Reply::Outputs(outputs.collect()))
+                Ok(Answer::Outputs(outputs.collect()))
             }
             Read::NamespaceBindings | Read::AllBindings => {
                 let listed = self.bindings.iter().filter(|(other, _)| {
                     *read == Read::AllBindings || other.namespace() == owner.namespace()
                 });
-                Ok(Reply::Bindings(
+                Ok(Answer::Bindings(
                     listed.map(|(_, b)| b.object.clone()).collect(),
                 ))
             }
@@ -143,16 +144,16 @@ impl Cluster {
                 let mut usage = Usage::default();
                 for ((namespace, account), id) in &self.pods {
                     if let Some(id) = id.parse().ok().filter(|_| *namespace == owner.namespace()) {
-                        usage.carry(&binding.object, account, id);
+                        usage.add_pod(&binding.object, account, id);
                     }
                 }
-                Ok(Reply::Usage(usage))
+                Ok(Answer::Usage(usage))
             }
-            Read::Definition => Ok(Reply::Uninstalling(false)),
+            Read::Definition => Ok(Answer::Uninstalling(false)),
         }
     }
 
-    pub fn write(&mut self, owner: BindingKey, write: &Write) -> Result<Reply, Failure> {
+    pub fn write(&mut self, owner: BindingKey, write: &Write) -> Result<Answer, Failure> {
         let address = |name: &String| (owner.namespace(), name.clone());
         match write {
             Write::Apply {
@@ -162,7 +163,7 @@ impl Cluster {
             } => {
                 self.require(&address(&key.name), version.as_ref())?;
                 let object = self.apply(address(&key.name), &key.manager(owner.name()), fields);
-                return Ok(Reply::Object(Some(object.clone())));
+                return Ok(Answer::Object(Some(object.clone())));
             }
             Write::Delete { key, version } => {
                 self.require(&address(&key.name), Some(version))?;
@@ -180,7 +181,7 @@ impl Cluster {
             Write::RemoveFinalizer => drop(self.bindings.remove(&owner)),
             Write::ProtectProfile(_) | Write::FreezeProfile(_) => {}
         }
-        Ok(Reply::Done)
+        Ok(Answer::Done)
     }
 
     pub fn binding_mut(

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, mem};
 
+use azbind_api::v1alpha1::DeletionPolicy;
 use azbind_core::{
     azure::{Failure, FailureKind, Response},
     cluster,
@@ -12,6 +13,7 @@ use crate::{
     azure::read_key,
     history::Fault,
     leaks::judge_replaced,
+    ledger,
     leftovers::{expect_recovery, note_hints},
     model::Model,
     pass::Pass,
@@ -237,7 +239,14 @@ fn perform_write(model: &mut Model, pass: &mut Pass, write: &Write) -> Result<Ou
         }
         Write::Cluster(write) => {
             note_hints(model, pass, write)?;
-            Outcome::Cluster(model.cluster_mut(owner.0).write(owner, write))
+            ledger::note_unvouched(model, pass);
+            let answer = model.cluster_mut(owner.0).write(owner, write);
+            if *write == cluster::Write::RemoveFinalizer
+                && pass.spec.deletion == DeletionPolicy::Orphan
+            {
+                ledger::note_unrecorded(model);
+            }
+            Outcome::Cluster(answer)
         }
     })
 }

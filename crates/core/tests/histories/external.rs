@@ -4,15 +4,17 @@ use azbind_core::{
     arm::{AssignmentId, RoleId},
     azure::{Assignment, Credential, Tags, Write},
     cluster::Field,
-    grants::{GrantId, Held},
+    grants::{GrantId, Held, LedgerGrant},
     marks::Claims,
 };
 use uuid::Uuid;
 
 use crate::{
+    access::Service,
     azure::parent,
     cluster::account_field,
     history::ExternalChange,
+    ledger,
     model::Model,
     spec::{AUDIENCE, Account, Condition, shared_identity},
 };
@@ -51,9 +53,19 @@ pub fn apply_external(model: &mut Model, what: ExternalChange, nth: usize) -> Op
         ExternalChange::EnforceTag => model.azure.enforces_tag = true,
         ExternalChange::ReformatConditions => model.azure.reformats_conditions = true,
         ExternalChange::FailSpareSubscription => model.azure.spare_is_down = true,
+        ExternalChange::RewriteVault => {
+            let grants = &mut model.azure.services.grants;
+            let entries = grants
+                .all()
+                .filter(|(_, (_, access))| access.service() == Service::Vault);
+            for key in Vec::from_iter(entries.map(|(key, _)| key.clone())) {
+                grants.set(&key, None, None, model.now);
+            }
+        }
         _ => {
             let write = write_for(model, what, nth)?;
             model.azure.write(&write, None, model.now).ok()?;
+            ledger::note_external(model, &write);
             if model.azure.identities.get(&shared_identity()).is_none() {
                 model.azure.create_shared_identity(model.now);
             }
@@ -136,6 +148,16 @@ fn write_for(model: &Model, what: ExternalChange, nth: usize) -> Option<Write> {
             condition: None,
             claims: Claims::default(),
         })),
+        ExternalChange::GiveAccess(access) => {
+            let held = LedgerGrant::new(identity.principal_id, access.key().clone());
+            Write::PutGrant(Held::Ledger(held))
+        }
+        ExternalChange::TakeAccess => {
+            let (_, &(principal, access)) = pick(azure.services.grants.all(), nth)?;
+            Write::DeleteGrant(GrantId::Ledger(
+                LedgerGrant::new(principal, access.key().clone()).id,
+            ))
+        }
         _ => return None,
     })
 }

@@ -1,6 +1,6 @@
 //! How often each thing happens in a random history.
 
-use azbind_api::binding::{AccountMode, DeletionPolicy};
+use azbind_api::v1alpha1::{AccountMode, DeletionPolicy};
 use proptest::{
     collection::vec,
     prelude::{Just, Strategy, any, prop_oneof},
@@ -8,6 +8,7 @@ use proptest::{
 };
 
 use crate::{
+    access::Access,
     history::{Edit, Event, ExternalChange, Fault},
     spec::{
         Account, BindingKey, BindingName, ClusterId, Condition, IdentityChoice, Restriction, Role,
@@ -23,6 +24,7 @@ pub fn histories() -> impl Strategy<Value = Vec<Event>> {
             4 => binding_key().prop_flat_map(status_loss),
             1 => binding_key().prop_flat_map(renames),
             2 => binding_key().prop_flat_map(withdrawal),
+            4 => binding_key().prop_flat_map(second_thoughts),
             together => joint_change(sibling),
         ];
         vec(episode, 1..6).prop_map(|episodes| episodes.concat())
@@ -69,6 +71,22 @@ fn withdrawal(owner: BindingKey) -> impl Strategy<Value = Vec<Event>> {
             Event::SetPolicy(owner.0, Restriction::OfRole(Role::ReadDns), revokes),
         ]
     })
+}
+
+/// A grant of the ledger is asked for, and dropped or given by hand while its passes are disturbed.
+fn second_thoughts(owner: BindingKey) -> impl Strategy<Value = Vec<Event>> {
+    (access(), any::<bool>(), vec(pass(owner), 3), 0..4_usize).prop_map(
+        move |(access, is_given, passes, nth)| {
+            let by_hand =
+                is_given.then_some(Event::External(ExternalChange::GiveAccess(access), nth));
+            let [add, drop] =
+                [Edit::AddAccess(access), Edit::DropAccess(access)].map(|e| Event::Apply(owner, e));
+            by_hand
+                .into_iter()
+                .chain([add, passes[0], passes[1], drop, passes[2]])
+                .collect()
+        },
+    )
 }
 
 /// Two bindings change alike in one apply, and their passes follow each other within the lag.
@@ -138,6 +156,18 @@ fn common_edits() -> Vec<Vec<Edit>> {
             Edit::AddRole(Role::WriteZone, Some(Condition::Lower)),
             Edit::Tag(Some("red")),
         ],
+        Access::ALL.map(Edit::AddAccess).into(),
+        [Access::Membership, Access::GetSecrets]
+            .map(Edit::AddAccess)
+            .into(),
+        [Access::AppRole, Access::WriteOrders]
+            .map(Edit::AddAccess)
+            .into(),
+        vec![
+            Edit::AddAccess(Access::Membership),
+            Edit::AddAccess(Access::ListSecrets),
+            Edit::OnDeletion(DeletionPolicy::RetainIdentity),
+        ],
         vec![Edit::OnDeletion(DeletionPolicy::RetainIdentity)],
         vec![Edit::OnDeletion(DeletionPolicy::Orphan)],
         vec![shared, trust(Account::Web)],
@@ -148,6 +178,7 @@ fn common_edits() -> Vec<Vec<Edit>> {
 fn change(owner: BindingKey) -> impl Strategy<Value = Event> {
     let restriction = prop_oneof![
         role().prop_map(Restriction::OfRole),
+        access().prop_map(Restriction::OfAccess),
         select(&[
             Restriction::Nothing,
             Restriction::SharedIdentity,
@@ -190,6 +221,8 @@ fn edit() -> impl Strategy<Value = Edit> {
         1 => Just(Edit::Create),
         3 => (role(), condition()).prop_map(|(r, c)| Edit::AddRole(r, c)),
         2 => role().prop_map(Edit::DropRole),
+        4 => access().prop_map(Edit::AddAccess),
+        3 => access().prop_map(Edit::DropAccess),
         1 => any::<bool>().prop_map(Edit::Typo),
         3 => (account(), select(&[Manage, Annotate, FederateOnly])).prop_map(|(a, m)| Edit::AddAccount(a, m)),
         1 => account().prop_map(Edit::DropAccount),
@@ -214,11 +247,14 @@ fn external(owner: BindingKey) -> impl Strategy<Value = Event> {
         ExternalChange::DeleteAssignment,
         ExternalChange::WipeDescription,
         ExternalChange::EditCondition,
+        ExternalChange::TakeAccess,
+        ExternalChange::RewriteVault,
         ExternalChange::DeleteObject(owner.0),
         ExternalChange::EditClientId(owner.0),
     ];
     let what = prop_oneof![
-        12 => select(plain),
+        14 => select(plain),
+        2 => access().prop_map(ExternalChange::GiveAccess),
         1 => lasting_change(),
         1 => account().prop_map(move |account| ExternalChange::AddCredential(owner, account)),
         2 => role().prop_map(ExternalChange::AddAssignment),
@@ -251,6 +287,10 @@ fn binding_key() -> impl Strategy<Value = BindingKey> {
 
 fn role() -> impl Strategy<Value = Role> {
     select(&Role::ALL)
+}
+
+fn access() -> impl Strategy<Value = Access> {
+    select(&Access::ALL)
 }
 
 fn account() -> impl Strategy<Value = Account> {

@@ -1,9 +1,10 @@
 //! What can happen. A history prints as the Rust that `scenarios` holds.
 
-use azbind_api::binding::{AccountMode, DeletionPolicy};
+use azbind_api::v1alpha1::{AccountMode, DeletionPolicy};
 
-use crate::spec::{
-    Account, BindingKey, ClusterId, Condition, IdentityChoice, Restriction, Role, Spec,
+use crate::{
+    access::Access,
+    spec::{Account, BindingKey, ClusterId, Condition, IdentityChoice, Restriction, Role, Spec},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +37,8 @@ pub enum Edit {
     Create,
     AddRole(Role, Option<Condition>),
     DropRole(Role),
+    AddAccess(Access),
+    DropAccess(Access),
     Typo(bool),
     AddAccount(Account, AccountMode),
     DropAccount(Account),
@@ -77,6 +80,10 @@ pub enum ExternalChange {
     WipeDescription,
     EditCondition,
     AddAssignment(Role),
+    GiveAccess(Access),
+    TakeAccess,
+    /// A PUT of the vault replaces all its entries.
+    RewriteVault,
     DeleteObject(ClusterId),
     EditClientId(ClusterId),
     /// Helm applies the account, whether or not it exists.
@@ -97,6 +104,8 @@ impl Edit {
                 spec.roles.push((role, condition));
             }
             Self::DropRole(role) => spec.roles.retain(|&(other, _)| other != role),
+            Self::AddAccess(access) => _ = spec.access.insert(access),
+            Self::DropAccess(access) => _ = spec.access.remove(&access),
             Self::Typo(typo) => spec.typo = typo,
             Self::AddAccount(account, mode) => {
                 spec.accounts.retain(|&(other, _)| other != account);

@@ -1,6 +1,6 @@
 //! What may be left in Azure and in the clusters: only what some binding has a reason to keep.
 
-use azbind_api::binding::DeletionPolicy;
+use azbind_api::v1alpha1::DeletionPolicy;
 
 use crate::{
     azure::{parent, role_of},
@@ -77,12 +77,12 @@ fn is_frozen(binding: &Binding) -> bool {
 
 /// The spec cannot be applied and may be a mistake, so what the last good one made keeps working.
 /// `outcome` checks that the reason is true.
-fn is_held_back(binding: &Binding) -> bool {
+pub fn is_held_back(binding: &Binding) -> bool {
     ["PolicyDenied", "IdentityConflict", "ReplacementLimit"].contains(&binding.reason("Ready"))
 }
 
 /// Whether the binding accounts for something on this identity, given what it still wants.
-fn accounts_for(
+pub fn accounts_for(
     model: &Model,
     owner: BindingKey,
     identity: &str,
@@ -240,6 +240,8 @@ fn judge_identities(model: &Model) -> Verdict {
             is_held(ClusterId::Blue)
                 || is_held(ClusterId::Green)
                 || is_claimed
+                || model.raced_ledgers.contains(&identity.principal_id)
+                    && identity.tags.keys().any(|key| key.contains(':'))
                 || model.excused.contains(id)
                 || model.azure.has_foreign_credential(id)
                 || has_lost_every_mark(model, id),
@@ -273,7 +275,7 @@ fn judge_objects(model: &Model) -> Verdict {
 }
 
 /// Tells leaks with different causes apart in the report.
-fn circumstances(model: &Model, owner: BindingKey) -> String {
+pub fn circumstances(model: &Model, owner: BindingKey) -> String {
     match model.cluster(owner.0).bindings.get(&owner) {
         Some(b) => format!("at {} under {:?}", b.reason("Ready"), b.spec.deletion),
         None => "after its binding".into(),

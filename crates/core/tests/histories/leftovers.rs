@@ -1,7 +1,7 @@
 //! Follows what a binding may leave behind: what it orphans or retains, and what only a lost
 //! status knew about.
 
-use azbind_api::binding::{BindingStatus, DeletionPolicy};
+use azbind_api::v1alpha1::{BindingStatus, DeletionPolicy};
 use azbind_core::cluster::Write;
 
 use crate::{

@@ -2,11 +2,12 @@
 //!
 //! `history` says what can happen, `generator` how often, and `runner` makes it happen. `safety`
 //! and `publication` judge every write, and `leaks` and `outcome` the state once the faults have
-//! stopped. No judge uses the planner's code. docs/reliability.md has the commands, and lists what
+//! stopped. `ledger` does both for the kinds of grant in `access`. No judge uses the planner's code. docs/reliability.md has the commands, and lists what
 //! the judges excuse.
 
 #![cfg(test)]
 
+mod access;
 mod azure;
 mod cluster;
 mod executor;
@@ -14,6 +15,8 @@ mod external;
 mod generator;
 mod history;
 mod leaks;
+mod ledger;
+mod ledger_scenarios;
 mod leftovers;
 mod marks;
 mod model;

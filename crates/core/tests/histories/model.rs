@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use azbind_core::arm::PrincipalId;
 use jiff::Timestamp;
 
 use crate::{
@@ -32,6 +33,12 @@ pub struct Model {
     pub published: BTreeSet<(BindingKey, String)>,
     /// Identities and assignments that may stay: retained, or hit by a race.
     pub excused: BTreeSet<String>,
+    /// Grants of the ledger's kinds of which neither a ledger nor a status knows any more.
+    pub unrecorded: BTreeSet<String>,
+    /// Those that somebody else made while azbind was making them too.
+    pub contested: BTreeSet<String>,
+    /// The principals whose tags two clusters have written at once.
+    pub raced_ledgers: BTreeSet<PrincipalId>,
     /// When a binding let go of an identity that is to stay.
     pub retained: BTreeMap<(BindingKey, String), Timestamp>,
     /// When a binding lost track of its last writes while reads lagged.
@@ -53,6 +60,9 @@ impl Model {
             forgotten: BTreeSet::new(),
             published: BTreeSet::new(),
             excused: BTreeSet::new(),
+            unrecorded: BTreeSet::new(),
+            contested: BTreeSet::new(),
+            raced_ledgers: BTreeSet::new(),
             retained: BTreeMap::new(),
             lost_writes: Vec::new(),
             is_waiting: false,

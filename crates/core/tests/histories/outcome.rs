@@ -1,6 +1,6 @@
 //! What must hold once the faults have stopped: each binding is ready, or says truly why not.
 
-use azbind_api::binding::AccountMode;
+use azbind_api::v1alpha1::AccountMode;
 use azbind_core::azure::{Assignment, Identity};
 
 use crate::{
@@ -45,7 +45,10 @@ fn identity_for<'a>(
 fn judge_ready(model: &Model, owner: BindingKey, binding: &Binding) -> Verdict {
     let (spec, cluster) = (&binding.spec, model.cluster(owner.0));
     ensure!(
-        cluster.restriction.allows(spec) && !spec.typo && !binding.object.is_deleting(),
+        cluster.restriction.allows(spec)
+            && !spec.typo
+            && !spec.is_invalid()
+            && !binding.object.is_deleting(),
         "{owner:?} is ready without a reason"
     );
     let (id, identity) =
@@ -66,6 +69,10 @@ fn judge_ready(model: &Model, owner: BindingKey, binding: &Binding) -> Verdict {
             a.principal == identity.principal_id && (role_of(a), condition_of(a)) == role
         });
         ensure!(is_assigned, "{owner:?} is ready without {role:?}");
+    }
+    for &access in &spec.access {
+        let held = (model.azure.services).held((identity.principal_id, access), model.now);
+        ensure!(held.is_some(), "{owner:?} is ready without {access:?}");
     }
     for name in spec.outputs() {
         let object = cluster.objects.get(&(owner.namespace(), name.into()));
@@ -113,6 +120,7 @@ fn is_rightly_blocked(model: &Model, owner: BindingKey, binding: &Binding) -> bo
     match binding.reason("Ready") {
         _ if spec.suspend => true,
         "PolicyDenied" => !cluster.restriction.allows(spec),
+        "InvalidSpec" => spec.is_invalid(),
         "RoleNotFound" => {
             let is_unknown =
                 |role| azure.is_renamed(role) && !still_has(model, owner, binding, role);

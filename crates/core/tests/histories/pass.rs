@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::reconcile::{self, Step};
 use jiff::Timestamp;
 

@@ -1,6 +1,6 @@
 //! One history for each way in which azbind could exceed policy, leak, or let trouble spread.
 
-use azbind_api::binding::DeletionPolicy::Orphan;
+use azbind_api::v1alpha1::DeletionPolicy::Orphan;
 
 use crate::{
     history::{

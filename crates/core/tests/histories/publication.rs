@@ -1,12 +1,13 @@
 //! What must hold of every write to the cluster, judged just before it takes effect.
 
-use azbind_api::binding::BindingStatus;
+use azbind_api::v1alpha1::BindingStatus;
 use azbind_core::{
     azure::{Assignment, Credential, Identity},
     cluster,
 };
 
 use crate::{
+    access::key_of,
     azure::role_of,
     cluster::{client_id, is_helms},
     marks::{holders, identity_with},
@@ -70,7 +71,7 @@ fn judge_publication(model: &Model, pass: &Pass, client_id: &str) -> Verdict {
         return Err(format!("{client_id} is published, but is no identity's"));
     };
     ensure!(
-        pass.may_grant(&id.to_string()) && !pass.spec.typo,
+        pass.may_grant(&id.to_string()) && !pass.spec.typo && !pass.spec.is_invalid(),
         "an id is published without a reason"
     );
     for (account, _) in &pass.spec.accounts {
@@ -96,6 +97,17 @@ fn judge_publication(model: &Model, pass: &Pass, client_id: &str) -> Verdict {
                     || was_put_in_place(model, revisions, owner, is_own)),
             "an id is published before it has {role:?}"
         );
+    }
+    for &access in &pass.spec.access {
+        let is_given = [false, true].into_iter().any(|is_foreign| {
+            let revisions = azure
+                .services
+                .grants
+                .revisions(&key_of((*principal_id, access), is_foreign));
+            let ended = &revisions[..revisions.partition_point(|r| r.at <= model.now)];
+            was_put_in_place(model, ended, owner, |_| true)
+        });
+        ensure!(is_given, "an id is published before it has {access:?}");
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::reconcile::Check;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -12,6 +12,7 @@ use crate::{
     external::apply_external,
     history::{Edit, Event, Fault},
     leaks::judge_leaks,
+    ledger,
     leftovers::lose_hints,
     model::{Model, READ_LAG},
     outcome::judge_outcome,
@@ -21,7 +22,8 @@ use crate::{
 
 /// Longer than any of the planner's delays.
 const ROUND: Duration = Duration::from_secs(310);
-const MAX_ROUNDS: usize = 14;
+/// A round has room for one operation of Cosmos DB.
+const MAX_ROUNDS: usize = 40;
 
 /// On a violation, gives every event and write that led to it.
 pub fn replay(events: &[Event]) -> Verdict {
@@ -49,6 +51,7 @@ pub fn run_history(model: &mut Model, events: &[Event]) -> Verdict {
     model.now += ROUND;
     settle(model, true)?;
     judge_leaks(model)?;
+    ledger::judge_leaks(model)?;
     judge_outcome(model)?;
 
     for (owner, suspended) in model
@@ -63,6 +66,7 @@ pub fn run_history(model: &mut Model, events: &[Event]) -> Verdict {
     }
     settle(model, true)?;
     judge_leaks(model)?;
+    ledger::judge_leaks(model)?;
     judge_outcome(model)
 }
 
@@ -112,6 +116,7 @@ pub fn run_event(model: &mut Model, event: Event) -> Verdict {
                 binding.resolved_roles.clear();
                 binding.has_status = false;
             }
+            ledger::note_unrecorded(model);
         }
         Event::RollPods(cluster_id) => model.cluster_mut(cluster_id).roll_pods(),
         Event::StartPods(cluster_id) => model.cluster_mut(cluster_id).start_pods(),

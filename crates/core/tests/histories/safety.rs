@@ -1,15 +1,16 @@
 //! What must hold of every write to Azure, judged just before it takes effect.
 
-use azbind_api::binding::DeletionPolicy;
+use azbind_api::v1alpha1::DeletionPolicy;
 use azbind_core::{
     azure::{self, Assignment, Credential, Tags},
-    grants::Held,
+    grants::{GrantId, Held},
     reconcile::Write,
 };
 
 use crate::{
     azure::{condition_of, parent, role_of, write_key},
     leaks::judge_room,
+    ledger,
     marks::{claim_of, claims, has_lost_every_mark, holders},
     model::Model,
     pass::Pass,
@@ -26,6 +27,7 @@ pub fn judge_write(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
     };
     let key = write_key(write);
     judge_grounds(model, pass, write, &key)?;
+    ledger::judge_write(model, pass, write)?;
     let rivals = rivals(model, pass, &key);
     if !rivals.is_empty() {
         model.count("writes in a race");
@@ -42,7 +44,9 @@ pub fn judge_write(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
             judge_tags(model, pass, &key, tags)
         }
         azure::Write::DeleteIdentity(_) => judge_deletion(model, pass, &key),
-        azure::Write::PutCredential { .. } => Ok(()),
+        azure::Write::PutCredential { .. }
+        | azure::Write::PutGrant(Held::Ledger(_))
+        | azure::Write::DeleteGrant(GrantId::Ledger(_)) => Ok(()),
         azure::Write::DeleteCredential { .. } => {
             ensure!(
                 parent(&key) != shared_identity() || pass.has_lock_on(parent(&key)),

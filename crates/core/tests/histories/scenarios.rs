@@ -1,6 +1,6 @@
 //! Histories that once broke a promise. The judges of the random ones watch over these too.
 
-use azbind_api::binding::{AccountMode::*, DeletionPolicy};
+use azbind_api::v1alpha1::{AccountMode::*, DeletionPolicy};
 
 use crate::{
     history::{

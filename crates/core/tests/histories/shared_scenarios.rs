@@ -1,6 +1,6 @@
 //! Histories that once broke a promise, in which two bindings or two clusters share an identity.
 
-use azbind_api::binding::{AccountMode::*, DeletionPolicy};
+use azbind_api::v1alpha1::{AccountMode::*, DeletionPolicy};
 
 use crate::{
     history::{Edit::*, Event::*, ExternalChange::*, Fault::*},

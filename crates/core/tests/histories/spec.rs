@@ -1,10 +1,13 @@
 //! What tenants ask for and administrators allow, in a vocabulary small enough to collide.
 
-use azbind_api::{
-    AzureProfile, WorkloadIdentityPolicy,
-    binding::{AccountMode, BindingSpec, DeletionPolicy},
+use std::collections::BTreeSet;
+
+use azbind_api::v1alpha1::{
+    AccountMode, AzureProfile, BindingSpec, DeletionPolicy, WorkloadIdentityPolicy,
 };
-use serde_json::{from_value, json};
+use serde_json::{Value, from_value, json};
+
+use crate::access::Access;
 
 pub const HOME: &str = "/subscriptions/00000000-0000-0000-0000-00000000000a";
 const HUB: &str = "/subscriptions/00000000-0000-0000-0000-00000000000b";
@@ -167,6 +170,7 @@ pub struct Spec {
     pub tag: Option<&'static str>,
     /// Each with its condition.
     pub roles: Vec<(Role, Option<Condition>)>,
+    pub access: BTreeSet<Access>,
     /// One more entry names a role that does not exist, at the scope of `ReadDns`.
     pub typo: bool,
     pub accounts: Vec<(Account, AccountMode)>,
@@ -187,6 +191,7 @@ impl Spec {
             identity: IdentityChoice::Derived,
             tag: None,
             roles: vec![(Role::ReadDns, None)],
+            access: BTreeSet::new(),
             typo: false,
             accounts: vec![(account, AccountMode::Manage)],
             config_map: None,
@@ -210,6 +215,11 @@ impl Spec {
 
     pub fn has_role(&self, role: Role) -> bool {
         self.roles.iter().any(|&(wanted, _)| wanted == role)
+    }
+
+    /// An identity that is somebody else's can have no ledger.
+    pub fn is_invalid(&self) -> bool {
+        self.identity == IdentityChoice::Shared && !self.access.is_empty()
     }
 
     /// Whether the misspelt entry could be meant for this role.
@@ -251,7 +261,7 @@ impl Spec {
             let namespace = (account == Account::Keda).then_some("keda");
             json!({"name": account.name(), "namespace": namespace, "mode": mode})
         });
-        from_value(json!({
+        let mut spec = json!({
             "profile": self.profile,
             "identity": identity,
             "roleAssignments": roles.chain(typo).collect::<Vec<_>>(),
@@ -259,8 +269,11 @@ impl Spec {
             "configMap": self.config_map.map(|name| json!({"name": name})),
             "deletionPolicy": self.deletion,
             "suspend": self.suspend,
-        }))
-        .unwrap()
+        });
+        for (list, entry, _) in self.access.iter().map(|access| access.manifests()) {
+            push(&mut spec[list], entry);
+        }
+        from_value(spec).unwrap()
     }
 }
 
@@ -269,6 +282,7 @@ impl Spec {
 pub enum Restriction {
     Nothing,
     OfRole(Role),
+    OfAccess(Access),
     SharedIdentity,
     ForeignAccount,
     /// The policy is deleted.
@@ -280,6 +294,7 @@ impl Restriction {
         match self {
             Self::Nothing => true,
             Self::OfRole(role) => !spec.has_role(role),
+            Self::OfAccess(access) => !spec.access.contains(&access) || spec.is_invalid(),
             Self::SharedIdentity => spec.identity != IdentityChoice::Shared,
             Self::ForeignAccount => spec.accounts.iter().all(|(a, _)| *a != Account::Keda),
             Self::Everything => false,
@@ -288,6 +303,10 @@ impl Restriction {
 
     pub fn allows_role(self, identity: &str, role: Role) -> bool {
         self.allows_identity(identity) && self != Self::OfRole(role)
+    }
+
+    pub fn allows_access(self, access: Access) -> bool {
+        self != Self::Everything && self != Self::OfAccess(access)
     }
 
     pub fn allows_subject(self, identity: &str, subject: &str) -> bool {
@@ -309,16 +328,27 @@ impl Restriction {
                 json!({"roles": ["Reader"], "scopes": [format!("{SPARE}/resourceGroups/spare")]}),
             ])
             .collect();
-        let spec = json!({
+        let mut spec = json!({
             "namespaces": {"names": ["team", "other"]},
             "profiles": ["default", "second"],
             "grants": grants,
             "existingIdentities": unless(Self::SharedIdentity, shared_identity()),
             "foreignServiceAccounts": unless(Self::ForeignAccount, "keda/operator".into()),
         });
+        for access in Access::ALL
+            .into_iter()
+            .filter(|&access| self.allows_access(access))
+        {
+            let (list, _, rule) = access.manifests();
+            push(&mut spec[list], rule);
+        }
         (self != Self::Everything)
             .then(|| WorkloadIdentityPolicy::new("teams", from_value(spec).unwrap()))
     }
+}
+
+fn push(list: &mut Value, item: Value) {
+    *list = (list.as_array().into_iter().flatten().cloned().chain([item])).collect();
 }
 
 pub fn profile(name: &str, revokes: bool) -> AzureProfile {
@@ -327,6 +357,7 @@ pub fn profile(name: &str, revokes: bool) -> AzureProfile {
         "subscriptionId": HOME.trim_start_matches("/subscriptions/"),
         "resourceGroup": name,
         "location": "westeurope",
+        "graph": {"enabled": true},
         "replacementDelay": "1m",
         "retireAfter": "2m",
         "onPolicyViolation": if revokes { "Revoke" } else { "Report" },

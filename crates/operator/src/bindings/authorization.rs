@@ -4,13 +4,13 @@
 
 use std::{collections::BTreeSet, convert::Infallible, sync::Arc};
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_azure::WriteFence;
 use azbind_core::{
     arm::{ClientId, IdentityId},
     azure::Failure,
+    azure_profile::Profile,
     policy,
-    profile::Profile,
     request::Desired,
 };
 use kube::{Resource, ResourceExt};

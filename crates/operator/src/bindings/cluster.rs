@@ -3,10 +3,12 @@
 use std::fmt::Debug;
 
 use azbind_api::{
-    AzureProfile, WorkloadIdentityBinding, binding::BindingStatus, conditions::kind, keys,
+    conditions::kind,
+    keys,
+    v1alpha1::{AzureProfile, BindingStatus, WorkloadIdentityBinding},
 };
 use azbind_core::cluster::{
-    Failure, Field, Fields, Object, ObjectKey, OutputKind, Read, Reply, Version, Write,
+    Answer, Failure, Field, Fields, Object, ObjectKey, OutputKind, Read, Version, Write,
 };
 use k8s_openapi::{
     NamespaceResourceScope,
@@ -32,7 +34,7 @@ pub(super) async fn read(
     cx: &Context,
     binding: &WorkloadIdentityBinding,
     read: &Read,
-) -> Result<Reply, Failure> {
+) -> Result<Answer, Failure> {
     let bindings = &cx.cache.bindings;
     let result = match read {
         Read::Object(key) => match key.kind {
@@ -40,13 +42,13 @@ pub(super) async fn read(
             OutputKind::ConfigMap => get::<ConfigMap>(cx, binding, key).await,
         },
         Read::Outputs => list_outputs(cx, binding).await,
-        Read::NamespaceBindings => Ok(Reply::Bindings(bindings.in_namespace(binding.namespace()))),
-        Read::AllBindings => Ok(Reply::Bindings(bindings.all())),
+        Read::NamespaceBindings => Ok(Answer::Bindings(bindings.in_namespace(binding.namespace()))),
+        Read::AllBindings => Ok(Answer::Bindings(bindings.all())),
         Read::Usage if !cx.pods.is_current() => {
             return Err(Failure::Other("the watch on pods is failing".into()));
         }
-        Read::Usage => super::usage::read(cx, binding).await.map(Reply::Usage),
-        Read::Definition => is_uninstalling(cx).await.map(Reply::Uninstalling),
+        Read::Usage => super::usage::read(cx, binding).await.map(Answer::Usage),
+        Read::Definition => is_uninstalling(cx).await.map(Answer::Uninstalling),
     };
     result.map_err(failure)
 }
@@ -55,7 +57,7 @@ pub(super) async fn write(
     cx: &Context,
     binding: &WorkloadIdentityBinding,
     write: &Write,
-) -> Result<Reply, Failure> {
+) -> Result<Answer, Failure> {
     let result = match write {
         Write::Apply {
             key,
@@ -129,9 +131,9 @@ async fn get<K: Output>(
     cx: &Context,
     binding: &WorkloadIdentityBinding,
     key: &ObjectKey,
-) -> kube::Result<Reply> {
+) -> kube::Result<Answer> {
     let object = api::<K>(cx, binding).get_opt(&key.name).await?;
-    Ok(Reply::Object(object.map(K::reduce)))
+    Ok(Answer::Object(object.map(K::reduce)))
 }
 
 async fn apply<K: Output>(
@@ -140,13 +142,13 @@ async fn apply<K: Output>(
     key: &ObjectKey,
     fields: &Fields,
     version: Option<&Version>,
-) -> kube::Result<Reply> {
+) -> kube::Result<Answer> {
     let params = PatchParams::apply(&key.manager(binding.name())).force();
     let patch = Patch::Apply(manifest::<K>(&key.name, fields, version));
     let object = api::<K>(cx, binding)
         .patch(&key.name, &params, &patch)
         .await?;
-    Ok(Reply::Object(Some(object.reduce())))
+    Ok(Answer::Object(Some(object.reduce())))
 }
 
 async fn delete<K: Output>(
@@ -154,21 +156,21 @@ async fn delete<K: Output>(
     binding: &WorkloadIdentityBinding,
     key: &ObjectKey,
     version: &Version,
-) -> kube::Result<Reply> {
+) -> kube::Result<Answer> {
     let params = DeleteParams::default().preconditions(Preconditions {
         uid: Some(version.uid.clone()),
         resource_version: Some(version.resource_version.clone()),
     });
     api::<K>(cx, binding).delete(&key.name, &params).await?;
-    Ok(Reply::Done)
+    Ok(Answer::Done)
 }
 
-async fn list_outputs(cx: &Context, binding: &WorkloadIdentityBinding) -> kube::Result<Reply> {
+async fn list_outputs(cx: &Context, binding: &WorkloadIdentityBinding) -> kube::Result<Answer> {
     let (accounts, config_maps) = tokio::try_join!(
         outputs::<ServiceAccount>(cx, binding, ""),
         outputs::<ConfigMap>(cx, binding, keys::OUTPUT),
     )?;
-    Ok(Reply::Outputs([accounts, config_maps].concat()))
+    Ok(Answer::Outputs([accounts, config_maps].concat()))
 }
 
 async fn outputs<K: Output>(
@@ -222,7 +224,7 @@ async fn write_status(
     cx: &Context,
     binding: &WorkloadIdentityBinding,
     status: &BindingStatus,
-) -> kube::Result<Reply> {
+) -> kube::Result<Answer> {
     let mut own = status.clone();
     own.conditions
         .retain(|condition| condition.type_ != kind::WORKLOADS_CURRENT);
@@ -242,10 +244,10 @@ async fn write_status(
     bindings(cx, binding)
         .patch_status(binding.name(), &params, &Patch::Apply(manifest))
         .await?;
-    Ok(Reply::Done)
+    Ok(Answer::Done)
 }
 
-async fn add_finalizer<K>(api: &Api<K>, object: &K) -> kube::Result<Reply>
+async fn add_finalizer<K>(api: &Api<K>, object: &K) -> kube::Result<Answer>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
@@ -258,11 +260,11 @@ where
         &Patch::Apply(manifest),
     )
     .await?;
-    Ok(Reply::Done)
+    Ok(Answer::Done)
 }
 
 /// Not an apply, since a restore leaves the finalizer with another manager.
-async fn remove_finalizer(cx: &Context, binding: &WorkloadIdentityBinding) -> kube::Result<Reply> {
+async fn remove_finalizer(cx: &Context, binding: &WorkloadIdentityBinding) -> kube::Result<Answer> {
     let api = bindings(cx, binding);
     let current = api.get_metadata_opt(binding.name()).await?;
     if let Some(current) = current.filter(|current| current.uid() == binding.uid()) {
@@ -279,15 +281,15 @@ async fn remove_finalizer(cx: &Context, binding: &WorkloadIdentityBinding) -> ku
         )
         .await?;
     }
-    Ok(Reply::Done)
+    Ok(Answer::Done)
 }
 
-async fn freeze(cx: &Context, profile: &str) -> kube::Result<Reply> {
+async fn freeze(cx: &Context, profile: &str) -> kube::Result<Answer> {
     let patch = Patch::Merge(json!({"status": {"frozen": true}}));
     Api::<AzureProfile>::all(cx.client.clone())
         .patch_status(profile, &manager(STATUS_MANAGER), &patch)
         .await?;
-    Ok(Reply::Done)
+    Ok(Answer::Done)
 }
 
 fn manager(name: &str) -> PatchParams {

@@ -2,7 +2,7 @@
 
 use std::{error::Error, fmt::Display};
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_azure::{Caller, Priority, Session};
 use azbind_core::{
     arm::IdentityId,
@@ -25,7 +25,13 @@ pub(super) async fn perform(cx: &Context, input: &Input, step: &Step) -> Outcome
         }
         Step::Write(Write::Azure { profile, write }, _) => {
             let result = Box::pin(write_azure(cx, input, profile, write)).await;
-            Outcome::Azure(logged(write, true, result))
+            let is_pending = matches!(result, Ok(Response::Queued(_) | Response::Accepted(_)));
+            if is_pending {
+                debug!("waiting to {write}");
+                Outcome::Azure(result)
+            } else {
+                Outcome::Azure(logged(write, true, result))
+            }
         }
         Step::Read(Read::Cluster(read)) => {
             let result = Box::pin(cluster::read(cx, binding, read)).await;

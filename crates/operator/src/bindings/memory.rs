@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::reconcile::{Observed, Retry};
 use futures::channel::mpsc::UnboundedSender;
 use parking_lot::Mutex;

@@ -8,13 +8,12 @@ use std::{
 };
 
 use azbind_api::{
-    WorkloadIdentityBinding,
-    binding::BindingStatus,
     conditions::{self, kind, reason},
+    v1alpha1::{BindingStatus, WorkloadIdentityBinding},
 };
 use azbind_core::{
+    azure_profile::Profile,
     cluster, policy,
-    profile::Profile,
     reconcile::{Check, GracePeriods, Input, Pass, ProfileState, Retry, Step, Write},
 };
 use futures::future::join_all;

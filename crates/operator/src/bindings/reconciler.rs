@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use azbind_api::{WorkloadIdentityBinding, conditions::kind};
+use azbind_api::{conditions::kind, v1alpha1::WorkloadIdentityBinding};
 use azbind_core::reconcile::RecentWrites;
 use parking_lot::Mutex;
 

@@ -3,14 +3,14 @@
 use std::{collections::HashMap, sync::Arc};
 
 use azbind_api::{
-    WorkloadIdentityBinding,
     conditions::{kind, reason},
     keys,
+    v1alpha1::WorkloadIdentityBinding,
 };
 use azbind_core::{
     cluster::{ObjectKey, OutputKind},
     policy,
-    request::output_keys,
+    request::wanted_outputs,
 };
 use futures::{
     Stream, StreamExt,
@@ -91,7 +91,7 @@ impl Triggers {
     /// Must come before the pass reads the objects, or a change could fall in between.
     pub fn watch_outputs(&self, binding: &WorkloadIdentityBinding) {
         let mut publishers = self.publishers.lock();
-        for key in output_keys(binding) {
+        for key in wanted_outputs(binding) {
             let names = publishers
                 .entry((binding.namespace().into(), key))
                 .or_default();
@@ -108,9 +108,9 @@ fn reindex(
     old: &WorkloadIdentityBinding,
     new: Option<&WorkloadIdentityBinding>,
 ) {
-    let kept = new.map(output_keys).unwrap_or_default();
+    let kept = new.map(wanted_outputs).unwrap_or_default();
     let mut publishers = publishers.lock();
-    for key in output_keys(old)
+    for key in wanted_outputs(old)
         .into_iter()
         .filter(|key| !kept.contains(key))
     {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::usage::{ProviderClasses, Usage};
 use kube::{
     Api, Error,
@@ -41,7 +41,5 @@ pub(super) async fn read(cx: &Context, binding: &WorkloadIdentityBinding) -> kub
     }
     let shortages = cx.pods.shortages(binding.namespace());
     let shortages = shortages.iter().map(|(shortage, _)| shortage.as_ref());
-    Ok(Usage::with_provider_classes(
-        binding, pods, shortages, &classes,
-    ))
+    Ok(Usage::new(binding, pods, shortages, &classes))
 }

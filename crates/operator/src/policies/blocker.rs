@@ -2,10 +2,7 @@
 
 use std::{future, sync::Arc};
 
-use azbind_api::{
-    WorkloadIdentityPolicy,
-    policy::{Exposure, NodeMetadata},
-};
+use azbind_api::v1alpha1::{Exposure, NodeMetadata, WorkloadIdentityPolicy};
 use azbind_core::{
     node_metadata::{self, Desired, Egress, Families, NAME, Step},
     policy,
@@ -139,7 +136,7 @@ impl Blocker {
         let unclear = || {
             blocking
                 .iter()
-                .any(|p| policy::is_selector_malformed(&p.spec))
+                .any(|p| policy::has_malformed_selector(&p.spec))
         };
         match (selected, spared) {
             (true, true) => Desired::SpareOperator,

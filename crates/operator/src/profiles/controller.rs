@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use azbind_api::{AzureProfile, keys};
+use azbind_api::{keys, v1alpha1::AzureProfile};
 use azbind_azure::{Caller, Priority};
-use azbind_core::{discover::RetiredIssuers, profile::Profile};
+use azbind_core::{azure_profile::Profile, discover::RetiredIssuers};
 use futures::{StreamExt, future};
 use kube::{
     Api, Resource, ResourceExt,

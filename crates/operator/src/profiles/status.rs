@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use azbind_api::{
-    AzureProfile, Reconciled,
+    Reconciled,
     conditions::{kind, reason},
-    profile::ProfileStatus,
+    v1alpha1::{AzureProfile, ProfileStatus},
 };
 use azbind_core::{
     arm::ClientId,
     azure::Failure,
+    azure_profile::{Profile, ProfileError},
     conditions::{Conditions, Stall},
     discover::RetiredIssuers,
     issuer,
-    profile::{Profile, ProfileError},
 };
 use jiff::Timestamp;
 

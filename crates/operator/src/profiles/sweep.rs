@@ -2,13 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use azbind_api::AzureProfile;
+use azbind_api::v1alpha1::AzureProfile;
 use azbind_azure::{Priority, Session, SessionReader};
 use azbind_core::{
-    azure::{Failure, FailureKind, Identity, Write},
+    azure::{Failure, FailureKind, Identity, Response, Write},
+    azure_profile::Profile,
     discover::{self, Gap, Listing, RetiredIssuers},
     grants::Held,
-    profile::Profile,
+    marks::Claim,
 };
 use futures::{StreamExt, future};
 use kube::{
@@ -146,6 +147,7 @@ impl<'a> Pass<'a> {
             self.release(held, &identities.items).await;
         }
         for identity in &identities.items {
+            self.release_ledger(identity).await;
             self.delete_credentials(identity).await;
             // Only a list by principal is documented to reach below its scope.
             let own =
@@ -173,7 +175,7 @@ impl<'a> Pass<'a> {
         let id = identity.map(|found| found.id.clone());
         let _lock = self.cx.sessions.lock(id).await;
         match discover::plan_release(&self.reader, &listed.id(), |c| retired.made_claim(c)).await {
-            Ok(Some(write)) => self.write(&write).await,
+            Ok(Some(write)) => self.write(write).await,
             Ok(None) => {}
             Err(failure) => self.record_failure(failure),
         }
@@ -191,30 +193,50 @@ impl<'a> Pass<'a> {
                 identity: identity.id.clone(),
                 name: credential.name,
             };
-            self.write(&write).await;
+            self.write(write).await;
         }
     }
 
-    async fn write(&mut self, write: &Write) {
+    async fn release_ledger(&mut self, identity: &Identity) {
+        let leaves = |claim: &Claim| self.retired.made_claim(claim);
+        let ledger = discover::ledger_of(identity);
+        if !ledger.iter().any(|(_, claims)| claims.iter().any(leaves)) {
+            return;
+        }
+        let _lock = self.cx.sessions.lock([identity.id.clone()]).await;
+        let write = |write| self.try_write(write);
+        if let Err(failure) =
+            discover::release_ledger(&self.reader, write, &identity.id, |_, claim| leaves(claim))
+                .await
+        {
+            self.record_failure(failure);
+        }
+    }
+
+    async fn write(&mut self, write: Write) {
+        if let Err(failure) = self.try_write(write).await {
+            self.record_failure(failure);
+        }
+    }
+
+    async fn try_write(&self, write: Write) -> Result<Response, Failure> {
         // A pass can take minutes, and a wrong entry in the list must be stoppable.
         self.cx.cache.profiles.current().await;
         let current = self.cx.cache.profiles.named(&self.profile.name);
         let current = current.and_then(|object| self.cx.sessions.profile(&object).ok());
         if current.is_none_or(|now| sweep_of(&now, self.cx) != *self.retired) {
-            let changed = Failure::new(FailureKind::NotYet, "the profile has changed");
-            return self.record_failure(changed);
+            return Err(Failure::new(FailureKind::NotYet, "the profile has changed"));
         }
-        match self
+        let result = self
             .session
-            .write(write, &caller(Priority::Background))
-            .await
-        {
-            Ok(_) => info!(call = %write, "removed a retired issuer's mark"),
-            Err(failure) => self.record_failure(Failure {
-                detail: format!("cannot {write}: {failure}"),
-                ..failure
-            }),
-        }
+            .write(&write, &caller(Priority::Background))
+            .await;
+        let response = result.map_err(|failure| Failure {
+            detail: format!("cannot {write}: {failure}"),
+            ..failure
+        })?;
+        info!(call = %write, "removed a retired issuer's mark");
+        Ok(response)
     }
 
     /// Where azbind may not look it cannot have written, except in the profile's own group.

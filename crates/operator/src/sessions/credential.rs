@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, str::FromStr};
 
-use azbind_api::profile::CredentialSpec;
+use azbind_api::v1alpha1::CredentialSpec;
 use azbind_azure::SignIn;
 use azbind_core::{
     arm::{ClientId, ParseError, TenantId},

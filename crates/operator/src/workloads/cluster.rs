@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use azbind_api::{WorkloadIdentityBinding, keys};
+use azbind_api::{keys, v1alpha1::WorkloadIdentityBinding};
 use azbind_core::restart::{
     Admission, Objects, PodSummary, Probe, Report, Step, Workload, WorkloadPods, WorkloadRef,
 };

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use azbind_api::{WorkloadIdentityBinding, binding::OutdatedWorkload};
+use azbind_api::v1alpha1::{OutdatedWorkload, WorkloadIdentityBinding};
 use azbind_core::restart::{
     Admission, Decision, MAX_LISTED, PodSummary, Published, Report, State, Step, WorkloadPods,
     is_rolling,
@@ -95,8 +95,12 @@ impl Pass<'_, '_> {
             Ok(objects) => objects,
             Err(error) => return Some(Outcome::held(group, failure(&error))),
         };
-        let neighbours: Vec<_> = self.neighbours.iter().map(Arc::as_ref).collect();
-        let (step, pod, record) = match group.decide(&objects, &neighbours, Timestamp::now()) {
+        let neighbours: Vec<_> = self
+            .neighbours
+            .iter()
+            .filter_map(|b| Published::new(b))
+            .collect();
+        let (step, pod, record) = match group.next_step(&objects, &neighbours, Timestamp::now()) {
             Decision::Done => return None,
             Decision::Report(state, record) => {
                 let entry = group.entry(&state, record);

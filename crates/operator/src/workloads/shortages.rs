@@ -1,8 +1,8 @@
 //! One pass over the workloads that are short of pods on a binding's accounts.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::restart::{Published, Wake, WorkloadRef};
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -29,8 +29,15 @@ pub(super) async fn pass(
         return None;
     }
     let neighbours = cx.cache.bindings.in_namespace(binding.namespace());
-    let neighbours: Vec<_> = neighbours.iter().map(Arc::as_ref).collect();
-    shortages.retain(|(short, _)| published.yields_to(&short.account, &neighbours).is_none());
+    let neighbours: Vec<_> = neighbours
+        .iter()
+        .filter_map(|b| Published::new(b))
+        .collect();
+    shortages.retain(|(short, _)| {
+        published
+            .restarted_by(&short.account, &neighbours)
+            .is_none()
+    });
 
     let mut waits = Vec::new();
     for batch in shortages.chunks(AT_ONCE) {

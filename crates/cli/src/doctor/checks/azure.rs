@@ -3,16 +3,17 @@
 //! Where the user cannot look, the operator's report stands in, and the finding says so.
 
 use azbind_api::{
-    binding::{BindingStatus, RoleState},
     conditions::kind,
+    v1alpha1::{BindingStatus, GrantStatus, RoleState},
 };
-use azbind_core::{azure::Credential, marks::Account, profile::Profile};
+use azbind_core::{azure::Credential, azure_profile::Profile, marks::Account};
 
 use super::conditions;
 use crate::{
     cloud::relative,
     doctor::observed::{Azure, Binding, ObservedBinding, trusted_accounts},
     findings::{Checked, Finding, Unreadable},
+    grant_names::title,
 };
 
 pub(super) fn identity(observed: &ObservedBinding) -> Vec<Finding> {
@@ -71,8 +72,27 @@ pub(super) fn roles(observed: &ObservedBinding) -> Vec<Finding> {
                 ),
             })
         });
-        Ok(findings.collect())
+        let others = (status.grants.iter())
+            .filter(|entry| matches!(entry.state, RoleState::Assigned | RoleState::External))
+            .map(|entry| grant(entry, azure, profile, &observed.binding));
+        Ok(findings.chain(others).collect())
     })
+}
+
+fn grant(entry: &GrantStatus, azure: &Azure, profile: &Profile, binding: &Binding) -> Finding {
+    let name = title(entry, Some(profile.subscription));
+    for found in entry.ids.iter().filter_map(|id| azure.grants.get(id)) {
+        return match found {
+            Ok(Some(held)) if !held.is_ignored => continue,
+            Ok(Some(_)) => Finding::broken(
+                format!("{name} gives nothing, since the vault no longer goes by access policies"),
+                format!("{}, which names the role to use instead", repair(binding)),
+            ),
+            Ok(None) => Finding::broken(format!("{name} is no longer in place"), repair(binding)),
+            Err(Unreadable(why)) => Finding::skipped(format!("you cannot look at {name}: {why}")),
+        };
+    }
+    Finding::ok(name)
 }
 
 /// Compares with Azure what the operator reports as working.

@@ -1,6 +1,9 @@
 //! Whether pods can still ask for the node's identity.
 
-use azbind_api::{Reconciled, WorkloadIdentityPolicy, policy};
+use azbind_api::{
+    Reconciled,
+    v1alpha1::{self, WorkloadIdentityPolicy},
+};
 use azbind_core::policy::selects;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
@@ -18,7 +21,7 @@ pub(super) fn check(observed: &Read<NodeMetadata>) -> Checked {
         only,
     } = observed.as_ref()?;
     let blocks = |policy: &WorkloadIdentityPolicy, namespace: &Namespace| {
-        policy.spec.node_metadata == policy::NodeMetadata::Block
+        policy.spec.node_metadata == v1alpha1::NodeMetadata::Block
             && selects(
                 &policy.spec.namespaces,
                 &namespace.name_any(),

@@ -69,7 +69,7 @@ pub(super) fn labels(observed: &ObservedBinding) -> Checked {
 /// One finding for each workload with a pod that the operator would call out of date.
 pub(super) fn client_ids(observed: &ObservedBinding) -> Vec<Finding> {
     let binding = &observed.binding;
-    let (Ok(pods), Some(published)) = (&observed.pods, Published::of(binding)) else {
+    let (Ok(pods), Some(published)) = (&observed.pods, Published::new(binding)) else {
         return Vec::new();
     };
     let mut faulty = BTreeMap::<_, Vec<_>>::new();
@@ -85,7 +85,7 @@ pub(super) fn client_ids(observed: &ObservedBinding) -> Vec<Finding> {
     }
     let findings = faulty.iter().filter_map(|(workload, faulty)| {
         let ((pod, verdict), rest) = faulty.split_first()?;
-        let problem = problem(pod, *verdict, &published.client_id.to_string());
+        let problem = problem(pod, *verdict, &published);
         let mut message = format!("pod {}{}: {problem}", pod.name_any(), and_more(rest.len()));
         let mut reported = binding.status.iter().flat_map(|s| &s.outdated_workloads);
         let reported = reported
@@ -106,10 +106,16 @@ pub(super) fn client_ids(observed: &ObservedBinding) -> Vec<Finding> {
     findings.collect()
 }
 
-fn problem(pod: &Pod, verdict: Verdict, client_id: &str) -> String {
+fn problem(pod: &Pod, verdict: Verdict, published: &Published) -> String {
     if verdict == Verdict::OldConfig {
-        return "it read the ConfigMap before that last changed".into();
+        return match PodSummary::of(pod).is_some_and(|pod| published.read_old_config(&pod)) {
+            true => "it read the ConfigMap before that last changed".into(),
+            false => {
+                "it may hold a token from before the identity gained a group or an app role".into()
+            }
+        };
     }
+    let client_id = &published.client_id.to_string();
     let containers = pod.spec.iter().flat_map(pod_spec::containers);
     let wrong = containers.filter_map(|container| {
         let name = &container.name;

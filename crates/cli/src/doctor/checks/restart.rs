@@ -1,6 +1,6 @@
 //! Advice on replacing a workload's pods that fits its kind and the binding's restart policy.
 
-use azbind_api::{binding::RestartPolicy, conditions::reason};
+use azbind_api::{conditions::reason, v1alpha1::RestartPolicy};
 use azbind_core::restart::{WorkloadKind, WorkloadRef};
 
 use crate::doctor::observed::{Binding, UpdateStrategy};

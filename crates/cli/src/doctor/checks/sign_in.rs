@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use azbind_api::profile::Cloud;
+use azbind_api::v1alpha1::Cloud;
 use azbind_core::{
     arm::TenantId,
-    profile::Endpoints,
+    azure_profile::Endpoints,
     restart::{
         PodSummary, Published, Verdict, WorkloadKind, WorkloadRef,
         pod_spec::{self, CLIENT_ID, DirectSignIn, TOKEN_FILE},
@@ -50,7 +50,7 @@ struct Subject<'a> {
 pub(super) fn check(observed: &ObservedBinding) -> Vec<Finding> {
     let binding = &observed.binding;
     let (Ok(pods), Some(published), Some(expected)) =
-        (&observed.pods, Published::of(binding), expected(observed))
+        (&observed.pods, Published::new(binding), expected(observed))
     else {
         return Vec::new();
     };

@@ -1,10 +1,10 @@
 //! Tries what a new pod would do: pass the webhook, and exchange its token at Entra ID.
 
 use anyhow::{Context as _, anyhow};
-use azbind_api::{keys::azwi, profile::Cloud as CloudName};
+use azbind_api::{keys::azwi, v1alpha1::Cloud as CloudName};
 use azbind_core::{
+    azure_profile::{Endpoints, Profile},
     marks::Account,
-    profile::{Endpoints, Profile},
     restart::{Published, pod_spec},
 };
 use k8s_openapi::api::{
@@ -28,7 +28,7 @@ use crate::{
 const TOKEN_SECONDS: i64 = 600;
 
 pub(super) async fn dry_run(cluster: &Cluster, binding: &Binding, pods: Option<&Pods>) -> DryRun {
-    let published = Published::of(binding);
+    let published = Published::new(binding);
     let account = trusted_accounts(binding).into_iter().find(|account| {
         binding.annotates(&account.name) && published.is_some_and(|p| p.is_on(&account.name))
     });

@@ -6,7 +6,7 @@ use azbind_core::{
     arm::{IdentityId, PrincipalId, Scope},
     azure::{Credential, Failure, FailureKind, Identity, Read, Response, Write},
     discover::{Listing, Reader},
-    grants::{Held, Place},
+    grants::{Held, Kind, Place},
 };
 
 use crate::fixtures::TENANT;
@@ -85,6 +85,11 @@ impl Reader for Azure {
         self.list(Listing::Grants(place.clone()), &self.grants, |held| {
             held.principal() == principal && (is_root || place.contains(&held.id().place()))
         })
+    }
+
+    async fn places(&self, kind: Kind, _: &Scope) -> Result<Vec<Place>, Failure> {
+        let places = self.grants.iter().map(|held| held.id().place());
+        Ok(places.filter(|place| place.kind() == kind).collect())
     }
 
     async fn subscriptions(&self) -> Result<Vec<Scope>, Failure> {

@@ -1,14 +1,14 @@
 //! A cluster and a tenant in which the binding `shop/app` has left an identity, a credential and a
 //! role behind. A test changes them, and then runs the command.
 
-use azbind_api::AzureProfile;
+use azbind_api::v1alpha1::AzureProfile;
 use azbind_core::{
     arm::{IdentityId, PrincipalId, Scope},
     azure::{Assignment, Credential, Identity, Write},
+    azure_profile::Profile,
     discover,
     grants::Held,
     marks::{self, Claim, Owner},
-    profile::Profile,
 };
 use futures::executor::block_on;
 use serde_json::{Value, json};
@@ -157,7 +157,7 @@ impl Setup {
         let azure = block_on(InAzure::search(
             &self.azure,
             tenant,
-            "prod",
+            &profile,
             named,
             &progress,
         ))?;

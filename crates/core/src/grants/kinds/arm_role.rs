@@ -2,17 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use azbind_api::{
-    binding::{BindingSpec, RoleAssignmentSpec},
-    policy::PolicySpec,
-};
+use azbind_api::v1alpha1::{BindingSpec, PolicySpec, RoleAssignmentSpec};
 
 use crate::{
-    arm::{
-        AssignmentId, Condition, Context, PrincipalId, RoleRef, Scope, ScopePattern, SubscriptionId,
-    },
+    arm::{Condition, Context, PrincipalId, RoleRef, Scope, ScopePattern, SubscriptionId},
     azure::{Assignment, ScopedRole},
-    grants::kind::{Catalog, GrantKind, Label, Names, NotFound, SpecEntry},
+    grants::{
+        kind::{Catalog, GrantKind, Place, Problem, SpecEntry, includes_role},
+        label::{Kind, Label, Names},
+        rule_parser::RuleParser,
+    },
     marks::{self, Claims},
     request::SpecError,
 };
@@ -41,8 +40,10 @@ pub struct RoleGrant {
 }
 
 impl GrantKind for ArmRole {
-    const NAMES: Names = Names {
+    const NAMES: &'static Names = &Names {
+        kind: Kind::ArmRole,
         noun: "role",
+        preposition: "at",
         resource: "role assignment",
         reader_role: "Role Based Access Control Administrator",
         writer_role: "Role Based Access Control Administrator, whose condition must list this role",
@@ -50,42 +51,36 @@ impl GrantKind for ArmRole {
         list: "list_assignments",
         put: "put_assignment",
         delete: "delete_assignment",
+        is_in_token: false,
     };
 
     type Entry = RoleEntry;
     type Rule = RoleRule;
-    type Grant = RoleGrant;
     type Key = ScopedRole;
-    type Id = AssignmentId;
-    type Held = Assignment;
-    type Place = Scope;
+    type Grant = RoleGrant;
 
     fn entries(spec: &BindingSpec, context: &Context<'_>) -> Vec<SpecEntry<RoleEntry>> {
-        let entry = |(index, spec): (usize, &RoleAssignmentSpec)| {
-            let field = format!("spec.roleAssignments[{index}]");
-            let parsed = RoleEntry::parse(spec, &field, context);
-            let scope = parsed.as_ref().map_or(&*spec.scope, |e| e.scope.as_str());
-            SpecEntry {
-                label: label(spec.role.trim(), scope),
-                field,
-                parsed,
-            }
-        };
-        spec.role_assignments
+        let entries = spec
+            .role_assignments
             .iter()
             .enumerate()
-            .map(entry)
-            .collect()
+            .map(|(index, spec)| {
+                let field = format!("spec.roleAssignments[{index}]");
+                let parsed = RoleEntry::parse(spec, &field, context);
+                SpecEntry::new::<Self>(field, label(spec.role.trim(), &spec.scope), parsed)
+            });
+        entries.collect()
     }
 
-    fn rules(
-        spec: &PolicySpec,
-        mut patterns: impl FnMut(&[String]) -> Vec<ScopePattern>,
-    ) -> Vec<RoleRule> {
-        let rules = spec.grants.iter().map(|grant| RoleRule {
-            roles: grant.roles.iter().filter_map(|r| r.parse().ok()).collect(),
-            scopes: patterns(&grant.scopes),
-        });
+    fn rules(spec: &PolicySpec, parser: &mut RuleParser<'_>) -> Vec<RoleRule> {
+        let rules = spec
+            .grants
+            .iter()
+            .enumerate()
+            .map(|(index, rule)| RoleRule {
+                roles: parser.roles(&format!("grants[{index}].roles"), &rule.roles),
+                scopes: parser.patterns(&format!("grants[{index}].scopes"), &rule.scopes),
+            });
         rules.collect()
     }
 
@@ -99,28 +94,15 @@ impl GrantKind for ArmRole {
         catalog: &C,
     ) -> Result<bool, C::Unknown> {
         let covering = rules.iter().filter(|rule| Self::covers(rule, entry));
-        let allowed = covering.flat_map(|rule| &rule.roles);
-        if allowed
-            .clone()
-            .any(|role| is_spelled_alike(role, &entry.role))
-        {
-            return Ok(true);
-        }
-        // All are asked before any answer is used, so that the look-ups run side by side.
-        let answers: Vec<_> = allowed
-            .map(|role| catalog.is_same_role(&entry.role, role, &entry.scope))
-            .collect();
-        if answers.iter().any(|answer| matches!(answer, Ok(true))) {
-            return Ok(true);
-        }
-        let unknown = answers.into_iter().filter_map(Result::err).reduce(C::worse);
-        unknown.map_or(Ok(false), Err)
+        includes_role::<C>(covering.flat_map(|rule| &rule.roles), &entry.role, |role| {
+            catalog.is_same_role(&entry.role, role, &entry.scope)
+        })
     }
 
     fn resolve<C: Catalog>(
         entry: &RoleEntry,
         catalog: &C,
-    ) -> Result<Result<RoleGrant, NotFound>, C::Unknown> {
+    ) -> Result<Result<RoleGrant, Problem>, C::Unknown> {
         let RoleEntry { role, scope, .. } = entry;
         let grant = catalog.role_id(role, scope)?.map(|role| RoleGrant {
             key: ScopedRole {
@@ -129,9 +111,11 @@ impl GrantKind for ArmRole {
             },
             condition: entry.condition.clone(),
         });
-        Ok(grant.ok_or_else(|| NotFound {
-            cause: format!("no role named \"{role}\" exists at {scope}"),
-            remedy: "check its spelling, and that a custom role is assignable there",
+        Ok(grant.ok_or_else(|| {
+            Problem::new(
+                format!("no role named \"{role}\" exists at {scope}"),
+                "check its spelling, and that a custom role is assignable there",
+            )
         }))
     }
 
@@ -143,35 +127,60 @@ impl GrantKind for ArmRole {
         }
     }
 
-    fn id(key: &ScopedRole, principal: PrincipalId) -> AssignmentId {
-        marks::assignment_id(&key.scope, key.role, principal)
-    }
-
-    fn held(grant: &RoleGrant, principal: PrincipalId, claims: Claims) -> Assignment {
-        Assignment {
-            id: Self::id(&grant.key, principal),
-            role: grant.key.role,
-            principal,
-            condition: grant.condition.0.clone(),
-            claims,
+    fn with_target_of(key: &ScopedRole, entry: &RoleEntry) -> ScopedRole {
+        ScopedRole {
+            role: key.role,
+            scope: entry.scope.clone(),
         }
     }
 
-    /// Whole subscriptions first, since one such listing serves every binding.
-    fn places(rules: &[RoleRule], entries: &[&RoleEntry], home: SubscriptionId) -> Vec<Scope> {
-        let scopes: BTreeSet<_> = entries.iter().map(|entry| entry.scope.clone()).collect();
-        let subscriptions: BTreeSet<_> = (patterns(rules).filter_map(ScopePattern::subscription))
-            .chain(scopes.iter().filter_map(Scope::subscription))
-            .chain([home])
-            .collect();
-        let whole = subscriptions.into_iter().map(Scope::of_subscription);
-        whole.chain(scopes).collect()
+    fn label(entry: &RoleEntry) -> Label {
+        label(&entry.role, &entry.scope)
     }
+}
 
-    fn named_places(rules: &[RoleRule]) -> Vec<Scope> {
-        let roots = patterns(rules).filter_map(ScopePattern::root);
-        let narrow: BTreeSet<_> = roots.filter(|root| root.group_name().is_some()).collect();
-        narrow.into_iter().collect()
+/// Where a binding with these entries may have role assignments. A place comes before those within
+/// it, which are listed only if azbind may not list the outer one. So whole subscriptions come
+/// first: one such listing serves every binding.
+pub fn places<'e>(
+    rules: &[RoleRule],
+    entries: impl IntoIterator<Item = &'e RoleEntry>,
+    home: SubscriptionId,
+) -> Vec<Place> {
+    let scopes: BTreeSet<_> = entries
+        .into_iter()
+        .map(|entry| entry.scope.clone())
+        .collect();
+    let subscriptions: BTreeSet<_> = (patterns(rules).filter_map(ScopePattern::subscription))
+        .chain(scopes.iter().filter_map(Scope::subscription))
+        .chain([home])
+        .collect();
+    let whole = subscriptions.into_iter().map(Scope::of_subscription);
+    whole.chain(scopes).map(Place::ArmRole).collect()
+}
+
+/// The narrow scopes that the rules name, to search when status has been lost.
+pub fn named_scopes(rules: &[RoleRule]) -> Vec<Scope> {
+    let roots = patterns(rules).filter_map(ScopePattern::root);
+    let narrow: BTreeSet<_> = roots.filter(|root| root.group_name().is_some()).collect();
+    narrow.into_iter().collect()
+}
+
+impl RoleGrant {
+    /// The assignment as azbind writes it. The claims are what proves its ownership later.
+    pub(in crate::grants) fn assignment(
+        &self,
+        principal: PrincipalId,
+        claims: Claims,
+    ) -> Assignment {
+        let ScopedRole { role, ref scope } = self.key;
+        Assignment {
+            id: marks::assignment_id(scope, role, principal),
+            role,
+            principal,
+            condition: self.condition.0.clone(),
+            claims,
+        }
     }
 }
 
@@ -202,20 +211,9 @@ impl From<&Assignment> for RoleGrant {
 }
 
 pub fn label(role: impl ToString, scope: impl ToString) -> Label {
-    Label {
-        noun: ArmRole::NAMES.noun,
-        name: role.to_string(),
-        target: scope.to_string(),
-    }
+    ArmRole::NAMES.label(role, scope)
 }
 
-fn patterns(rules: &[RoleRule]) -> impl Iterator<Item = &ScopePattern> {
+pub fn patterns(rules: &[RoleRule]) -> impl Iterator<Item = &ScopePattern> {
     rules.iter().flat_map(|rule| &rule.scopes)
-}
-
-fn is_spelled_alike(a: &RoleRef, b: &RoleRef) -> bool {
-    match (a, b) {
-        (RoleRef::Name(a), RoleRef::Name(b)) => a.eq_ignore_ascii_case(b),
-        _ => a == b,
-    }
 }

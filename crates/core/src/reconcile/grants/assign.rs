@@ -1,18 +1,19 @@
 //! Giving the identity the grants in the spec.
 
-use azbind_api::{binding::RoleState, conditions::kind};
+use azbind_api::v1alpha1::RoleState;
 
 use super::{
+    ledger,
     list::list,
     sharing::{agreeing_holders, wait_for_uncertain_writes},
     status::{also_held, previous_id},
+    wanted::{Wanted, trusts_listings},
 };
 use crate::{
     arm::PrincipalId,
     azure::FailureKind,
     blocked::{Blocked, Progress, ProgressExt, Reason, Severity},
-    bound::BoundIdentity,
-    grants::{Conflict, Decision, Grant, GrantId, Held, Label, decide},
+    grants::{Conflict, Decision, Grant, Held, Label, Place, decide},
     inventory::{GrantStatus, Record},
     marks::Claims,
     observed::FreshGrant,
@@ -22,7 +23,6 @@ use crate::{
         lookup::Lookup,
         writer::Writer,
     },
-    step::{Drift, Event},
 };
 
 pub(in crate::reconcile) struct Assigned {
@@ -30,18 +30,10 @@ pub(in crate::reconcile) struct Assigned {
     pub statuses: Vec<GrantStatus>,
     /// Why each of those that is not in place is not.
     pub blocked: Vec<Blocked>,
+    /// Where a grant of the ledger is on its way. What it may replace there is kept until then.
+    pub under_way: Vec<Place>,
     /// A read of each grant can stand in for a listing that fails, so that is only reported.
     pub listing: Progress,
-}
-
-/// One grant that one principal is to have.
-struct Wanted<'a> {
-    target: &'a BoundIdentity<'a>,
-    principal: PrincipalId,
-    grant: &'a Grant,
-    label: &'a Label,
-    /// Where azbind stores it.
-    id: GrantId,
 }
 
 /// Blocked only while the listing is still to be made.
@@ -64,7 +56,7 @@ pub(in crate::reconcile) fn assign(
     };
     listing.clone().ignore_failure()?;
 
-    let (mut statuses, mut blocked) = (Vec::new(), Vec::new());
+    let (mut statuses, mut blocked, mut under_way) = (Vec::new(), Vec::new(), Vec::new());
     for (index, review) in reviews.iter().enumerate() {
         let Review { label, result, .. } = review;
         let mut status = GrantStatus::pending((*label).clone());
@@ -87,7 +79,16 @@ pub(in crate::reconcile) fn assign(
                     label,
                     id: grant.key().id(principal),
                 };
-                ensure(cx, writer, record, &wanted, &mut status)
+                match grant {
+                    Grant::ArmRole(_) => ensure(cx, writer, record, &wanted, &mut status),
+                    Grant::Ledger(key) => {
+                        let result = ledger::ensure(cx, writer, record, &wanted, key, &mut status);
+                        if result.as_ref().is_err_and(Blocked::is_progressing) {
+                            under_way.push(key.place());
+                        }
+                        result
+                    }
+                }
             }
             Reviewed::Denied(denial) => Err(Blocked::stalled_after_grace(
                 Reason::PolicyDenied,
@@ -114,6 +115,7 @@ pub(in crate::reconcile) fn assign(
     Ok(Assigned {
         statuses,
         blocked,
+        under_way,
         listing,
     })
 }
@@ -133,6 +135,7 @@ fn state_of(blocked: &Blocked) -> RoleState {
     }
 }
 
+/// For a grant that carries its claims.
 fn ensure(
     cx: &Context,
     writer: &mut Writer,
@@ -183,11 +186,6 @@ fn find_external<'a>(cx: &Context<'a>, wanted: &Wanted) -> Progress<Option<&'a H
     }
 }
 
-/// A listing may still show what was revoked, so it only confirms what was in place already.
-fn trusts_listings(cx: &Context) -> bool {
-    cx.was_true(kind::AUTHORIZED) && cx.was_true(kind::ROLES_ASSIGNED)
-}
-
 /// Makes azbind's own grant carry the binding's claim. Gives the other claims on it.
 fn ensure_own(
     cx: &Context,
@@ -231,34 +229,18 @@ fn ensure_own(
     if change.changes_access {
         record.complete_since = None;
     }
-    let event = event(cx, wanted, found.is_some());
+    let event = wanted.event(cx, found.is_some());
     let written = writer.put_grant(profile, &seen, change.held, label, event);
     if (written.as_ref()).is_err_and(|b| b.azure_failure() == Some(FailureKind::Duplicate)) {
         observer.relist_grants(target, principal, id.place())?;
     }
-    written.map(|()| Claims::default())
+    written.map(|_| Claims::default())
 }
 
 fn read_for_write<'a>(cx: &Context<'a>, wanted: &Wanted) -> Progress<FreshGrant<'a>> {
-    let identity = cx.observer.fresh_identity(wanted.target);
-    let grant = cx.observer.fresh_grant(wanted.target.profile, &wanted.id);
-    let seen = match (identity, grant) {
-        (Err(one), Err(other)) => return Err(one.worse(other)),
-        (identity, grant) => identity.and(grant)?,
-    };
+    let seen = wanted.read_afresh(cx)?;
     wait_for_uncertain_writes(cx, wanted.target, &seen)?;
     Ok(seen)
-}
-
-fn event(cx: &Context, Wanted { label, id, .. }: &Wanted, exists: bool) -> Event {
-    let was_assigned = (cx.previous.grants.iter())
-        .any(|status| status.state == RoleState::Assigned && status.id.as_ref() == Some(id));
-    if was_assigned && (cx.binding.is_observed() || !exists) {
-        let how = if exists { "changed" } else { "deleted" };
-        Event::repair(Drift::Assignment, format!("{label} was {how} in Azure"))
-    } else {
-        Event::new("RoleAssigned", format!("assigned {label}"))
-    }
 }
 
 fn explain(label: &Label, why: Conflict) -> Blocked {

@@ -1,4 +1,4 @@
-//! Where an identity's grants are looked for.
+//! Where an identity's role assignments are looked for. Its ledger names the other grants.
 
 use crate::{
     arm::PrincipalId,
@@ -6,7 +6,7 @@ use crate::{
     blocked::Progress,
     bound::BoundIdentity,
     discover,
-    grants::{Entry, GrantKey, Rules},
+    grants::{Entry, GrantKey, Rules, arm_role},
     inventory::Record,
     reconcile::context::Context,
 };
@@ -50,7 +50,8 @@ fn list_under<'e>(
         .flat_map(Record::grant_keys);
     let recorded = recorded.map(GrantKey::entry);
     let entries: Vec<_> = wanted.into_iter().cloned().chain(recorded).collect();
-    let places = rules.places(&entries, bound.profile.subscription);
+    let roles = entries.iter().filter_map(Entry::as_role);
+    let places = arm_role::places(&rules.arm_roles, roles, bound.profile.subscription);
 
     // Without a record, the listing is all there is to go by.
     let freshness = match principal {

@@ -4,7 +4,7 @@
 //! that cannot be granted now, and that has its role or its scope. That entry may be a typo of it,
 //! or its successor, and pruning would then stop a workload that works.
 
-use azbind_api::binding::RoleState;
+use azbind_api::v1alpha1::RoleState;
 
 use crate::{
     bound::BoundIdentity,
@@ -62,12 +62,19 @@ impl<'a> Retained<'a> {
 
     fn entry_retains(&self, index: usize, key: &GrantKey) -> bool {
         let Review { label, result, .. } = &self.reviews[index];
+        if label.kind() != key.kind() {
+            return false;
+        }
         let entries = [&self.desired.grants, &self.under_own_profile];
         let entries = entries.into_iter().filter_map(|all| all.get(index));
         let targets = entries.clone().flat_map(|entry| &entry.parsed);
         let keys = |grant: &Grant| {
             let wanted = grant.key();
-            Vec::from_iter(targets.clone().map(|entry| wanted.with_target_of(entry)))
+            Vec::from_iter(
+                targets
+                    .clone()
+                    .filter_map(|entry| wanted.with_target_of(entry)),
+            )
         };
         match result {
             Reviewed::Allowed(grant) if keys(grant).contains(key) => return true,

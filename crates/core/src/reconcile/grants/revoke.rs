@@ -1,6 +1,7 @@
 //! Taking grants away. Only a claim in Azure proves that one is the binding's.
 
 use super::{
+    ledger,
     retain::Retained,
     sharing::wait_for_uncertain_writes,
     status::{also_held, previous_label},
@@ -10,7 +11,7 @@ use crate::{
     azure::{self, FailureKind},
     blocked::{Blocked, Progress, ProgressExt, Severity, all},
     bound::BoundIdentity,
-    grants::{GrantId, GrantKey, Release, release},
+    grants::{GrantId, GrantKey, Place, Release, release},
     inventory::{Record, Records, insert},
     observed::{Observer, Timer},
     reconcile::{
@@ -36,10 +37,16 @@ pub(in crate::reconcile) fn prune(
     record: &mut Record,
     authorized: &Authorized,
     principal: PrincipalId,
+    under_way: &[Place],
 ) -> Pruned {
     let target = &authorized.target;
     let retained = Retained::new(cx, target, authorized.desired, &authorized.reviews);
-    let keep = |key: &GrantKey| retained.contains(key);
+    let keep = |key: &GrantKey| {
+        retained.contains(key)
+            || key
+                .as_ledger()
+                .is_some_and(|key| under_way.contains(&key.place()))
+    };
     revoke_all(cx, writer, record, target, Some(principal), keep)
 }
 
@@ -128,12 +135,18 @@ fn revoke_from(
         .filter(|held| held.principal() == principal)
         .filter(|held| held.claims().iter().any(|claim| bound.withdraws(claim)))
         .map(|held| held.key())
+        .chain(ledger::claimed_keys(&cx.observer, bound, principal, |c| {
+            bound.withdraws(c)
+        }))
         .collect();
     let mut keys = Vec::new();
     for key in record.grant_keys().chain(&listed).filter(|key| !keep(key)) {
         insert(&mut keys, key.clone());
     }
     let revoke = |key: GrantKey| {
+        if let GrantId::Ledger(id) = key.id(principal) {
+            return (key, ledger::withdraw(cx, writer, record, bound, &id));
+        }
         let recorded = record.grant(&key);
         let result = withdraw(
             cx,
@@ -185,8 +198,8 @@ fn give_up_if_out_of_reach(
     })
 }
 
-/// Takes the binding's claim off one grant. `recorded` is the identity's record, if it lists
-/// the grant.
+/// Takes the binding's claim off a grant that carries it. `recorded` is the identity's record, if
+/// it lists the grant.
 pub(in crate::reconcile) fn withdraw(
     cx: &Context,
     writer: &mut Writer,
@@ -230,7 +243,9 @@ pub(in crate::reconcile) fn withdraw(
         Release::Keep(rest) => {
             let others = also_held(rest.claims()).unwrap_or_default();
             let event = event(&format!(", which stays since it is {others}"));
-            writer.put_grant(profile, &seen, rest, &key.label(), event)
+            writer
+                .put_grant(profile, &seen, rest, &key.label(), event)
+                .map(drop)
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Grants that several bindings of this cluster hold on one identity.
 
-use azbind_api::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 
 use crate::{
     blocked::{Blocked, Progress, Reason},
@@ -31,7 +31,7 @@ pub(super) fn agreeing_holders(lookup: &Lookup, wanted: &Grant, held: &Held) -> 
         let desired = Desired::new(other, profile).ok();
         let on_target = desired.iter().filter(|spec| spec.identity == target.id);
         for entry in on_target.flat_map(Desired::entries) {
-            if key.has_target_of(entry) && entry.resolve(lookup)?.as_ref() == Ok(wanted) {
+            if key.has_target_of(entry) && Grant::resolve(entry, lookup)?.as_ref() == Ok(wanted) {
                 agreeing.push(claim.clone());
             }
         }

@@ -1,12 +1,12 @@
 //! What status says about grants that this pass is not assigning.
 
-use azbind_api::binding::RoleState;
+use azbind_api::v1alpha1::RoleState;
 
 use super::retain::Retained;
 use crate::{
-    arm::PrincipalId,
+    azure::Identity,
     bound::BoundIdentity,
-    grants::{GrantId, GrantKey, Held, Label},
+    grants::{GrantId, GrantKey, Label, Ledger},
     inventory::{GrantStatus, Inventory, Record},
     marks::Claims,
     reconcile::{
@@ -72,9 +72,10 @@ pub(in crate::reconcile) fn add_unrevoked(
             } else {
                 RoleState::Dropped
             },
-            message: Some(
-                "has left the spec, but is not revoked yet; the conditions say why".into(),
-            ),
+            message: Some(format!(
+                "has left the spec, but is not revoked yet; the conditions say why{}",
+                before.label.removal_note()
+            )),
             ..before.clone()
         });
     }
@@ -85,28 +86,31 @@ pub(in crate::reconcile) fn add_other_clusters(
     cx: &Context,
     statuses: &mut Vec<GrantStatus>,
     target: &BoundIdentity,
-    principal: PrincipalId,
+    identity: &Identity,
     wanted: &[GrantKey],
 ) {
     let is_another_clusters = |claims: &Claims| {
         !claims.contains(&target.claim) && claims.iter().any(|claim| claim.owner == *target.owner())
     };
-    let mut grants: Vec<&Held> = (cx.observer.known_grants())
-        .filter(|held| held.principal() == principal && !wanted.contains(&held.key()))
-        .filter(|held| is_another_clusters(held.claims()))
+    let principal = identity.principal_id;
+    let roles = (cx.observer.known_grants()).filter(|held| held.principal() == principal);
+    let ledger = Ledger::of(&identity.tags, target.owner());
+    let mut grants: Vec<_> = (roles.map(|held| (held.key(), held.claims())))
+        .chain((ledger.iter()).map(|(key, claims)| (GrantKey::Ledger(key.clone()), claims)))
+        .filter(|(key, claims)| !wanted.contains(key) && is_another_clusters(claims))
         .collect();
-    grants.sort_by_key(|held| held.id());
-    for held in grants {
-        let id = held.id();
+    grants.sort_by_key(|(key, _)| key.id(principal));
+    for (key, claims) in grants {
+        let id = key.id(principal);
         statuses.retain(|status| status.id.as_ref() != Some(&id));
         statuses.push(GrantStatus {
-            label: previous_label(cx.previous, &held.key(), &id),
+            label: previous_label(cx.previous, &key, &id),
             state: RoleState::Dropped,
             id: Some(id),
             message: Some(format!(
                 "is not in this spec, but another issuer still holds it ({}); if that cluster is \
                  gone, add its issuer to the profile's retiredIssuers",
-                holders(held.claims())
+                holders(claims)
             )),
         });
     }

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use azbind_api::{WorkloadIdentityBinding, binding::OutputState, conditions::kind, keys};
+use azbind_api::{
+    conditions::kind,
+    keys,
+    v1alpha1::{OutputState, WorkloadIdentityBinding},
+};
 use jiff::Timestamp;
 
 use crate::{
@@ -11,7 +15,7 @@ use crate::{
     cluster::{Field, Fields, Manager, Object, ObjectKey, OutputKind},
     observed::{FreshObject, Timer},
     reconcile::context::Context,
-    request::{Output, client_id_field, output_keys},
+    request::{Output, client_id_field, wanted_outputs},
     step::{Drift, Event},
 };
 
@@ -230,7 +234,7 @@ fn require_no_rival(
         managers
             .iter()
             .any(|manager| manager.name == key.manager(other.name()))
-            && output_keys(other).contains(key)
+            && wanted_outputs(other).contains(key)
             && !(*field == client_id_field(key.kind) && borrow_the_same_identity(cx.binding, other))
     };
     let Some(rival) = cx.observer.namespace_bindings()?.into_iter().find(is_rival) else {

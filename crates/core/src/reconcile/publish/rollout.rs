@@ -1,6 +1,8 @@
 //! When a client id is published, and what status says about it.
 
-use azbind_api::{binding::OutputState, keys};
+use std::mem;
+
+use azbind_api::{keys, v1alpha1::OutputState};
 use jiff::Timestamp;
 
 use super::{
@@ -33,7 +35,7 @@ pub(in crate::reconcile) fn ensure(
     let outputs = request::outputs(cx.binding, target.profile, authorized.desired, identity)?;
     let changes: Vec<_> = outputs.iter().map(|output| diff(cx, output)).collect();
     recover_outputs(cx, &mut inventory.outputs)?;
-    let wanted = request::output_keys(cx.binding);
+    let wanted = request::wanted_outputs(cx.binding);
     let released = release_except(cx, writer, &mut inventory.outputs, &wanted);
     let mut blocked = changes.iter().filter_map(|change| change.as_ref().err());
     if let Some(unread) = blocked.find(|blocked| blocked.is_unobserved()) {
@@ -49,6 +51,11 @@ pub(in crate::reconcile) fn ensure(
     if propagated.is_ok() {
         let previous = &mut inventory.published.previous_client_ids;
         previous.retain(|id| *id != identity.client_id);
+        // Only now would a new pod get a token with them. Its creation is known to the second.
+        if mem::take(&mut inventory.identities.upsert(target).has_new_claims) {
+            let now = Timestamp::from_second(cx.timers.now().as_second());
+            inventory.published.claims_changed_at = now.ok();
+        }
     }
 
     let mut results = Vec::new();

@@ -6,15 +6,15 @@ mod describe;
 
 use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
 
-use azbind_api::{WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use self::{azure::Azure, cluster::Cluster};
 use crate::{
     azure::{Failure, FailureKind},
+    azure_profile::Profile,
     fixtures::{self, patched},
-    profile::Profile,
     reconcile::{
         Check, GracePeriods, Input, Observed, Outcome, Pass, ProfileState, Read, RecentWrites,
         Requeue, Step, Write,
@@ -156,7 +156,7 @@ impl Fixture {
     pub fn edit_profile(&mut self, changes: &str) -> &mut Self {
         let state = self.input.profiles.get_mut("default").unwrap();
         let spec = patched(&state.parsed.as_ref().unwrap().spec, changes);
-        let object = azbind_api::AzureProfile::new("default", spec);
+        let object = AzureProfile::new("default", spec);
         state.parsed = Profile::new(&object, Some(fixtures::ISSUER));
         self.check = Check::Due;
         self
@@ -201,6 +201,8 @@ impl Fixture {
     pub fn also_in_standby(&mut self) -> &mut Self {
         let mut standby = Self::applied();
         standby.input.binding.spec = self.input.binding.spec.clone();
+        standby.input.profiles = self.input.profiles.clone();
+        standby.input.policies = self.input.policies.clone();
         standby.edit_profile("issuer: 'https://standby.example.com/'");
         mem::swap(&mut standby.azure, &mut self.azure);
         mem::swap(&mut standby.settle().azure, &mut self.azure);
@@ -235,7 +237,7 @@ impl Fixture {
     /// Starts a pod on the account `app`, with the client id of this identity.
     pub fn start_pod(&mut self, identity: &str) -> &mut Self {
         let client_id = self.azure.identity(identity).client_id;
-        (self.cluster.usage).carry(&self.input.binding, "app", client_id);
+        (self.cluster.usage).add_pod(&self.input.binding, "app", client_id);
         self
     }
 

@@ -146,6 +146,12 @@ fn messages(fixture: &Fixture) -> Vec<String> {
     });
     (status.conditions.iter().map(|c| c.message.clone()))
         .chain(roles)
+        .chain(
+            status
+                .grants
+                .iter()
+                .map(|grant| format!("{} is {:?}", grant.kind, grant.state)),
+        )
         .chain(events)
         .map(|message| fixture.abbreviate(&message))
         .collect()

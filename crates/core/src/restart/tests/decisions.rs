@@ -39,12 +39,12 @@ impl Fixture {
 
     /// What is done or reported at this time.
     fn decide(&mut self, seconds: f64) -> String {
-        let published = Published::of(&self.binding).unwrap();
+        let published = Published::new(&self.binding).unwrap();
         let Some(group) = WorkloadPods::find(&published, &self.pods).pop() else {
             return "nothing".into();
         };
         let objects = Objects::from([(group.workload.clone(), self.set.clone())]);
-        let (said, entry) = match group.decide(&objects, &[&self.binding], at(seconds)) {
+        let (said, entry) = match group.next_step(&objects, &[published], at(seconds)) {
             Decision::Done => ("done".into(), None),
             Decision::Report(state, record) => {
                 (state.reason().into(), Some(group.entry(&state, record)))
@@ -195,8 +195,14 @@ fn of_two_bindings_with_one_id_the_first_that_can_act_does() {
         (json!({"status": {"clientId": OLD}}), None),
     ] {
         let first = named("a", changes);
-        let published = Published::of(&second).unwrap();
-        assert_eq!(published.yields_to("app", &[&second, &first]), yields);
+        let published = Published::new(&second).unwrap();
+        assert_eq!(
+            published.restarted_by(
+                "app",
+                &[&second, &first].map(|b| Published::new(b).unwrap())
+            ),
+            yields
+        );
     }
 }
 
@@ -204,8 +210,8 @@ fn of_two_bindings_with_one_id_the_first_that_can_act_does() {
 fn status_is_bounded_and_keeps_the_restarts_under_way() {
     let mut fixture = Fixture::new("Rolling", &[OLD]);
     fixture.decide(0.0);
-    let published = Published::of(&fixture.binding).unwrap();
-    let rolling = published.status.outdated_workloads[0].clone();
+    let published = Published::new(&fixture.binding).unwrap();
+    let rolling = published.outdated_workloads[0].clone();
     let held = WorkloadPods::find(&published, &fixture.pods)[0].entry(&State::NoOwner, None);
     let mut entries = vec![held; 99];
     entries.push(rolling.clone());
@@ -220,7 +226,7 @@ fn status_is_bounded_and_keeps_the_restarts_under_way() {
 #[test]
 fn a_full_quota_is_safe_only_on_the_guards_word() {
     let fixture = Fixture::new("Rolling", &[OLD]);
-    let group = &WorkloadPods::find(&Published::of(&fixture.binding).unwrap(), &fixture.pods)[0];
+    let group = &WorkloadPods::find(&Published::new(&fixture.binding).unwrap(), &fixture.pods)[0];
     let objects = Objects::from([(group.workload.clone(), fixture.set.clone())]);
     let probe = Probe::from_template(group, &fixture.pods[0], &objects).unwrap();
     let judge = |probe: &Probe, refusal: &str| probe.judge(group, &fixture.pods[0], Err(refusal));
@@ -260,8 +266,8 @@ fn a_pod_that_runs_once_is_never_evicted_whoever_controls_it() {
             PodSummary::of(&pod(OLD, changes)).unwrap()
         };
         let pods: Vec<_> = restart_policies.iter().map(summary).collect();
-        let group = &WorkloadPods::find(&Published::of(&binding).unwrap(), &pods)[0];
-        let decided = match group.decide(&Objects::new(), &[&binding], at(0.0)) {
+        let group = &WorkloadPods::find(&Published::new(&binding).unwrap(), &pods)[0];
+        let decided = match group.next_step(&Objects::new(), &[], at(0.0)) {
             Decision::Report(state, _) => state.reason().into(),
             Decision::Act { like, .. } => format!("evict {}", like.name),
             Decision::Done => "done".into(),

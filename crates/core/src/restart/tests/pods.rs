@@ -3,7 +3,7 @@ use crate::usage::Usage;
 
 fn judge(pod: &Pod) -> Option<Verdict> {
     let binding = binding(json!({}));
-    Published::of(&binding)?.judge(&PodSummary::of(pod)?)
+    Published::new(&binding)?.judge(&PodSummary::of(pod)?)
 }
 
 fn declaring_id() -> Value {
@@ -135,11 +135,11 @@ fn a_terminating_pod_still_uses_its_identity() {
     .map(|pod| PodSummary::of(&pod).unwrap());
     let binding = binding(json!({}));
 
-    let usage = Usage::of(&binding, [&leaving, &ready], []);
+    let usage = Usage::new(&binding, [&leaving, &ready], [], &Default::default());
     let carried = |id: &str| usage.carried.contains_key(&id.parse().unwrap());
     assert!(carried(OLD) && carried(NEW) && usage.carried.len() == 2);
     assert!(!usage.starting);
-    assert!(Usage::of(&binding, [&unready], []).starting);
+    assert!(Usage::new(&binding, [&unready], [], &Default::default()).starting);
 }
 
 #[test]
@@ -184,8 +184,7 @@ fn a_pod_that_signs_in_without_azwi_keeps_the_identity_that_it_may_use() {
         });
         let pod = PodSummary::of(&pod("", changes.clone())).unwrap();
         let classes = class_names.map(|id| ("vault".into(), id.parse().ok()));
-        let usage =
-            Usage::with_provider_classes(&binding, [&pod], [], &classes.into_iter().collect());
+        let usage = Usage::new(&binding, [&pod], [], &classes.into_iter().collect());
         let kept = usage.carried.contains_key(&OLD.parse().unwrap());
         assert_eq!(kept, keeps_old, "{changes} {class_names:?}");
     }

@@ -7,7 +7,7 @@ fn next_wake(
     changes: Value,
     binding: &WorkloadIdentityBinding,
 ) -> Option<Wake> {
-    Shortage::of(kind, &workload(changes))?.next_wake(&Published::of(binding)?, at(0.0))
+    Shortage::of(kind, &workload(changes))?.next_wake(&Published::new(binding)?, at(0.0))
 }
 
 #[test]

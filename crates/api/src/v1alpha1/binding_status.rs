@@ -1,4 +1,6 @@
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+//! The status of a `WorkloadIdentityBinding`.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +49,15 @@ pub struct BindingStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub role_assignments: Vec<RoleAssignmentStatus>,
 
+    /// The groups, Cosmos DB roles, vault permissions and app roles.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<GrantStatus>,
+
+    /// When the published identity last gained a group or an app role. An older pod may hold a
+    /// token without it, so the restart policy applies to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claims_changed_at: Option<Time>,
+
     /// One entry for each account that the binding annotates.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub service_accounts: Vec<OutputStatus>,
@@ -85,6 +96,31 @@ pub struct RoleAssignmentStatus {
     /// The ARM id of the assignment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+
+    /// Why it is in this state, where that needs saying.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GrantStatus {
+    /// Group, CosmosRole, KeyVaultPolicy or AppRole.
+    pub kind: String,
+
+    /// The group's id, the Cosmos DB scope, the vault's id or the API's application id.
+    pub target: String,
+
+    /// The role as the spec names it, or a vault's permissions. Those in different states have
+    /// an entry each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+
+    /// As in roleAssignments.
+    pub state: RoleState,
+
+    /// How azbind tells the grant from others, or each of a vault's permissions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ids: Vec<String>,
 
     /// Why it is in this state, where that needs saying.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -175,6 +211,14 @@ pub struct IdentityRecord {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<GrantRecord>,
 
+    /// The other grants that it may hold, as its tags record them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ledger: Vec<LedgerRecord>,
+
+    /// It has gained a group or an app role, and pods are yet to be restarted for that.
+    #[serde(default, skip_serializing_if = "schema::is_false")]
+    pub has_new_claims: bool,
+
     /// The keys of the extra tags that azbind put on it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tag_keys: Vec<String>,
@@ -198,6 +242,16 @@ pub struct GrantRecord {
     pub role_id: String,
 
     /// The assignment has been seen in Azure, and not only attempted.
+    #[serde(default, skip_serializing_if = "schema::is_false")]
+    pub confirmed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LedgerRecord {
+    /// The tag's key, and after a slash the item of its value.
+    pub entry: String,
+
+    /// The grant has been seen in Azure, and not only attempted.
     #[serde(default, skip_serializing_if = "schema::is_false")]
     pub confirmed: bool,
 }

@@ -1,9 +1,6 @@
 //! An `AzureProfile`, parsed.
 
-use azbind_api::{
-    AzureProfile,
-    profile::{Cloud, ProfileSpec},
-};
+use azbind_api::v1alpha1::{AzureProfile, Cloud, ProfileSpec};
 
 use crate::{
     arm::{Context, ParseError, Scope, SubscriptionId},
@@ -20,6 +17,8 @@ pub struct Profile {
     /// Byte for byte as the cluster's tokens carry it.
     pub issuer: String,
     pub endpoints: Endpoints,
+    /// `None` while Graph is off.
+    pub graph: Option<GraphEndpoint>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,7 +49,8 @@ impl Profile {
             subscription,
             group,
             issuer: issuer.into(),
-            endpoints: Endpoints::of(spec),
+            endpoints: Endpoints::new(spec),
+            graph: GraphEndpoint::new(spec),
         })
     }
 
@@ -96,7 +96,8 @@ pub struct Endpoints {
 }
 
 impl Endpoints {
-    pub fn of(spec: &ProfileSpec) -> Self {
+    #[doc(hidden)]
+    pub fn new(spec: &ProfileSpec) -> Self {
         let cloud = Self::of_cloud(spec.cloud);
         let custom = spec.endpoints.clone().unwrap_or_default();
         let authority_host = custom.authority_host.unwrap_or(cloud.authority_host);
@@ -130,6 +131,72 @@ impl Endpoints {
             authority_host: authority_host.into(),
             resource_manager: resource_manager.into(),
             resource_manager_audience: audience.into(),
+        }
+    }
+}
+
+/// Where Microsoft Graph is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct GraphEndpoint {
+    pub url: String,
+    pub audience: String,
+}
+
+impl GraphEndpoint {
+    /// `None` unless the profile turns Graph on.
+    pub fn new(spec: &ProfileSpec) -> Option<Self> {
+        let custom = (spec.endpoints.as_ref()).and_then(|endpoints| endpoints.graph.as_deref());
+        let is_on = spec.graph.as_ref().is_some_and(|graph| graph.enabled);
+        is_on.then(|| Self::of_cloud(spec.cloud, custom))
+    }
+
+    pub fn of_cloud(cloud: Cloud, custom: Option<&str>) -> Self {
+        const DOD: &str = "https://dod-graph.microsoft.us";
+        let own = match cloud {
+            Cloud::AzurePublic => "https://graph.microsoft.com",
+            Cloud::AzureUSGovernment => "https://graph.microsoft.us",
+            Cloud::AzureChina => "https://microsoftgraph.chinacloudapi.cn",
+        };
+        let url = custom.map_or(own, |url| {
+            url.trim_end_matches('/').trim_end_matches("/v1.0")
+        });
+        // Any other host is a way to the cloud's own Graph, and takes its tokens.
+        let audience = if url == DOD { DOD } else { own };
+        Self {
+            url: url.into(),
+            audience: audience.into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn graph_has_the_host_and_audience_of_its_cloud() {
+        let (us, china) = ("graph.microsoft.us", "microsoftgraph.chinacloudapi.cn");
+        let (public, dod) = ("graph.microsoft.com", "dod-graph.microsoft.us");
+        for (cloud, custom, url, audience) in [
+            (Cloud::AzurePublic, None, public, public),
+            (Cloud::AzureUSGovernment, None, us, us),
+            (Cloud::AzureChina, None, china, china),
+            (
+                Cloud::AzureUSGovernment,
+                Some("https://dod-graph.microsoft.us/"),
+                dod,
+                dod,
+            ),
+            (
+                Cloud::AzurePublic,
+                Some("https://proxy.example/v1.0"),
+                "proxy.example",
+                public,
+            ),
+        ] {
+            let graph = GraphEndpoint::of_cloud(cloud, custom);
+            assert_eq!(graph.url, format!("https://{url}"));
+            assert_eq!(graph.audience, format!("https://{audience}"));
         }
     }
 }

@@ -59,6 +59,10 @@ pub struct ProfileSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoints: Option<Endpoints>,
 
+    /// Whether azbind may call Microsoft Graph, which groups and appRoles need.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub graph: Option<GraphSpec>,
+
     /// As whom azbind acts. When omitted, the operator's own credential.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credential: Option<CredentialSpec>,
@@ -92,7 +96,7 @@ pub struct ProfileSpec {
     #[serde(default = "seconds::<86_400>")]
     pub retire_after: Duration,
 
-    /// Names for scopes, used as $(NAME) in bindings and policies.
+    /// Names for scopes, groups and APIs, used as $(NAME) in bindings and policies.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(transform = schema::variables)]
     pub variables: BTreeMap<String, String>,
@@ -115,15 +119,15 @@ pub(crate) fn default_name() -> String {
     "default".into()
 }
 
-fn default_audience() -> String {
+pub(crate) fn default_audience() -> String {
     "api://AzureADTokenExchange".into()
 }
 
-fn seconds<const N: u64>() -> Duration {
+pub(crate) fn seconds<const N: u64>() -> Duration {
     Duration::from_secs(N)
 }
 
-fn frozen(field: &str) -> Rule {
+pub(crate) fn frozen(field: &str) -> Rule {
     let message = "is frozen, since azbind has written to Azure with it; \
                    create another profile and move the bindings to it";
     Rule::new(format!(
@@ -159,6 +163,18 @@ pub struct Endpoints {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 600))]
     pub resource_manager_audience: Option<String>,
+
+    /// Microsoft Graph, such as https://graph.microsoft.com.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = schema::https_url)]
+    pub graph: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GraphSpec {
+    /// While this is false, azbind asks for no Graph token.
+    #[serde(default)]
+    pub enabled: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

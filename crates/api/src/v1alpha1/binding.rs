@@ -1,14 +1,15 @@
 //! `WorkloadIdentityBinding`: what a workload asks for.
 
-mod status;
-
 use std::{borrow::Cow, collections::BTreeMap};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::status::*;
+use super::{
+    binding_status::{BindingStatus, IdentityRecord},
+    grants::{AppRoleSpec, CosmosRoleSpec, GroupSpec, KeyVaultPolicySpec},
+};
 use crate::{
     conditions::{self, Condition},
     keys,
@@ -38,7 +39,7 @@ use crate::{
 #[schemars(extend("default" = {}))]
 pub struct BindingSpec {
     /// The AzureProfile that says where the identity lives.
-    #[serde(default = "crate::profile::default_name")]
+    #[serde(default = "super::profile::default_name")]
     #[schemars(transform = schema::object_name)]
     pub profile: String,
 
@@ -59,6 +60,28 @@ pub struct BindingSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]
     pub role_assignments: Vec<RoleAssignmentSpec>,
+
+    /// The Entra security groups that the identity is a member of. They need Graph in the profile.
+    /// A token that has been issued keeps a group for up to 24 hours after it leaves this list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 40))]
+    pub groups: Vec<GroupSpec>,
+
+    /// The identity's data-plane roles in Cosmos DB for NoSQL.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 40))]
+    pub cosmos_roles: Vec<CosmosRoleSpec>,
+
+    /// The identity's permissions in vaults that do not use Azure RBAC.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 15))]
+    pub key_vault_policies: Vec<KeyVaultPolicySpec>,
+
+    /// The identity's roles in APIs that Entra protects. They need Graph in the profile.
+    /// A token that has been issued keeps a role for up to 24 hours after it leaves this list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 40))]
+    pub app_roles: Vec<AppRoleSpec>,
 
     /// Also publish the identity's ids in a ConfigMap.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,10 +104,14 @@ pub struct BindingSpec {
 impl Default for BindingSpec {
     fn default() -> Self {
         Self {
-            profile: crate::profile::default_name(),
+            profile: super::profile::default_name(),
             identity: None,
             service_accounts: Vec::new(),
             role_assignments: Vec::new(),
+            groups: Vec::new(),
+            cosmos_roles: Vec::new(),
+            key_vault_policies: Vec::new(),
+            app_roles: Vec::new(),
             config_map: None,
             restart: None,
             deletion_policy: None,

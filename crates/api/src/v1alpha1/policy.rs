@@ -5,6 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::grants::{AppRoleRule, CosmosRoleRule, KeyVaultPolicyRule};
 use crate::{conditions::Condition, schema};
 
 /// What the bindings of some namespaces may ask for. Policies add up, and with none a
@@ -42,6 +43,26 @@ pub struct PolicySpec {
     #[schemars(length(max = 50))]
     pub grants: Vec<GrantSpec>,
 
+    /// The Entra groups that they may join, by object id or a variable of the profile.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100), transform = schema::each(schema::group_id))]
+    pub groups: Vec<String>,
+
+    /// The Cosmos DB data-plane roles that they may ask for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 20))]
+    pub cosmos_roles: Vec<CosmosRoleRule>,
+
+    /// The vault permissions that they may ask for. The permission all allows any but purge.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 20))]
+    pub key_vault_policies: Vec<KeyVaultPolicyRule>,
+
+    /// The app roles that they may ask for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 20))]
+    pub app_roles: Vec<AppRoleRule>,
+
     /// ARM id patterns that are allowed in identity.existing. An identity that azbind made
     /// must be named exactly, and the operator's own is never allowed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -72,8 +93,8 @@ pub enum NodeMetadata {
     Block,
 }
 
-fn default_profiles() -> Vec<String> {
-    vec![crate::profile::default_name()]
+pub(crate) fn default_profiles() -> Vec<String> {
+    vec![super::profile::default_name()]
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,0 +1,77 @@
+//! Changing the ledger, and waiting for an operation on one of its grants.
+
+use crate::{
+    azure::{self, Response, Tags},
+    blocked::{Access, Blocked, Progress, Reason},
+    bound::BoundIdentity,
+    grants::{Ledger, LedgerFull},
+    reconcile::{context::Context, tags, writer::Writer},
+    step::Event,
+};
+
+/// Succeeds once the identity's tags show the change.
+pub(super) fn edit_ledger(
+    cx: &Context,
+    writer: &mut Writer,
+    bound: &BoundIdentity,
+    event: Option<Event>,
+    change: impl Fn(&mut Ledger),
+) -> Progress {
+    let seen = cx.observer.fresh_identity(bound)?;
+    let identity = seen.value().ok_or_else(Blocked::unexpected_response)?;
+    let edit = |tags: &Tags| Ledger::edit(tags, bound.owner(), &change);
+    let shows_it = |tags: &Tags| edit(tags).is_ok_and(|edited| edited == *tags);
+    tags::wait_for_uncertain_tags(cx, bound)?;
+    if shows_it(&identity.tags) {
+        return Ok(());
+    }
+    match cx.observer.history().tag_writes(&bound.id).next() {
+        Some((tags, Err(failure))) => {
+            let (id, tags) = (bound.id.clone(), tags.clone());
+            let write = azure::Write::SetTags { id, tags };
+            let role = write.needed_role();
+            return Err(Blocked::azure_failed(Access::Write, write, role, failure));
+        }
+        Some((tags, Ok(_))) if shows_it(tags) => return Err(not_stored(bound)),
+        _ => {}
+    }
+    let so_far = writer.planned_ledger(&bound.id).unwrap_or(&identity.tags);
+    let mut tags = edit(so_far).map_err(|why| full(bound, &why))?;
+    tags::take_over_issuer_tag(&mut tags, bound);
+    Err(writer.plan_ledger(bound.profile, &seen, tags, event))
+}
+
+fn full(bound: &BoundIdentity, why: &LedgerFull) -> Blocked {
+    let name = bound.id.name();
+    let cause = format!("there is no room to record this grant on identity {name}, since {why}");
+    Blocked::stalled(Reason::LedgerFull, cause).polled().remedy(match why {
+        LedgerFull::Tags => {
+            "free a tag for each such grant: remove some from spec.identity.tags, the profile's \
+             tags or the identity itself, or drop a group, Cosmos DB role, vault or app role"
+        }
+        LedgerFull::Value(_) => {
+            "use shorter names, or add the clusters that are gone to the profile's retiredIssuers"
+        }
+    })
+}
+
+fn not_stored(bound: &BoundIdentity) -> Blocked {
+    let cause = format!(
+        "Azure did not store the tags of identity {} as sent",
+        bound.id.name()
+    );
+    let remedy = "exempt the tags that begin with azbind- from the Azure Policy that changes them";
+    Blocked::stalled(Reason::TagConflict, cause)
+        .remedy(remedy)
+        .polled()
+}
+
+/// Ends the pass while Azure is busy with an operation, so that it holds no worker.
+pub(super) fn wait_for_operation(cx: &Context, response: &Response, what: &str) -> Progress {
+    let (Response::Accepted(wait) | Response::Queued(wait)) = response else {
+        return Ok(());
+    };
+    cx.timers.wake_in(*wait);
+    let cause = format!("waiting for Azure to {what}, since it makes one such change at a time");
+    Err(Blocked::transient(Reason::Progressing, cause))
+}
