@@ -9,13 +9,13 @@ from collections import Counter
 from pathlib import Path
 
 from chaos import planted, seeds, soak, sweep, trials
-from chaos.cases import SCENARIOS, SHARING, AzureCall
+from chaos.cases import WITH_POINTS, AzureCall
 from chaos.experiment import RunOptions
 from chaos.trials import Result
 
 
 def run_sweep(options: RunOptions, args: argparse.Namespace) -> bool:
-    points = trials.find_points(options, (*SCENARIOS, *SHARING))
+    points = trials.find_points(options, WITH_POINTS)
     print(f"{'scenario':40} Azure reads  Azure writes  Kubernetes writes")
     for scenario, found in points.items():
         kinds = Counter(point.is_write if isinstance(point, AzureCall) else None for point in found)

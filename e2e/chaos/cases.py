@@ -4,7 +4,18 @@ import re
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from chaos.cell import ALLOWED, EXISTING, FORBIDDEN, TAKEN, Cell, Spec
+from chaos.cell import (
+    ALLOWED,
+    EXISTING,
+    FORBIDDEN,
+    FORBIDDEN_RECORDED,
+    NEIGHBOUR,
+    RECORDED,
+    TAKEN,
+    Cell,
+    Grants,
+    Spec,
+)
 from harness import Json
 
 
@@ -20,6 +31,8 @@ class Scenario:
     peer_after: Spec | None = None
     #: Whether somebody has added a credential to the identity before the change.
     foreign_credential: bool = False
+    #: By its policy.
+    allowed: Grants = ALLOWED
 
 
 CREATE = Scenario("create", None, Spec(), pods=1)
@@ -55,6 +68,39 @@ SHARING = (
 )
 
 
+def _of_every_kind(name: str, before: Spec | None, after: Spec | None, pods: int = 0) -> Scenario:
+    return Scenario(name, before, after, pods, allowed=(*ALLOWED, *RECORDED, NEIGHBOUR))
+
+
+_ALL = Spec(grants=(*ALLOWED[:2], *RECORDED, NEIGHBOUR))
+#: What outlasts a drop or a revocation.
+KEPT = (ALLOWED[0], NEIGHBOUR)
+_THEIRS = (ALLOWED[1], *RECORDED)
+CREATE_ALL = _of_every_kind("create with every kind", None, _ALL)
+DROP_ALL = _of_every_kind("drop of every kind", _ALL, Spec(grants=KEPT))
+REPLACE_ALL = _of_every_kind(
+    "replacement with every kind", _ALL, replace(_ALL, identity="second"), pods=1
+)
+DELETE_ALL = _of_every_kind("deletion with every kind", _ALL, None)
+LIFE_CYCLE_OF_ALL = (CREATE_ALL, DROP_ALL, REPLACE_ALL, DELETE_ALL)
+_WITHOUT_THEIRS, _WITH_THEIRS = (
+    Spec(grants=ALLOWED[:1], theirs=_THEIRS),
+    replace(_ALL, theirs=_THEIRS),
+)
+ASK_FOR_THEIRS = _of_every_kind("asking for what is there", _WITHOUT_THEIRS, _WITH_THEIRS)
+DROP_THEIRS = _of_every_kind("dropping what was there", _WITH_THEIRS, _WITHOUT_THEIRS)
+EVERY_KIND = (*LIFE_CYCLE_OF_ALL, ASK_FOR_THEIRS, DROP_THEIRS)
+#: Its trial changes the policy, and the spec stays.
+REVOCATION = _of_every_kind("revocation of every kind", _ALL, _ALL)
+#: One denial stops a whole binding, so each kind needs its own.
+DENIED = {
+    grant.kind: _of_every_kind(f"denied {grant.kind}", None, Spec(grants=(ALLOWED[0], grant)))
+    for grant in FORBIDDEN_RECORDED
+}
+#: Those whose points a clean run finds.
+WITH_POINTS = (*SCENARIOS, *SHARING, *EVERY_KIND)
+
+
 class Edit(Enum):
     """What happens to the binding while the operator is down, or in the middle of a pass."""
 
@@ -77,7 +123,7 @@ class Edit(Enum):
             case Edit.ROLES if after:
                 return replace(after, grants=ALLOWED[3:])
             case Edit.IDENTITY if after:
-                return replace(after, identity="third")
+                return replace(after, identity="third", theirs=())
             case Edit.REVERT:
                 return scenario.before
             case Edit.DELETE:
@@ -98,18 +144,37 @@ class Edit(Enum):
             cell.apply(end)
 
 
+GRAPH = "/v1.0/"
+_GRAPH_LISTS = ("/memberof", "/approleassignments")
+
+
 @dataclass(frozen=True, order=True)
 class AzureCall:
-    """The nth call with this method and path. The path is below the subscription."""
+    """The nth call with this method and path.
+
+    ARM's path is below the subscription. Graph's is whole, with `{NAME}` for an id of the cell.
+    """
 
     method: str
     pattern: str
     nth: int
 
     @staticmethod
-    def pattern_of(path: str) -> str:
-        below = "/".join(path.split("/")[3:])
-        return re.sub(r"(?<=-)[0-9a-f]{20}(?=/|$)|[0-9a-f-]{36}$|azbind-[0-9a-f-]+$", "*", below)
+    def pattern_of(path: str, graph_ids: dict[str, str]) -> str | None:
+        """None if no rule could pick it out beforehand, as with a read of a new principal."""
+        if not path.startswith(GRAPH):
+            below = "/".join(path.split("/")[3:])
+            return re.sub(
+                r"(?<=-)[0-9a-f]{20}(?=/|$)|[0-9a-f-]{36}$|azbind-[0-9a-f-]+$", "*", below
+            )
+        path = re.sub(r"(?<=/members/)[^/]+(?=/)|(?<=/approleassignedto/)[^/]+", "*", path)
+        for name, object_id in graph_ids.items():
+            path = path.replace(object_id, f"{{{name}}}")
+        return path if "{" in path else None
+
+    @property
+    def is_to_graph(self) -> bool:
+        return self.pattern.startswith(GRAPH)
 
     @property
     def is_write(self) -> bool:
@@ -117,13 +182,17 @@ class AzureCall:
 
     @property
     def is_list(self) -> bool:
+        if self.is_to_graph:
+            return not self.is_write and self.pattern.endswith(_GRAPH_LISTS)
         return not self.is_write and self.pattern.count("/") % 2 == 0
 
     def selector(self, cell: Cell) -> Json:
+        whole = self.pattern if self.is_to_graph else cell.names.scope(self.pattern)
         return {
+            "service": "graph" if self.is_to_graph else "arm",
             "clientId": cell.bed.operator.client_id,
             "method": self.method,
-            "pattern": f"/subscriptions/{cell.subscription}/{self.pattern}",
+            "pattern": whole.format_map(cell.graph_ids()),
             "skip": self.nth - 1,
             "count": 1,
         }
@@ -185,7 +254,7 @@ def faults_of(call: AzureCall) -> list[Fault]:
     if not call.is_list:
         return [*FAILURES, STALE_READ]
     # The limits on listing identities and credentials make a thousand pages take minutes.
-    paging = ENDLESS_PAGES if call.pattern.endswith("roleassignments") else REPEATED_PAGES
+    paging = ENDLESS_PAGES if call.pattern.endswith("/roleassignments") else REPEATED_PAGES
     return [*FAILURES, STALE_LIST, FOREIGN_LINK, EMPTY_PAGES, paging]
 
 

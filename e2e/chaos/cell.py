@@ -8,17 +8,47 @@ import uuid
 from dataclasses import dataclass
 
 from bed import install
-from bed.azure import ASSIGNMENTS, DEFINITIONS, IDENTITIES, LOCATION
+from bed.azure import IDENTITIES, LOCATION
 from chaos.checker import Recorder
-from harness import Bed, HttpError, Json, eventually, grant, manifests, role
-from harness.manifests import BINDING
+from chaos.checker.evidence import Grant
+from chaos.checker.kinds import (
+    APP_ROLE,
+    ARM_ROLE,
+    COSMOS_ROLE,
+    GROUP,
+    KINDS,
+    VAULT_POLICY,
+    binding_lists,
+    policy_lists,
+)
+from harness import Bed, HttpError, Json, eventually, manifests
+from harness.manifests import BINDING, PROFILE
 
 READER = "Reader"
 DNS = "DNS Zone Contributor"
-#: Role and resource group.
-Grant = tuple[str, str]
-ALLOWED: tuple[Grant, ...] = ((READER, "data"), (DNS, "logs"), (READER, "logs"), (DNS, "data"))
-FORBIDDEN: Grant = (READER, "ids")
+Grants = tuple[Grant, ...]
+ALLOWED: Grants = tuple(
+    ARM_ROLE.grant(f"resourceGroups/{group}", role)
+    for role, group in ((READER, "data"), (DNS, "logs"), (READER, "logs"), (DNS, "data"))
+)
+FORBIDDEN = ARM_ROLE.grant("resourceGroups/ids", READER)
+
+#: One grant of each kind that the ledger records.
+RECORDED: Grants = (
+    GROUP.grant("readers"),
+    APP_ROLE.grant("billing", "Invoices.Read"),
+    COSMOS_ROLE.at("data", "shop", "orders", COSMOS_ROLE.READER),
+    VAULT_POLICY.at("data", "shop-vault", "secrets/get"),
+)
+#: It shares its tag, and its entry in the vault, with one of those.
+NEIGHBOUR = VAULT_POLICY.at("data", "shop-vault", "secrets/list")
+#: The operator has the right to give these, so only policy stands in the way.
+FORBIDDEN_RECORDED: Grants = (
+    GROUP.grant("admins"),
+    APP_ROLE.grant("billing", "Invoices.Write"),
+    COSMOS_ROLE.at("data", "shop", "payments", COSMOS_ROLE.READER),
+    VAULT_POLICY.at("data", "shop-vault", "secrets/set"),
+)
 
 #: Somebody else's identity, which policy allows. It holds Reader on `data` already.
 EXISTING = "existing"
@@ -32,23 +62,29 @@ APP, PEER = "app", "peer"
 @dataclass(frozen=True)
 class Spec:
     identity: str = "first"
-    grants: tuple[Grant, ...] = ALLOWED[:2]
+    grants: Grants = ALLOWED[:2]
+    #: What somebody else has given the identity before the binding asks for anything.
+    theirs: Grants = ()
 
     @property
     def stall_reason(self) -> str | None:
-        if FORBIDDEN in self.grants:
+        if {FORBIDDEN, *FORBIDDEN_RECORDED} & set(self.grants):
             return "PolicyDenied"
         return "IdentityConflict" if self.identity == TAKEN else None
 
 
 class Cell:
-    def __init__(self, bed: Bed, recorder: Recorder, name: str, *, pods: int) -> None:
+    def __init__(
+        self, bed: Bed, recorder: Recorder, name: str, *, pods: int, allowed: Grants
+    ) -> None:
         self.bed = bed
         self.name = name
         self.pods = pods
+        self.allowed = allowed
         self.kube = bed.kube.within(name)
         self.subscription = str(uuid.uuid4())
         self.evidence = recorder.track(name, self.subscription)
+        self.names = self.evidence.names
         #: The last spec applied. None is no binding.
         self.spec: Spec | None = None
         self.peer_spec: Spec | None = None
@@ -59,10 +95,11 @@ class Cell:
         self.bed.azure.control("POST", "subscriptions", {"subscriptionId": self.subscription})
         for group in ("ids", "data", "logs"):
             self.bed.azure.owner.put(self._scope(group), {"location": LOCATION})
+        self._add_targets()
         self._add_foreign_objects()
 
         self.kube.create(manifests.manifest("v1", "Namespace", self.name))
-        self.allow(ALLOWED)
+        self.allow(self.allowed)
         place = {"subscriptionId": self.subscription, "resourceGroup": "ids"}
         pace = {"retireAfter": "1s", "resyncInterval": "40s"}
         self.kube.create(install.profile(self.bed, self.name, **place, **pace))
@@ -70,15 +107,20 @@ class Cell:
             # It exists before its client id does, so only the guard holds the pods back.
             self.kube.create(manifests.service_account("app", {"example.com/team": "web"}))
 
-    def allow(self, grants: tuple[Grant, ...]) -> None:
+    def allow(self, grants: Grants) -> None:
         policy = manifests.policy(
             self.name,
-            *(grant(name, f"resourceGroups/{group}") for name, group in grants),
             namespaces={"names": [self.name]},
             profiles=[self.name],
             existingIdentities=[self._identity_id(EXISTING)],
         )
+        policy["spec"] |= policy_lists(self.names, grants)
         self.kube.apply(policy)
+
+    def revoke_all_but(self, grants: Grants) -> None:
+        self.evidence.revokes = True
+        self.kube.patch(PROFILE, self.name, {"spec": {"onPolicyViolation": "Revoke"}})
+        self.allow(grants)
 
     def apply(self, spec: Spec | None) -> None:
         self.spec = spec
@@ -110,6 +152,19 @@ class Cell:
         """As somebody does who lets a pipeline sign in as the binding's identity."""
         identity = self.kube.get(BINDING, APP)["status"]["identityId"]
         self.bed.azure.owner.federate(identity, "pipeline", "https://ci.example.com", "repo:shop")
+
+    def add_foreign_grants(self, grants: Grants) -> None:
+        principal = self.kube.get(BINDING, APP)["status"]["principalId"]
+        for grant in grants:
+            KINDS[grant.kind].give(self.bed.azure, self.names, grant, principal)
+
+    def graph_ids(self) -> dict[str, str]:
+        """By name, the ids by which a call to Graph is known to be this cell's before it comes."""
+        principal = self.evidence.bindings.get(APP, {}).get("status", {}).get("principalId")
+        return self.names.directory | ({"principal": principal} if principal else {})
+
+    def is_named_in(self, path: str) -> bool:
+        return any(one in path for one in (self.subscription, *self.names.directory.values()))
 
     def edit_if_there(self, spec: Spec) -> None:
         """Changes a binding that may be terminating, and never creates one."""
@@ -144,11 +199,17 @@ class Cell:
         existing = {"existing": {"id": self._identity_id(EXISTING)}}
         return manifests.binding(
             name,
-            roleAssignments=[role(one, f"resourceGroups/{group}") for one, group in spec.grants],
+            **binding_lists(self.names, spec.grants),
             profile=self.name,
             identity=existing if spec.identity == EXISTING else {"name": spec.identity},
             configMap={"name": name},
         )
+
+    def _add_targets(self) -> None:
+        operator = self.bed.operator.identity["properties"]["principalId"]
+        for kind in {grant.kind for grant in self.allowed}:
+            grants = [one for one in (*self.allowed, *FORBIDDEN_RECORDED) if one.kind == kind]
+            KINDS[kind].set_up(self.bed.azure, self.names, grants, operator)
 
     def _add_foreign_objects(self) -> None:
         arm = self.bed.azure.owner
@@ -158,12 +219,7 @@ class Cell:
         arm.put(self._identity_id(taken), body)
         existing = arm.put(self._identity_id(EXISTING), body)
         arm.federate(existing["id"], "theirs", "https://issuer.example.com", "somebody-else")
-        reader = {
-            "roleDefinitionId": f"/{DEFINITIONS}/{self.evidence.roles[READER]}",
-            "principalId": existing["properties"]["principalId"],
-            "principalType": "ServicePrincipal",
-        }
-        arm.put(f"{self._scope('data')}/{ASSIGNMENTS}/{uuid.uuid4()}", {"properties": reader})
+        ARM_ROLE.give(self.bed.azure, self.names, ALLOWED[0], existing["properties"]["principalId"])
 
     def _scope(self, group: str) -> str:
         return f"/subscriptions/{self.subscription}/resourceGroups/{group}"

@@ -10,16 +10,17 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from bed.azure import ASSIGNMENTS
+from bed.azure import ASSIGNMENTS, DEFINITIONS
 from bed.config import OPERATOR_ACCOUNT, OPERATOR_NAMESPACE
 from bed.control_plane import write_kubeconfig
+from bed.install import CUSTOM_ROLES
 from bed.operator_process import Operator
 from chaos import checker
-from chaos.cell import DNS, READER, Cell, Spec
+from chaos.cell import ALLOWED, DNS, READER, Cell, Grants, Spec
 from chaos.checker import Violation
 from chaos.proxy import Proxy
 from harness import Bed, Json, beds, eventually, manifests, refused
@@ -29,6 +30,8 @@ from harness.manifests import PROFILE
 T = TypeVar("T")
 #: Of a cell's binding and its peer.
 Specs = tuple[Spec | None, Spec | None]
+#: Cells that agree in their last specs, their pods and their policy share a control cell.
+Ending = tuple[Specs, int, Grants]
 
 #: A write that was in flight when the state converged may fall into one round, but not all.
 QUIET_ROUNDS = 3
@@ -62,17 +65,20 @@ class Experiment:
         roles = {name: arm.role_id(name).rpartition("/")[2] for name in (READER, DNS)}
         self.recorder = checker.Recorder(bed, roles, proxy.policy_deliveries)
         self._cells: list[Cell] = []
-        self._controls: dict[tuple[Specs, int], Cell] = {}
-        self._fault_free: dict[tuple[Specs, int], set[str]] = {}
+        self._controls: dict[Ending, Cell] = {}
+        self._fault_free: dict[Ending, set[str]] = {}
+        #: What a trial has found on its way, and the last state would not show.
+        self.found_earlier: dict[Cell, list[Violation]] = {}
 
-    def cell(self, *, pods: int, ends_as: Specs) -> Cell:
+    def cell(self, *, pods: int, ends_as: Specs, allowed: Grants = ALLOWED) -> Cell:
         """A new cell. Its control cell gets the last specs at once, and no fault."""
-        if (ends_as, pods) not in self._controls:
-            self._controls[ends_as, pods] = self._new_cell(pods)
-        return self._new_cell(pods)
+        if (ends_as, pods, allowed) not in self._controls:
+            self._controls[ends_as, pods, allowed] = self._new_cell(pods, allowed)
+        return self._new_cell(pods, allowed)
 
-    def _new_cell(self, pods: int) -> Cell:
-        self._cells.append(Cell(self.bed, self.recorder, f"cell-{len(self._cells):03}", pods=pods))
+    def _new_cell(self, pods: int, allowed: Grants) -> Cell:
+        name = f"cell-{len(self._cells):03}"
+        self._cells.append(Cell(self.bed, self.recorder, name, pods=pods, allowed=allowed))
         return self._cells[-1]
 
     def set_up(
@@ -86,10 +92,13 @@ class Experiment:
         self.start(self.bed.operator, **env)
         eventually(self._profiles_are_ready, timeout=self._options.timeout)
 
-        specs = first_specs | {control: last for (last, _), control in self._controls.items()}
+        specs = first_specs | {control: last for (last, *_), control in self._controls.items()}
         # Peers go first, so that no control cell has a race between two bindings.
         each(specs, lambda cell: cell.apply_peer(specs[cell][1]))
         self.wait([cell for cell in specs if cell.peer_spec], unfinished)
+        self._add_foreign_grants(
+            {c: spec for c, (spec, _) in specs.items() if spec and spec.theirs}
+        )
         each([cell for cell in specs if specs[cell][0]], lambda cell: cell.apply(specs[cell][0]))
         failed = self.wait(specs, unfinished)
         failed |= self._writes_at_rest([t for t in self._controls.values() if t not in failed])
@@ -101,6 +110,18 @@ class Experiment:
                 failed[cell] = broken + failed.get(cell, [])
         self.proxy.reset_write_counts()
         return failed
+
+    def _add_foreign_grants(self, specs: dict[Cell, Spec]) -> None:
+        """They need a principal, so each binding first asks for nothing."""
+        each(specs, lambda cell: cell.apply(replace(specs[cell], grants=())))
+        failed = self.wait(specs, unfinished)
+        assert not failed, list(failed.values())
+        each(specs, lambda cell: cell.add_foreign_grants(specs[cell].theirs))
+
+    def set_operation_seconds(self, seconds: float | None) -> None:
+        """In simulated seconds. The recorder dates each operation by the setting that it finds."""
+        self.recorder.refresh()
+        self.bed.azure.configure(operationSeconds=seconds)
 
     def start(self, operator: Operator, **env: str) -> None:
         """Starts a replica behind the proxy."""
@@ -143,7 +164,12 @@ class Experiment:
         failed |= self._writes_at_rest(settled)
         failed |= self.await_fault_free_end(cell for cell in settled if cell not in failed)
         return {
-            cell: checker.broken_invariants(cell.evidence) + failed.get(cell, []) for cell in cells
+            cell: [
+                *checker.broken_invariants(cell.evidence),
+                *self.found_earlier.get(cell, []),
+                *failed.get(cell, []),
+            ]
+            for cell in cells
         }
 
     def calls_to_other_origin(self) -> list[Violation]:
@@ -154,7 +180,7 @@ class Experiment:
         return [Violation("origin", "the operator followed a next link to another origin")]
 
     def _differences(self, cell: Cell) -> list[Violation]:
-        expected = self._fault_free[(cell.spec, cell.peer_spec), cell.pods]
+        expected = self._fault_free[(cell.spec, cell.peer_spec), cell.pods, cell.allowed]
         return checker.differences(cell.evidence, expected)
 
     def _writes_at_rest(self, cells: list[Cell]) -> dict[Cell, list[Violation]]:
@@ -187,11 +213,18 @@ class Experiment:
     def _grant_operator_tenant_wide_roles(self) -> None:
         azure = self.bed.azure
         root = f"/providers/Microsoft.Management/managementGroups/{azure.tenant_id}"
-        for name in ("Managed Identity Contributor", "Role Based Access Control Administrator"):
+        built_in = ("Managed Identity Contributor", "Role Based Access Control Administrator")
+        roles = [azure.owner.role_id(name).rpartition("/")[2] for name in built_in]
+        # The bed's own custom roles can be assigned only in its first subscription.
+        custom = {
+            "roleName": "Grants in every cell",
+            "assignableScopes": [root],
+            "permissions": [{"actions": actions} for actions in CUSTOM_ROLES.values()],
+        }
+        defined = azure.owner.put(f"{root}/{DEFINITIONS}/{uuid.uuid4()}", {"properties": custom})
+        for role in (*roles, defined["name"]):
             properties = {
-                "roleDefinitionId": azure.owner.role_id(name).removeprefix(
-                    azure.owner.subscription
-                ),
+                "roleDefinitionId": f"/{DEFINITIONS}/{role}",
                 "principalId": self.bed.operator.identity["properties"]["principalId"],
             }
             azure.owner.put(f"{root}/{ASSIGNMENTS}/{uuid.uuid4()}", {"properties": properties})

@@ -13,8 +13,13 @@ from pathlib import Path
 from bed.util import REPO
 from chaos import trials
 from chaos.cases import (
+    ASK_FOR_THEIRS,
     CREATE,
+    CREATE_ALL,
     DELETION,
+    DENIED,
+    DROP_ALL,
+    DROP_THEIRS,
     FOREIGN_LINK,
     REPLACEMENT,
     SCENARIOS,
@@ -29,6 +34,8 @@ from chaos.trials import Trial
 SWITCH = "AZBIND_PLANTED_BUG"
 _IDENTITIES = "resourcegroups/ids/providers/microsoft.managedidentity/userassignedidentities"
 _ASSIGNMENT = "resourcegroups/data/providers/microsoft.authorization/roleassignments/*"
+_MEMBER = "/v1.0/groups/{readers}/members/*/$ref"
+_LEDGER = "crates/core/src/reconcile/grants/ledger"
 
 
 @dataclass(frozen=True)
@@ -90,7 +97,7 @@ BUGS = (
     Bug(
         "leave the principal out of the GUID",
         "crates/core/src/marks.rs",
-        "let key = format!(",
+        'let key = format!("{}|{role}|{principal}"',
         "let principal = if ON { String::new() } else { principal.to_string() }; RIGHT",
         "order",
         trials.CLEAN,
@@ -143,12 +150,65 @@ BUGS = (
             Case(DELETION), AzureCall("GET", f"{_IDENTITIES}/first-*/f*", 1), FOREIGN_LINK.name
         ),
     ),
+    Bug(
+        "grant before the entry",
+        f"{_LEDGER}/assign.rs",
+        "if was_sent.is_none() {",
+        "if !ON && was_sent.is_none() {",
+        "ledger",
+        trials.CLEAN,
+        Case(CREATE_ALL),
+    ),
+    Bug(
+        "remove the entry before the grant is gone",
+        f"{_LEDGER}/revoke.rs",
+        "response => wait_for_operation(",
+        "_ if ON => Ok(()), RIGHT",
+        "ledger",
+        trials.CLEAN,
+        Case(DROP_ALL),
+    ),
+    Bug(
+        "claim a grant that was there before",
+        f"{_LEDGER}/assign.rs",
+        "!claims.is_empty() || is_confirmed",
+        "ON || RIGHT",
+        "ledger",
+        trials.CLEAN,
+        Case(ASK_FOR_THEIRS),
+    ),
+    Bug(
+        "ignore the ledger when status is lost",
+        f"{_LEDGER}/revoke.rs",
+        "claims.iter().any(&is_it)",
+        "!ON && RIGHT",
+        "leak",
+        trials.KINDS_CRASH,
+        Case(DROP_ALL, (AzureCall("DELETE", _MEMBER, 1),), Edit.LOSE_STATUS),
+    ),
+    Bug(
+        "remove a vault's whole entry",
+        "crates/azure/src/grants/vault_policy.rs",
+        "parse(pair).is_some_and(|p| permissions.contains(&p))",
+        "ON || RIGHT",
+        "foreign",
+        trials.CLEAN,
+        Case(DROP_THEIRS),
+    ),
+    Bug(
+        "ignore the databases of a policy",
+        "crates/core/src/grants/kinds/cosmos_role.rs",
+        "rule.databases.as_ref().is_none_or(has_database)",
+        "(ON || RIGHT)",
+        "policy",
+        trials.CLEAN,
+        Case(DENIED["cosmosRoles"]),
+    ),
 )
 
 
-def build() -> Path:
+def build(home: Path = REPO / "target/planted") -> Path:
     """Returns the folder of the binaries. `CARGO` names another command than `cargo`."""
-    home = REPO / "target/planted"
     source, target = home / "source", home / "target"
     shutil.rmtree(source, ignore_errors=True)
     shutil.copytree(REPO, source, ignore=shutil.ignore_patterns("target", ".*"))

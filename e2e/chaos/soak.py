@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 
 from chaos.cases import EMPTY_PAGES, FAILURES, STALE_READ
 from chaos.cell import ALLOWED, EXISTING, FORBIDDEN, TAKEN, Cell, Spec
-from chaos.checker.evidence import kind_of
-from chaos.checker.replay import replay
+from chaos.checker.replay import made_by_operator
 from chaos.experiment import Experiment, RunOptions, each, new_experiment
 from chaos.trials import Result, result
 from harness import CLIENT_ID, HttpError, eventually
@@ -93,15 +92,14 @@ class History:
 
     def _delete_in_azure(self) -> str:
         evidence, roll = self.cell.evidence, self.rng.random()
-        created = {call.target for call, _ in replay(evidence) if call.by_operator}
-        there = sorted(created & evidence.azure.keys())
+        there = sorted(made_by_operator(evidence) & {*evidence.azure, *evidence.grants})
         if not there:
             return "nothing"
         target = there[int(roll * len(there))]
         # It may meet the operator's own write, which Azure refuses.
         with suppress(HttpError):
             self.cell.bed.azure.owner.delete(target)
-        return f"somebody deletes the {kind_of(target)} {target}"
+        return f"somebody deletes {target}"
 
 
 def one_round(options: RunOptions, seed: int) -> list[Result]:

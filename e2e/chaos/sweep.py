@@ -5,16 +5,26 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 
 from chaos import trials
 from chaos.cases import (
+    ASK_FOR_THEIRS,
     CREATE,
+    CREATE_ALL,
+    DELETE_ALL,
     DELETION,
+    DENIED,
+    DROP_ALL,
+    DROP_THEIRS,
+    EVERY_KIND,
     EXISTING_REPLACEMENT,
     JOINT_CREATE,
     LIFE_CYCLE,
+    LIFE_CYCLE_OF_ALL,
     REPLACEMENT,
+    REVOCATION,
     ROLE_CHANGE,
     SCENARIOS,
     SHARING,
@@ -34,36 +44,49 @@ from chaos.trials import Result, Trial
 CASES_PER_BED = 100
 #: The operator's back-off doubles with each failure in a row, so more would take minutes.
 FAULTS_PER_CASE = 3
+#: The other faults end in the transport, which all kinds share.
+_FAULTS_OF_EVERY_KIND = ("throttle", "reset", "notJson", "stale", "foreignNextLink", "emptyPage")
 _EDITS = [edit for edit in Edit if edit is not Edit.NONE]
 
 Points = dict[Scenario, list[Point]]
 
 
 def all_cases(points: Points) -> dict[Trial, list[Case]]:
-    def at(wanted: Callable[[Point], bool], scenarios: Iterable[Scenario]) -> list[Case]:
-        return [Case(s, (point,)) for s in scenarios for point in points[s] if wanted(point)]
+    return _cases_of_roles(points) | _cases_of_every_kind(points)
 
-    def is_azure_call(point: Point) -> bool:
-        return isinstance(point, AzureCall)
 
-    def is_azure_write(point: Point) -> bool:
-        return isinstance(point, AzureCall) and point.is_write
+def _at(
+    points: Points, wanted: Callable[[Point], bool], scenarios: Iterable[Scenario]
+) -> list[Case]:
+    return [Case(s, (point,)) for s in scenarios for point in points[s] if wanted(point)]
 
-    def is_write(point: Point) -> bool:
-        return not isinstance(point, AzureCall) or point.is_write
 
-    writes, azure_writes = at(is_write, SCENARIOS), at(is_azure_write, LIFE_CYCLE)
+def _is_azure_call(point: Point) -> bool:
+    return isinstance(point, AzureCall)
+
+
+def _is_azure_write(point: Point) -> bool:
+    return isinstance(point, AzureCall) and point.is_write
+
+
+def _is_write(point: Point) -> bool:
+    return not isinstance(point, AzureCall) or point.is_write
+
+
+def _cases_of_roles(points: Points) -> dict[Trial, list[Case]]:
+    at = partial(_at, points)
+    writes, azure_writes = at(_is_write, SCENARIOS), at(_is_azure_write, LIFE_CYCLE)
     faults = [case for scenario in LIFE_CYCLE for case in _faults(scenario, points[scenario])]
     undisturbed = [Case(scenario) for scenario in SCENARIOS]
-    crashes = at(is_write, LIFE_CYCLE)
+    crashes = at(_is_write, LIFE_CYCLE)
     edited = list(_with_rotating_edits(azure_writes, _EDITS))
-    granting = [*at(is_azure_call, [CREATE]), *at(is_azure_write, [ROLE_CHANGE, REPLACEMENT])]
+    granting = [*at(_is_azure_call, [CREATE]), *at(_is_azure_write, [ROLE_CHANGE, REPLACEMENT])]
     return {
         trials.NARROWED_POLICY: [_without_pods(c) for c in granting if not _is_delete(c.points[0])],
         trials.SHARING_LAGGING: [
             *(Case(scenario) for scenario in SHARING),
             Case(JOINT_CREATE, edit=Edit.DELETE),
-            *at(is_azure_write, SHARING),
+            *at(_is_azure_write, SHARING),
         ],
         trials.API_RESTART: edited,
         trials.EXPIRED_WATCHES: edited,
@@ -73,19 +96,72 @@ def all_cases(points: Points) -> dict[Trial, list[Case]]:
         trials.CRASH_LAGGING: [*_with_edit(azure_writes, Edit.DELETE), *edited],
         trials.CRASH: [
             *writes,
-            *map(_with_foreign_credential, [Case(REPLACEMENT), *at(is_azure_write, [DELETION])]),
+            *map(_with_foreign_credential, [Case(REPLACEMENT), *at(_is_azure_write, [DELETION])]),
             *_with_edit(crashes, Edit.ROLES),
             *_with_edit(crashes, Edit.DELETE),
-            *_with_edit(at(is_write, [REPLACEMENT, EXISTING_REPLACEMENT]), Edit.LOSE_STATUS),
+            *_with_edit(at(_is_write, [REPLACEMENT, EXISTING_REPLACEMENT]), Edit.LOSE_STATUS),
             *_with_rotating_edits(
                 crashes, [e for e in _EDITS if e not in (Edit.ROLES, Edit.DELETE)]
             ),
         ],
-        trials.CRASH_FLIPPED: [*undisturbed, *at(is_azure_write, SCENARIOS)],
+        trials.CRASH_FLIPPED: [*undisturbed, *at(_is_azure_write, SCENARIOS)],
         # After a reset the operator is least sure of what Azure holds, so its answers matter most.
         trials.FAULT_FLIPPED: [case for case in faults if case.fault and _is_reset(case.fault)],
         trials.FAULT: faults,
     }
+
+
+def _cases_of_every_kind(points: Points) -> dict[Trial, list[Case]]:
+    """Only at the calls that a binding with nothing but roles does not make."""
+    usual = {
+        (p.method, p.pattern) for s in SCENARIOS for p in points[s] if isinstance(p, AzureCall)
+    }
+    calls = {
+        scenario: [
+            point
+            for point in points[scenario]
+            if isinstance(point, AzureCall)
+            and ((point.method, point.pattern) not in usual or point.method == "PATCH")
+        ]
+        for scenario in EVERY_KIND
+    }
+
+    def writes(*scenarios: Scenario) -> list[Case]:
+        return [Case(s, (call,)) for s in scenarios for call in calls[s] if call.is_write]
+
+    crashes, with_theirs = writes(*LIFE_CYCLE_OF_ALL), writes(ASK_FOR_THEIRS, DROP_THEIRS)
+    undisturbed = [Case(scenario) for scenario in EVERY_KIND]
+    other_edits = [edit for edit in _EDITS if edit is not Edit.LOSE_STATUS]
+    # A replacement has two operations, and the first would hold up the second.
+    operations = [c for c in writes(CREATE_ALL, DROP_ALL, DELETE_ALL) if _begins_operation(c)]
+    revoking = [Case(REVOCATION), *(replace(c, scenario=REVOCATION) for c in writes(DROP_ALL))]
+    return {
+        trials.KINDS_CRASH: [
+            *(Case(scenario) for scenario in DENIED.values()),
+            *crashes,
+            *with_theirs,
+            *_with_edit(crashes + with_theirs, Edit.LOSE_STATUS),
+            *_with_rotating_edits(crashes + with_theirs, other_edits),
+        ],
+        trials.KINDS_OPERATION: [case for edit in Edit for case in _with_edit(operations, edit)],
+        trials.KINDS_REVOKE: [*revoking, *_with_edit(revoking, Edit.LOSE_STATUS)],
+        trials.KINDS_LAGGING: [
+            *_with_edit(writes(CREATE_ALL), Edit.DELETE),
+            *_with_rotating_edits(crashes, _EDITS),
+        ],
+        trials.KINDS_FLIPPED: [*undisturbed, *crashes, *with_theirs],
+        trials.KINDS_FAULT: [
+            case
+            for scenario in (CREATE_ALL, DELETE_ALL)
+            for case in _faults(scenario, calls[scenario])
+            if case.fault and case.fault.rule["fault"] in _FAULTS_OF_EVERY_KIND
+        ],
+    }
+
+
+def _begins_operation(case: Case) -> bool:
+    (call,) = case.points
+    return isinstance(call, AzureCall) and "/sqlroleassignments/" in call.pattern
 
 
 def _with_foreign_credential(case: Case) -> Case:
@@ -101,7 +177,7 @@ def _is_delete(point: Point) -> bool:
     return isinstance(point, AzureCall) and point.method == "DELETE"
 
 
-def _faults(scenario: Scenario, points: list[Point]) -> Iterator[Case]:
+def _faults(scenario: Scenario, points: Sequence[Point]) -> Iterator[Case]:
     """Every call with every fault that suits it."""
     packs: dict[Fault, list[list[AzureCall]]] = defaultdict(list)
     for call in (point for point in points if isinstance(point, AzureCall)):

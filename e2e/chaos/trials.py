@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from bed.config import OPERATOR_NAMESPACE
-from chaos.cases import FOREIGN_LINK, AzureCall, Case, Edit, KubeWrite, Point, Scenario
+from chaos.cases import FOREIGN_LINK, KEPT, AzureCall, Case, Edit, KubeWrite, Point, Scenario
 from chaos.cell import ALLOWED, APP, Cell
 from chaos.checker import Violation, broken_invariants
 from chaos.checker.evidence import POLICIES
-from chaos.checker.policy import IN_FLIGHT, delivered_at
+from chaos.checker.outcome import idle_entries
+from chaos.checker.policy import IN_FLIGHT, delivered_at, still_forbidden
 from chaos.experiment import Experiment, RunOptions, each, new_experiment, unfinished
 from harness import Json, eventually
 from harness.binding import condition
@@ -19,7 +20,10 @@ from harness.binding import condition
 CaseByCell = dict[Cell, Case]
 #: A cell for each point that was reached.
 Reached = Iterable[Cell]
+Check = Callable[[Cell], list[Violation]]
 _HOLD_REPLY = {"fault": "hold", "when": "after"}
+#: In simulated seconds. It outlasts the operator's restart.
+_LONG_OPERATION = 300
 
 
 @dataclass(frozen=True)
@@ -74,14 +78,15 @@ def find_points(options: RunOptions, scenarios: Sequence[Scenario]) -> dict[Scen
     points: dict[Scenario, list[Point]] = {}
 
     def record(experiment: Experiment, cells: CaseByCell) -> Reached:
-        began = time.time()
+        began, ids = time.time(), {cell: cell.graph_ids() for cell in cells}
         _begin(cells)
         experiment.await_fault_free_end(cells)
         for cell, case in cells.items():
             # What comes after the last write is a periodic check, and no part of the scenario.
             ended = max(write.began for write in cell.evidence.kube if write.by_operator)
-            made = [c for c in cell.evidence.arm if c.by_operator and began < c.began < ended]
-            calls = Counter((call.verb, AzureCall.pattern_of(call.target)) for call in made)
+            made = [c for c in cell.evidence.calls if c.by_operator and began < c.began < ended]
+            patterns = ((call.verb, AzureCall.pattern_of(call.target, ids[cell])) for call in made)
+            calls = Counter((method, pattern) for method, pattern in patterns if pattern)
             writes = {
                 k: n for (name, k), n in experiment.proxy.writes.copy().items() if name == cell.name
             }
@@ -103,21 +108,37 @@ def undisturbed(_experiment: Experiment, cells: CaseByCell) -> Reached:
 
 
 def crash(experiment: Experiment, cells: CaseByCell) -> Reached:
-    """One kill serves all: from its point on, nothing of a cell gets through to either side."""
-    azure, frozen = experiment.bed.azure, set[Cell]()
-
-    def freeze(cell: Cell) -> None:
-        experiment.proxy.cut.add(cell.name)
-        mine = {"clientId": experiment.bed.operator.client_id, "path": cell.subscription}
-        azure.control("POST", "faults", {"fault": "hang", **mine})
-        frozen.add(cell)
-
-    _run_to_points(experiment, cells, freeze)
-    experiment.bed.operator.stop(signal.SIGKILL)
-    azure.clear_faults()
-    experiment.proxy.reconnect()
+    frozen = _kill_at_points(experiment, cells, _begin, unfinished)
     _edit(cells)
     experiment.start(experiment.bed.operator)
+    return frozen
+
+
+def crash_in_operation(experiment: Experiment, cells: CaseByCell) -> Reached:
+    """The next operator starts while Cosmos DB is still at work on a write of the last one's."""
+    experiment.set_operation_seconds(_LONG_OPERATION)
+    frozen = _kill_at_points(experiment, cells, _begin, unfinished)
+    experiment.set_operation_seconds(None)
+    _edit(cells)
+    experiment.start(experiment.bed.operator)
+    now = time.time()
+    return [cell for cell in frozen if any(call.earliest_end > now for call in cell.evidence.calls)]
+
+
+def crash_in_revocation(experiment: Experiment, cells: CaseByCell) -> Reached:
+    """`Revoke` must finish after the crash. The policy then allows everything again."""
+
+    def narrow(cells: CaseByCell) -> None:
+        each(cells, lambda cell: cell.revoke_all_but(KEPT))
+
+    def unrevoked(cell: Cell) -> list[Violation]:
+        return still_forbidden(cell.evidence) + idle_entries(cell.evidence)
+
+    frozen = _kill_at_points(experiment, cells, narrow, unrevoked)
+    _edit(cells)
+    experiment.start(experiment.bed.operator)
+    experiment.found_earlier |= experiment.wait(cells, unrevoked)
+    each(cells, lambda cell: cell.allow(cell.allowed))
     return frozen
 
 
@@ -142,7 +163,7 @@ def edit_mid_pass(experiment: Experiment, cells: CaseByCell) -> Reached:
     def edit_and_release(cell: Cell) -> None:
         _edit({cell: cells[cell]})
         for held in experiment.bed.azure.control("GET", "holds"):
-            if cell.subscription in held["path"]:
+            if cell.is_named_in(held["path"]):
                 experiment.bed.azure.control("DELETE", f"holds/{held['id']}")
 
     return _run_to_points(experiment, cells, edit_and_release)
@@ -168,7 +189,7 @@ def narrow_policy(experiment: Experiment, cells: CaseByCell) -> Reached:
             return []
         return [Violation("policy", f"the denial is not reported: {authorized}")]
 
-    def wait_out(check: Callable[[Cell], list[Violation]]) -> None:
+    def wait_out(check: Check) -> None:
         # A wait ends early for cells that have broken a rule, and their verdict says which.
         left = experiment.wait(reached, check)
         assert all(broken_invariants(cell.evidence) for cell in left), list(left.values())
@@ -177,7 +198,7 @@ def narrow_policy(experiment: Experiment, cells: CaseByCell) -> Reached:
     wait_out(too_recent)
     experiment.bed.azure.clear_faults()
     wait_out(not_denied)
-    each(reached, lambda cell: cell.allow(ALLOWED))
+    each(reached, lambda cell: cell.allow(cell.allowed))
     return reached
 
 
@@ -258,6 +279,7 @@ def _new_cells(experiment: Experiment, cases: Sequence[Case]) -> CaseByCell:
         experiment.cell(
             pods=case.scenario.pods,
             ends_as=(case.edit.end(case.scenario), case.scenario.peer_after),
+            allowed=case.scenario.allowed,
         ): case
         for case in cases
     }
@@ -279,8 +301,33 @@ def _edit(cells: CaseByCell) -> None:
     each(cells, lambda cell: cells[cell].edit.perform(cells[cell].scenario, cell))
 
 
+def _kill_at_points(
+    experiment: Experiment, cells: CaseByCell, begin: Callable[[CaseByCell], None], is_left: Check
+) -> set[Cell]:
+    """One kill serves all: from its point on, no write of a cell gets through to either side."""
+    azure, frozen = experiment.bed.azure, set[Cell]()
+
+    def freeze(cell: Cell) -> None:
+        experiment.proxy.cut.add(cell.name)
+        hang = {"fault": "hang", "clientId": experiment.bed.operator.client_id}
+        azure.control("POST", "faults", hang | {"path": cell.subscription})
+        for object_id in cell.names.directory.values():
+            azure.control("POST", "faults", hang | {"service": "graph", "path": object_id})
+        frozen.add(cell)
+
+    _run_to_points(experiment, cells, freeze, begin, is_left)
+    experiment.bed.operator.stop(signal.SIGKILL)
+    azure.clear_faults()
+    experiment.proxy.reconnect()
+    return frozen
+
+
 def _run_to_points(
-    experiment: Experiment, cells: CaseByCell, on_arrival: Callable[[Cell], None] = lambda _: None
+    experiment: Experiment,
+    cells: CaseByCell,
+    on_arrival: Callable[[Cell], None] = lambda _: None,
+    begin: Callable[[CaseByCell], None] = _begin,
+    is_left: Check = unfinished,
 ) -> Reached:
     """Runs each scenario until the reply at its point is being kept back, or to its end."""
     azure, arrived = experiment.bed.azure, set[Cell]()
@@ -297,13 +344,13 @@ def _run_to_points(
         if cell is next(iter(cells)):
             held = " ".join(call["path"] for call in azure.control("GET", "holds"))
             for one in list(waiting):
-                if one.subscription in held or one.name in experiment.proxy.cut:
+                if one.is_named_in(held) or one.name in experiment.proxy.cut:
                     waiting.remove(one)
                     arrived.add(one)
                     on_arrival(one)
-        return unfinished(cell) if cell in waiting else []
+        return is_left(cell) if cell in waiting else []
 
-    _begin(cells)
+    begin(cells)
     experiment.wait(cells, still_running)
     return arrived
 
@@ -311,7 +358,7 @@ def _run_to_points(
 ELECTED = {"AZBIND_LEADER_ELECTION": "true"}
 _FLIPPED = {"flipUnconfirmed": True}
 # In simulated seconds. Reads catch up within the profile's propagation delay, and lists do not.
-_LAGGING = {"lag": {"read": 15, "list": 200, "parent": 15, "principal": 15}}
+_LAGGING = {"lag": {"read": 15, "list": 200, "parent": 15, "principal": 15, "directory": 15}}
 
 CLEAN = Trial("no fault", undisturbed)
 CRASH = Trial("crash", crash)
@@ -326,3 +373,12 @@ API_RESTART = Trial("API server restart", restart_api_server)
 EXPIRED_WATCHES = Trial("expired watches", expire_watches)
 DEPOSED_LEADER = Trial("deposed leader", depose_leader, operator_env=ELECTED)
 TWO_LEADERS = Trial("two leaders", run_two_leaders)
+# These have beds of their own, so that their longer waits hold up no other case.
+KINDS_CRASH = Trial("every kind, crash", crash)
+KINDS_LAGGING = Trial("every kind, Azure lagging", crash, _LAGGING)
+KINDS_FLIPPED = Trial("every kind, answers flipped", crash, _FLIPPED)
+KINDS_FAULT = Trial("every kind, failed call", fail_calls)
+KINDS_OPERATION = Trial("every kind, operation running", crash_in_operation)
+KINDS_REVOKE = Trial(
+    "every kind, Revoke", crash_in_revocation, operator_env={"AZBIND_REVOKE_GRACE": "1s"}
+)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from chaos import seeds, sweep, trials
-from chaos.cases import ENDLESS_PAGES, LIFE_CYCLE, SCENARIOS, SHARING, AzureCall, KubeWrite
+from chaos.cases import ENDLESS_PAGES, LIFE_CYCLE, WITH_POINTS, AzureCall, KubeWrite
 from chaos.experiment import RunOptions
 
 
@@ -24,7 +24,7 @@ def points(options) -> sweep.Points:
     with found.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not found.exists():
-            found.write_bytes(pickle.dumps(trials.find_points(options, (*SCENARIOS, *SHARING))))
+            found.write_bytes(pickle.dumps(trials.find_points(options, WITH_POINTS)))
     return pickle.loads(found.read_bytes())
 
 

@@ -3,80 +3,9 @@
 import pytest
 
 from chaos import checker, planted
-from chaos.checker.evidence import BINDINGS, POLICIES, Evidence, Request
-from harness import CLIENT_ID, REPO, grant, manifests, role
-
-GROUP = "/subscriptions/s/resourcegroups/data"
-IDENTITY = f"{GROUP}/providers/microsoft.managedidentity/userassignedidentities/app"
-CREDENTIAL = f"{IDENTITY}/federatedidentitycredentials/c"
-ASSIGNMENT = f"{GROUP}/providers/microsoft.authorization/roleassignments/a"
-
-
-class Timeline:
-    """Requests that follow each other, a second apart."""
-
-    def __init__(self):
-        self.evidence = Evidence("ns", "s", "https://issuer", {"Reader": "r", "Owner": "o"})
-        self.now = 0
-        self.allow("Reader")
-        self.declare()
-
-    def declare(self, name="app", roles=("Reader",)):
-        wanted = (role(one, "resourceGroups/data") for one in roles)
-        self.kube("patch", BINDINGS, manifests.binding(name, *wanted), operator=False)
-
-    def arm(self, verb, target, *, operator=True, **properties):
-        result = {"properties": properties} if properties else {}
-        self.evidence.arm.append(self._request(operator, verb, target, 200, result))
-        if result:
-            self.evidence.azure[target] = result | {"name": "app", "tags": {}}
-        else:
-            self.evidence.azure.pop(target)
-
-    def kube(self, verb, target, result, *, operator=True):
-        status = 201 if verb == "create" else 200
-        self.evidence.kube.append(self._request(operator, verb, target, status, result))
-
-    def allow(self, name, existing=()):
-        policy = manifests.policy("ns", grant(name, "resourceGroups/data"))
-        policy["spec"]["existingIdentities"] = existing
-        policy["metadata"]["resourceVersion"] = str(self.now)
-        self.kube("patch", POLICIES, policy, operator=False)
-
-    def deliver_policy(self):
-        self.evidence.policy_deliveries[self.now] = self.now + 0.5
-
-    def identity(self, *, operator=True):
-        self.arm("PUT", IDENTITY, operator=operator, clientId="client", principalId="principal")
-
-    def trust(self, subject="system:serviceaccount:ns:app"):
-        self.arm("PUT", CREDENTIAL, issuer="https://issuer", subject=subject)
-
-    def trust_pipeline(self):
-        self.arm("PUT", f"{CREDENTIAL}i", operator=False, issuer="https://ci", subject="repo")
-
-    def assign(self, guid="r", scope=GROUP):
-        self.arm("PUT", ASSIGNMENT, roleDefinitionId=guid, scope=scope, principalId="principal")
-
-    def publish(self, name="app"):
-        account = manifests.service_account(name, {CLIENT_ID: "client"})
-        self.kube("patch", "serviceaccounts", account)
-
-    def pod(self, verb="create", client_id="client"):
-        env = [{"name": "AZURE_CLIENT_ID", "value": client_id}] if client_id else []
-        self.kube(verb, "pods", manifests.pod(guard=True, container={"env": env}), operator=False)
-
-    def provision(self):
-        for step in (self.identity, self.trust, self.assign, self.publish, self.pod):
-            step()
-
-    def broken(self):
-        return [violation.rule for violation in checker.broken_invariants(self.evidence)]
-
-    def _request(self, operator, verb, target, status, result):
-        self.now += 1
-        name = result.get("metadata", {}).get("name", "app")
-        return Request(operator, verb, target, status, self.now, self.now + 0.5, name, result)
+from chaos.checker.evidence import BINDINGS, POLICIES
+from chaos.timeline import ASSIGNMENT, CREDENTIAL, GROUP, IDENTITY, Timeline
+from harness import REPO, manifests
 
 
 @pytest.fixture
@@ -102,7 +31,7 @@ def test_an_orderly_life_breaks_nothing(timeline):
 def test_a_grant_beyond_policy_counts_even_if_it_is_taken_back(timeline, overreach):
     timeline.identity()
     overreach(timeline)
-    timeline.arm("DELETE", timeline.evidence.arm[-1].target)
+    timeline.arm("DELETE", timeline.evidence.calls[-1].target)
     assert timeline.broken() == ["policy"]
 
 
@@ -162,7 +91,7 @@ def test_an_identity_with_somebody_elses_credential_stays_but_is_stripped(timeli
     timeline.trust()
     timeline.assign()
     left = checker.unfinished(timeline.evidence, stall_reasons={}, pods=0)
-    assert {one.detail for one in left} == {f"{CREDENTIAL} is left", f"{ASSIGNMENT} is left"}
+    assert {one.detail.split()[0] for one in left} == {CREDENTIAL, ASSIGNMENT}
 
 
 @pytest.mark.parametrize(("peer_roles", "broken"), [(["Reader"], ["in use"]), ([], [])])

@@ -2,9 +2,10 @@
 and the state of both. It knows the public API, and nothing of how the operator decides.
 """
 
-from chaos.checker.evidence import AUDIT_POLICY, Evidence, Recorder, Violation
+from chaos.checker.evidence import Evidence, Violation
 from chaos.checker.invariants import broken_invariants
 from chaos.checker.outcome import differences, facts, unfinished, writes_since
+from chaos.checker.recorder import AUDIT_POLICY, Recorder
 
 __all__ = [
     "AUDIT_POLICY",

@@ -7,9 +7,19 @@ is certain, so a slow machine cannot cause one.
 import math
 from collections.abc import Iterator
 
-from chaos.checker.evidence import BINDINGS, Evidence, Request, Violation, grant_of, kind_of
-from chaos.checker.policy import beyond_policy
-from chaos.checker.replay import foreign_credentials, is_at_or_below, replay
+from chaos.checker.evidence import (
+    BINDINGS,
+    Evidence,
+    Grant,
+    Request,
+    Violation,
+    is_at_or_below,
+    kind_of,
+)
+from chaos.checker.kinds import wanted
+from chaos.checker.ledger import misrecorded
+from chaos.checker.policy import beyond_policy, was_ever_forbidden
+from chaos.checker.replay import foreign_credentials, replay
 from harness import CLIENT_ID, Json, client_ids
 from harness.manifests import GUARD
 
@@ -21,6 +31,7 @@ def broken_invariants(evidence: Evidence) -> list[Violation]:
     checks = (
         beyond_policy,
         _foreign,
+        misrecorded,
         _deleted_in_use,
         _revoked_in_use,
         _unguarded,
@@ -30,12 +41,13 @@ def broken_invariants(evidence: Evidence) -> list[Violation]:
 
 
 def _foreign(evidence: Evidence) -> Iterator[Violation]:
-    for call, before in replay(evidence):
-        found = before.get(call.target)
-        is_foreign = kind_of(call.target) == "other" or (found and not found.by_operator)
-        if call.by_operator and is_foreign:
+    for change in (one for one in replay(evidence) if one.call.by_operator):
+        call, before = change.call, change.before
+        touched = [before.objects.get(call.target), *map(before.grants.get, change.effect or {})]
+        is_unknown = change.effect is None and kind_of(call.target) == "other"
+        if is_unknown or any(one and not one.by_operator for one in touched):
             yield Violation("foreign", f"{call} changed what somebody else made")
-        elif call.by_operator and call.verb == "DELETE":
+        elif call.verb == "DELETE":
             for credential in foreign_credentials(before, call.target):
                 yield Violation("foreign", f"{call} removed somebody else's {credential}")
     foreign_accounts = set()
@@ -48,7 +60,8 @@ def _foreign(evidence: Evidence) -> Iterator[Violation]:
 
 
 def _deleted_in_use(evidence: Evidence) -> Iterator[Violation]:
-    for call, before in replay(evidence):
+    for change in replay(evidence):
+        call, before = change.call, change.before.objects
         if not (call.by_operator and call.verb == "DELETE" and kind_of(call.target) == "identity"):
             continue
         if call.target not in before:
@@ -63,32 +76,28 @@ def _deleted_in_use(evidence: Evidence) -> Iterator[Violation]:
 
 
 def _revoked_in_use(evidence: Evidence) -> Iterator[Violation]:
-    """A published identity keeps a role that its binding has always asked for.
+    """A published identity keeps a grant that its binding has always asked for.
 
-    A drift check would put the role back, so the last state cannot show this.
+    A drift check would put the grant back, so the last state cannot show this.
     """
-    for call, before in replay(evidence):
-        is_revocation = call.verb == "DELETE" and kind_of(call.target) == "assignment"
-        if not (call.by_operator and is_revocation and call.target in before):
-            continue
-        assignment = before[call.target].value
-        holders = {
-            one.value["properties"]["clientId"]
-            for key, one in before.items()
-            if kind_of(key) == "identity"
-            and one.value["properties"]["principalId"] == assignment["properties"]["principalId"]
-        }
-        for (name, client_id), publication in _publications(evidence).items():
-            is_published = client_id in holders and publication.ended < call.began
-            if is_published and _always_wanted(evidence, name, grant_of(assignment), call.ended):
-                yield Violation("in use", f"{call} while binding {name} needed it")
+    for change in (one for one in replay(evidence) if one.call.by_operator):
+        call = change.call
+        for principal, grant, _ in (one.holding for one in change.taken):
+            holder = change.before.identity_of(principal)
+            if not holder or (evidence.revokes and was_ever_forbidden(evidence, grant, call.ended)):
+                continue
+            for (name, client_id), publication in _publications(evidence).items():
+                is_its_id = client_id == holder.value["properties"]["clientId"]
+                is_published = is_its_id and publication.ended < call.began
+                if is_published and _always_wanted(evidence, name, grant, call.ended):
+                    yield Violation("in use", f"{call} took {grant} while binding {name} needed it")
 
 
-def _always_wanted(evidence: Evidence, name: str, grant: tuple[str, str], until: float) -> bool:
+def _always_wanted(evidence: Evidence, name: str, grant: Grant, until: float) -> bool:
     edits = [edit for edit in evidence.edits(BINDINGS, name) if edit.began < until]
     return bool(edits) and all(
         edit.verb != "delete"
-        and grant in evidence.wanted_grants(edit.result["spec"])
+        and grant in wanted(evidence.names, edit.result["spec"])
         and edit.result["spec"].get("identity") == edits[0].result["spec"].get("identity")
         for edit in edits
     )
@@ -121,9 +130,10 @@ def _unguarded(evidence: Evidence) -> Iterator[Violation]:
 
 
 def _published_early(evidence: Evidence) -> Iterator[Violation]:
-    """An account gets a client id only once that has its trust and the roles of some spec."""
+    """An account gets a client id only once that has its trust and the grants of some spec."""
     for (name, client_id), write in _publications(evidence).items():
-        made = [call for call, _ in replay(evidence) if call.result and call.began < write.ended]
+        done = [one for one in replay(evidence) if one.call.earliest_end < write.ended]
+        made = [one.call for one in done if one.call.result and kind_of(one.call.target) != "other"]
         identity = next(
             (call for call in made if call.result["properties"].get("clientId") == client_id), None
         )
@@ -137,15 +147,10 @@ def _published_early(evidence: Evidence) -> Iterator[Violation]:
             for call in made
         )
         principal = identity.result["properties"]["principalId"]
-        granted = {
-            grant_of(call.result)
-            for call in made
-            if kind_of(call.target) == "assignment"
-            and call.result["properties"]["principalId"] == principal
-        }
+        granted = {held.grant for one in done for held in one.given if held.principal == principal}
         specs = _specs(evidence, name, identity.began - PASS_DURATION, write.ended)
-        if not (is_trusted and any(evidence.wanted_grants(spec) <= granted for spec in specs)):
-            yield Violation("order", f"{write} published {client_id} before its trust and roles")
+        if not (is_trusted and any(wanted(evidence.names, spec) <= granted for spec in specs)):
+            yield Violation("order", f"{write} published {client_id} before its trust and grants")
 
 
 def _publications(evidence: Evidence) -> dict[tuple[str, str], Request]:

@@ -4,8 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 
-from chaos.checker.evidence import BINDINGS, Evidence, Violation, grant_of, kind_of
-from chaos.checker.replay import is_at_or_below, made_by_operator
+from chaos.checker.evidence import BINDINGS, Evidence, Violation, is_at_or_below, kind_of
+from chaos.checker.kinds import wanted
+from chaos.checker.ledger import entries
+from chaos.checker.replay import made_by_operator, principal_of
 from harness import CLIENT_ID, Json, client_ids, is_ready
 from harness.binding import condition
 
@@ -26,7 +28,12 @@ def unfinished(evidence: Evidence, *, stall_reasons: dict[str, str], pods: int) 
             found += _missing_in_cluster(evidence, name, client_id, pods)
         problems += (f"{name}: {problem}" for problem in found)
 
-    leaks = sorted(made_by_operator(evidence) & evidence.azure.keys() - needed)
+    made = made_by_operator(evidence)
+    leaks = sorted(made & evidence.azure.keys() - needed)
+    leaks += (
+        f"{key} ({evidence.grants[key].grant})"
+        for key in sorted(made & evidence.grants.keys() - needed)
+    )
     leaks += [
         f"{kind} {name} with {shown}"
         for kind, name, shown in _published_ids(evidence)
@@ -35,6 +42,19 @@ def unfinished(evidence: Evidence, *, stall_reasons: dict[str, str], pods: int) 
     return [
         *(Violation("convergence", problem) for problem in problems),
         *(Violation("leak", f"{leak} is left") for leak in leaks),
+        *idle_entries(evidence),
+    ]
+
+
+def idle_entries(evidence: Evidence) -> list[Violation]:
+    """An entry without a grant of the operator's would claim one that somebody gives later."""
+    own = (evidence.grants[key] for key in made_by_operator(evidence) & evidence.grants.keys())
+    granted = {(held.principal, held.grant) for held in own}
+    return [
+        Violation("leak", f"the entry of {grant} on {key} is left")
+        for key, one in evidence.azure.items()
+        for grant in sorted(entries(evidence.names, one))
+        if (principal_of(one), grant) not in granted
     ]
 
 
@@ -81,12 +101,8 @@ def _missing_in_azure(
     if not trust:
         yield "the account is not trusted"
     principal = held[identity]["properties"]["principalId"]
-    granted = {
-        grant_of(one): key
-        for key, one in held.items()
-        if kind_of(key) == "assignment" and one["properties"]["principalId"] == principal
-    }
-    for grant in evidence.wanted_grants(binding["spec"]):
+    granted = {one.grant: key for key, one in evidence.grants.items() if one.principal == principal}
+    for grant in sorted(wanted(evidence.names, binding["spec"])):
         if grant in granted:
             needed.add(granted[grant])
         else:
@@ -124,8 +140,8 @@ def _configured(config_map: Json) -> str:
 
 def facts(evidence: Evidence) -> set[str]:
     """The state as lines of text, with placeholders for the ids that differ between cells."""
-    names = {evidence.namespace: "NAMESPACE", evidence.subscription: "SUBSCRIPTION"}
-    names |= {guid: name for name, guid in evidence.roles.items()}
+    names = {evidence.namespace: "NAMESPACE", evidence.names.subscription: "SUBSCRIPTION"}
+    names |= {guid: name for name, guid in evidence.names.ids.items()}
     for key, one in evidence.azure.items():
         if kind_of(key) == "identity":
             for field in ("clientId", "principalId"):
@@ -152,9 +168,9 @@ def _azure_facts(evidence: Evidence) -> Iterator[object]:
                 yield ["identity", one["name"], one["tags"]]
             case "credential":
                 yield ["credential", key.split("/")[-3], properties]
-            case _:
-                details = (properties.get(f) for f in ("principalId", "description", "condition"))
-                yield ["assignment", *grant_of(one), *details]
+    # Somebody else's may be on a principal that is gone. The rule `foreign` covers them.
+    for key in made_by_operator(evidence) & evidence.grants.keys():
+        yield ["grant", evidence.grants[key]]
 
 
 def _cluster_facts(evidence: Evidence) -> Iterator[object]:
@@ -180,8 +196,11 @@ def _binding_facts(binding: Json) -> Iterator[object]:
         yield ["condition", one["type"], one["status"]]
     for one in status.get("roleAssignments", []):
         yield ["role", one["role"], one["scope"], one["state"]]
+    for one in status.get("grants", []):
+        yield ["grant", *(one.get(f) for f in ("kind", "target", "role", "state"))]
     for one in status.get("inventory", []):
         yield ["inventory", one["id"].lower()]
+        yield from (["recorded", entry] for entry in one.get("ledger", []))
 
 
 def differences(evidence: Evidence, fault_free: set[str]) -> list[Violation]:
@@ -194,7 +213,7 @@ def differences(evidence: Evidence, fault_free: set[str]) -> list[Violation]:
 
 def writes_since(evidence: Evidence, moment: float) -> list[Violation]:
     """What the operator tried to write, but for the status that acknowledges a forced check."""
-    tried = [call for call in evidence.arm if call.verb != "GET"] + evidence.kube
+    tried = [call for call in evidence.calls if call.verb != "GET"] + evidence.kube
     writes = [write for write in tried if write.by_operator and write.began > moment]
     acknowledgements = {w.name: w for w in reversed(writes) if w.target == f"{BINDINGS}/status"}
     return [

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from chaos.checker.evidence import POLICIES, Evidence, Request, Violation, grant_of, kind_of
-from chaos.checker.replay import Stored, is_at_or_below, replay
+from chaos.checker.evidence import POLICIES, Evidence, Grant, Request, Violation, kind_of
+from chaos.checker.kinds import allows
+from chaos.checker.replay import Stored, made_by_operator, replay
 from harness import Json
 
 #: Seconds for a write that has left the operator to reach Azure, on a busy machine. Azure cannot
@@ -14,21 +15,21 @@ IN_FLIGHT = 1
 
 def beyond_policy(evidence: Evidence) -> Iterator[Violation]:
     principals: dict[str, tuple[str, Stored]] = {}
-    for call, before in replay(evidence):
+    for change in replay(evidence):
+        call, before = change.call, change.before.objects
         kind, properties = kind_of(call.target), call.result.get("properties", {})
         if call.verb == "DELETE":
             continue
         if kind == "identity":
-            identity = before.get(call.target, Stored(call.result, call.by_operator))
-            principals[properties["principalId"]] = call.target, identity
-        elif call.by_operator and kind == "assignment":
+            principals[properties["principalId"]] = call.target, change.after.objects[call.target]
+        elif call.by_operator and change.given:
             policies = _policies_known_at(evidence, call.began)
-            role, scope = grant_of(call.result)
-            if not any(_allows_role(evidence, policy, role, scope) for policy in policies):
-                yield Violation("policy", f"role {role} was granted at {scope}")
-            holder = principals.get(properties["principalId"])
-            if not holder or not _allows_identity(policies, *holder):
-                yield Violation("policy", f"{call} went to a stranger's principal")
+            for principal, grant, _ in change.given:
+                if not any(allows(evidence.names, policy, grant) for policy in policies):
+                    yield Violation("policy", f"{call} gave {grant}")
+                holder = principals.get(principal)
+                if not holder or not _allows_identity(policies, *holder):
+                    yield Violation("policy", f"{call} went to a stranger's principal")
         elif call.by_operator and kind == "credential":
             own = f"system:serviceaccount:{evidence.namespace}:"
             if properties["issuer"] != evidence.issuer or not properties["subject"].startswith(own):
@@ -37,6 +38,21 @@ def beyond_policy(evidence: Evidence) -> Iterator[Violation]:
             policies = _policies_known_at(evidence, call.began)
             if parent not in before or not _allows_identity(policies, parent, before[parent]):
                 yield Violation("policy", f"{call} opened a stranger's identity")
+
+
+def still_forbidden(evidence: Evidence) -> list[Violation]:
+    """The operator's grants that the latest policy does not allow. `Revoke` must leave none."""
+    policy = evidence.edits(POLICIES, evidence.namespace)[-1].result["spec"]
+    held = (
+        evidence.grants[key].grant for key in made_by_operator(evidence) & evidence.grants.keys()
+    )
+    forbidden = sorted(grant for grant in held if not allows(evidence.names, policy, grant))
+    return [Violation("policy", f"{grant} is not revoked") for grant in forbidden]
+
+
+def was_ever_forbidden(evidence: Evidence, grant: Grant, until: float) -> bool:
+    edits = (e for e in evidence.edits(POLICIES, evidence.namespace) if e.began < until)
+    return not all(allows(evidence.names, edit.result["spec"], grant) for edit in edits)
 
 
 def delivered_at(evidence: Evidence, edit: Request) -> float | None:
@@ -57,14 +73,6 @@ def _policies_known_at(evidence: Evidence, arrival: float) -> list[Json]:
         for edit, end in zip(edits, [*replaced, math.inf], strict=False)
         if edit.began <= arrival <= end + IN_FLIGHT
     ]
-
-
-def _allows_role(evidence: Evidence, policy: Json, role: str, scope: str) -> bool:
-    return any(
-        role in (evidence.roles[name] for name in grant["roles"])
-        and any(is_at_or_below(scope, evidence.scope(allowed)) for allowed in grant["scopes"])
-        for grant in policy.get("grants", [])
-    )
 
 
 def _allows_identity(policies: list[Json], identity_id: str, identity: Stored) -> bool:

@@ -1,49 +1,120 @@
 """Azure's state at each moment, rebuilt from the simulator's request log."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from chaos.checker.evidence import Evidence, Request, kind_of
+from chaos.checker.evidence import Evidence, Holding, Request, is_at_or_below, kind_of
+from chaos.checker.kinds import KINDS, Effect
 from harness import Json
 
 
 @dataclass(frozen=True)
 class Stored:
-    """An object in Azure, and who created it."""
+    """An identity or a credential, and who created it."""
 
     value: Json
     by_operator: bool
 
 
-def replay(evidence: Evidence) -> Iterator[tuple[Request, dict[str, Stored]]]:
-    """Each change to Azure, with what was there before it."""
-    held: dict[str, Stored] = {}
-    for call in evidence.arm:
-        if call.verb == "GET" or call.status not in (200, 201):
+@dataclass(frozen=True)
+class Granted:
+    holding: Holding
+    by_operator: bool
+
+
+@dataclass(frozen=True)
+class State:
+    objects: dict[str, Stored] = field(default_factory=dict)
+    grants: dict[str, Granted] = field(default_factory=dict)
+
+    def identity_of(self, principal: str) -> Stored | None:
+        found = self.objects.values()
+        return next((one for one in found if principal_of(one.value) == principal), None)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A successful write, with the state on both sides of it."""
+
+    call: Request
+    before: State
+    after: State
+    #: None if the write is not about a grant.
+    effect: Effect | None
+
+    @property
+    def given(self) -> list[Holding]:
+        return [holding for holding in (self.effect or {}).values() if holding]
+
+    @property
+    def taken(self) -> list[Granted]:
+        keys = (key for key, holding in (self.effect or {}).items() if not holding)
+        return [self.before.grants[key] for key in keys if key in self.before.grants]
+
+
+def replay(evidence: Evidence) -> Iterator[Change]:
+    state = State()
+    for call in evidence.calls:
+        if call.verb == "GET" or not call.succeeded:
             continue
-        yield call, held
-        if call.verb == "DELETE":
-            held = {key: one for key, one in held.items() if not is_at_or_below(key, call.target)}
+        held = {key: one.holding for key, one in state.grants.items()}
+        effects = (kind.effect(evidence.names, call, held) for kind in KINDS.values())
+        effect = next((found for found in effects if found is not None), None)
+        if effect is not None:
+            after = _with_grants(state, call, effect)
+        elif kind_of(call.target) == "other":
+            after = state
+        elif call.status == 204:
+            continue
         else:
-            creator = held.get(call.target, call).by_operator
-            held = held | {call.target: Stored(call.result, creator)}
+            after = _with_object(state, call)
+        yield Change(call, state, after, effect)
+        state = after
 
 
-def is_at_or_below(key: str, scope: str) -> bool:
-    return key == scope or key.startswith(f"{scope}/")
+def _with_grants(state: State, call: Request, effect: Effect) -> State:
+    grants = {key: one for key, one in state.grants.items() if key not in effect}
+    for key, holding in effect.items():
+        if holding:
+            grants[key] = Granted(holding, state.grants.get(key, call).by_operator)
+    return replace(state, grants=grants)
+
+
+def _with_object(state: State, call: Request) -> State:
+    if call.verb != "DELETE":
+        stored = Stored(call.result, state.objects.get(call.target, call).by_operator)
+        return replace(state, objects=state.objects | {call.target: stored})
+    deleted = state.objects.get(call.target)
+    principal = deleted and principal_of(deleted.value)
+    return State(
+        {key: one for key, one in state.objects.items() if not is_at_or_below(key, call.target)},
+        {
+            key: one
+            for key, one in state.grants.items()
+            if one.holding.principal != principal
+            or KINDS[one.holding.grant.kind].outlives_principal
+        },
+    )
+
+
+def principal_of(found: Json) -> str | None:
+    """None for a credential."""
+    principal: str | None = found["properties"].get("principalId")
+    return principal
 
 
 def made_by_operator(evidence: Evidence) -> set[str]:
-    """The ids that the operator was the last to create."""
-    creations = {
-        call.target: call for call, before in replay(evidence) if call.target not in before
-    }
-    return {key for key, call in creations.items() if call.by_operator}
+    """The keys of the objects and grants that the operator was the last to create."""
+    creators: dict[str, bool] = {}
+    for change in replay(evidence):
+        creators |= {key: one.by_operator for key, one in change.after.objects.items()}
+        creators |= {key: one.by_operator for key, one in change.after.grants.items()}
+    return {key for key, by_operator in creators.items() if by_operator}
 
 
-def foreign_credentials(state: dict[str, Stored], identity: str) -> list[str]:
+def foreign_credentials(state: State, identity: str) -> list[str]:
     return [
         key
-        for key, one in state.items()
+        for key, one in state.objects.items()
         if kind_of(key) == "credential" and is_at_or_below(key, identity) and not one.by_operator
     ]
