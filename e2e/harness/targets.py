@@ -6,6 +6,7 @@ from bed.azure import claims
 from bed.util import Json
 from harness.binding import Binding
 from harness.tenant import Tenant
+from harness.waiting import eventually
 
 DATA_READER = "Cosmos DB Built-in Data Reader"
 DATA_CONTRIBUTOR = "Cosmos DB Built-in Data Contributor"
@@ -32,7 +33,8 @@ class Targets:
         )
         self.account = azure.create_cosmos_account(place, tenant.name)
         self.vault = azure.create_vault(place, tenant.name)
-        self._api_principal = azure.graph.api(self.api)["id"]
+        #: The id of the API's service principal, by which Graph's paths name it.
+        self.api_principal: str = eventually(lambda: azure.graph.api(self.api))["id"]
 
     @property
     def spec(self) -> Json:
@@ -81,7 +83,7 @@ class Targets:
         return [
             found
             for found in (state or self._azure.state())["appRoleAssignments"]
-            if (found["principalId"], found["resourceId"]) == (principal_id, self._api_principal)
+            if (found["principalId"], found["resourceId"]) == (principal_id, self.api_principal)
         ]
 
     def cosmos_assignments(self, principal_id: str, state: Json | None = None) -> list[Json]:
