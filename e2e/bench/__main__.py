@@ -13,6 +13,7 @@ from statistics import mean
 
 from bed.util import REPO, BedError, Json, write_atomically
 from bench import paced, plot, table
+from bench.kinds import kinds
 from bench.opentofu import opentofu
 from bench.rig import FULL, QUICK, Rig, Sizes
 from bench.scale import scale
@@ -21,7 +22,7 @@ SCENARIOS: dict[str, Callable[[Rig], Json]] = {
     scenario.__name__: scenario
     for scenario in (
         *(paced.single, paced.burst, paced.fairness, paced.drift, paced.narrow),
-        *(opentofu, scale),
+        *(kinds, opentofu, scale),
     )
 }
 #: These mostly wait for Azure, each on a simulator of its own, so they run side by side.
@@ -71,6 +72,7 @@ def measure_all(rig: Rig, names: list[str], folder: Path) -> None:
     slowest = start("opentofu")
     finish(start(*WAITERS))
     finish(start("scale") + slowest)
+    finish(start("kinds"))
 
 
 def report(results: table.Results, sizes: Sizes) -> None:

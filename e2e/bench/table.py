@@ -88,6 +88,27 @@ def _slowdown(busy: list[float], idle: list[float]) -> Finding:
     return f"{ratio:.2f} times: {times}", ratio <= 2
 
 
+def _only_roles(kinds: Json) -> Finding:
+    roles = kinds["roles"]
+    new, check, bindings = _calls(roles["new"]), _calls(roles["check"]), roles["check"]["bindings"]
+    text = f"{new} when new, {check} in a check of {bindings}, {roles['graphTokens']} Graph tokens"
+    return text, new <= 5 and check <= bindings + 4 and not roles["graphTokens"]
+
+
+def _shared_reads(kinds: Json) -> Finding:
+    places, by = kinds["others"]["places"], kinds["others"]["check"]["by"]
+    text = f"{by['vaults']} of {places} vaults, {by['accounts']} of {places} accounts"
+    return text, max(by["vaults"], by["accounts"]) <= places
+
+
+def _graph_reads(kinds: Json) -> Finding:
+    check = kinds["others"]["check"]
+    by, bindings = check["by"], check["bindings"]
+    text = f"{by['groups']} of groups, {by['appRoles']} of app roles, {by['otherGraph']} others"
+    in_all = by["groups"] + by["appRoles"] + by["otherGraph"]
+    return text, max(by["groups"], by["appRoles"]) <= bindings and in_all <= 2 * bindings
+
+
 def _memory(mib: float, most: int) -> Finding:
     return f"{mib:.1f} MiB", mib <= most
 
@@ -131,6 +152,14 @@ ROWS = (
         ("narrow",),
         _check(2.1),
     ),
+    Row(
+        "Calls for only ARM roles, with Graph on",
+        "5, 1 each and 4 more, none",
+        ("kinds",),
+        _only_roles,
+    ),
+    Row("Reads in a check of {fleet} with the other kinds", "1 of each", ("kinds",), _shared_reads),
+    Row("Graph reads in that check", "1 for each kind and binding", ("kinds",), _graph_reads),
     Row("Restart with {fleet} settled", "No writes, none throttled", ("drift",), _restart),
     Row(
         "A new binding while {fleet} wait",
