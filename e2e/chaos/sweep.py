@@ -44,8 +44,6 @@ from chaos.trials import Result, Trial
 CASES_PER_BED = 100
 #: The operator's back-off doubles with each failure in a row, so more would take minutes.
 FAULTS_PER_CASE = 3
-#: The other faults end in the transport, which all kinds share.
-_FAULTS_OF_EVERY_KIND = ("throttle", "reset", "notJson", "stale", "foreignNextLink", "emptyPage")
 _EDITS = [edit for edit in Edit if edit is not Edit.NONE]
 
 Points = dict[Scenario, list[Point]]
@@ -151,10 +149,8 @@ def _cases_of_every_kind(points: Points) -> dict[Trial, list[Case]]:
         ],
         trials.KINDS_FLIPPED: [*undisturbed, *crashes, *with_theirs],
         trials.KINDS_FAULT: [
-            case
-            for scenario in (CREATE_ALL, DELETE_ALL)
-            for case in _faults(scenario, calls[scenario])
-            if case.fault and case.fault.rule["fault"] in _FAULTS_OF_EVERY_KIND
+            *_faults(CREATE_ALL, calls[CREATE_ALL]),
+            *_faults(DELETE_ALL, calls[DELETE_ALL]),
         ],
     }
 

@@ -136,7 +136,7 @@ def crash_in_revocation(experiment: Experiment, cells: CaseByCell) -> Reached:
 
     frozen = _kill_at_points(experiment, cells, narrow, unrevoked)
     _edit(cells)
-    experiment.start(experiment.bed.operator)
+    experiment.start(experiment.bed.operator, **_PROMPT_REVOKE)
     experiment.found_earlier |= experiment.wait(cells, unrevoked)
     each(cells, lambda cell: cell.allow(cell.allowed))
     return frozen
@@ -356,7 +356,11 @@ def _run_to_points(
 
 
 ELECTED = {"AZBIND_LEADER_ELECTION": "true"}
+_PROMPT_REVOKE = {"AZBIND_REVOKE_GRACE": "1s"}
 _FLIPPED = {"flipUnconfirmed": True}
+# With these on, the rights that `azbind bootstrap` gives are too few, and nothing is granted.
+_MORE_RIGHTS = ("ownerCannotReadGroup", "ownedByCannotAssign", "vaultPolicyNeedsVaultWrite")
+_SAME_RIGHTS = {"unconfirmed": dict.fromkeys(_MORE_RIGHTS, False)}
 # In simulated seconds. Reads catch up within the profile's propagation delay, and lists do not.
 _LAGGING = {"lag": {"read": 15, "list": 200, "parent": 15, "principal": 15, "directory": 15}}
 
@@ -376,9 +380,7 @@ TWO_LEADERS = Trial("two leaders", run_two_leaders)
 # These have beds of their own, so that their longer waits hold up no other case.
 KINDS_CRASH = Trial("every kind, crash", crash)
 KINDS_LAGGING = Trial("every kind, Azure lagging", crash, _LAGGING)
-KINDS_FLIPPED = Trial("every kind, answers flipped", crash, _FLIPPED)
+KINDS_FLIPPED = Trial("every kind, answers flipped", crash, _FLIPPED | _SAME_RIGHTS)
 KINDS_FAULT = Trial("every kind, failed call", fail_calls)
 KINDS_OPERATION = Trial("every kind, operation running", crash_in_operation)
-KINDS_REVOKE = Trial(
-    "every kind, Revoke", crash_in_revocation, operator_env={"AZBIND_REVOKE_GRACE": "1s"}
-)
+KINDS_REVOKE = Trial("every kind, Revoke", crash_in_revocation, operator_env=_PROMPT_REVOKE)

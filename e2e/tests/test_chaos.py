@@ -43,6 +43,7 @@ def test_a_clean_run_passes_and_shows_writes_to_both_sides(points):
         (trials.API_RESTART, 6),
         (trials.NARROWED_POLICY, 4),
         (trials.SHARING_LAGGING, 8),
+        (trials.KINDS_CRASH, 7),
     ],
     ids=lambda value: getattr(value, "name", value),
 )
