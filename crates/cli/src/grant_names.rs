@@ -95,3 +95,8 @@ pub(crate) fn title(entry: &GrantStatus, home: Option<SubscriptionId>) -> String
         Err(_) => format!("{} {role} at {target}", entry.kind),
     }
 }
+
+/// The width of a column of these kinds.
+pub(crate) fn kind_width<'a>(kinds: impl Iterator<Item = &'a str>) -> usize {
+    kinds.map(str::len).fold(10, usize::max)
+}

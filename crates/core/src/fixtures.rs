@@ -22,7 +22,7 @@ pub const ROLES: [(&str, RoleId); 3] = [
     ("Owner", OWNER),
 ];
 
-pub const GROUP: GroupId = GroupId(Uuid::from_u128(0x22222222_2222_4222_8222_222222222222));
+pub const GROUP: GroupId = GroupId(Uuid::from_u128(0x55555555_5555_4555_8555_555555555555));
 pub const API: AppId = AppId(Uuid::from_u128(0x33333333_3333_4333_8333_333333333333));
 pub const INVOICES_READ: RoleId = RoleId(Uuid::from_u128(0x44444444_4444_4444_8444_444444444444));
 pub const COSMOS: &str = "resourceGroups/data/providers/Microsoft.DocumentDB/databaseAccounts/shop";

@@ -3,7 +3,9 @@
 
 use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::{
+    azure::Tags,
     cluster::{ObjectKey, OutputKind},
+    grants::{Ledger, LedgerKey},
     marks::{self, Claim, Claims, Owner},
 };
 use serde_json::json;
@@ -84,6 +86,79 @@ fn assignment_description() {
     assert_eq!(Claims::parse(description), claims);
 }
 
+const GROUP: &str = "azbind-group:9f1c0c5e-6a3b-4f0e-8d55-2b7a1e4c9d10";
+const APP_ROLE: &str =
+    "azbind-app-role:5b2e8f44-0c1d-4a7b-9e36-7d8c2f1a6b03:c3d9a1f7-48be-4e02-a5c4-19f06d7e8b2a";
+const COSMOS_ROLE: &str = "azbind-cosmos-role:00000000-0000-0000-0000-00000000000a:shop:shop-db:\
+                           00000000-0000-0000-0000-000000000002";
+const VAULT: &str = "azbind-vault:00000000-0000-0000-0000-00000000000a:shop:shop-kv";
+
+/// Every kind of entry, as status records it.
+fn ledger_entries() -> [String; 9] {
+    [
+        GROUP.into(),
+        APP_ROLE.into(),
+        format!("{COSMOS_ROLE}:6e340b9c"),
+        format!("{COSMOS_ROLE}:2fb22e52/Orders"),
+        format!("{COSMOS_ROLE}:d31dfe13/Orders/a,b@c"),
+        format!("{VAULT}:keys/wrapKey"),
+        format!("{VAULT}:secrets/get"),
+        format!("{VAULT}:secrets/list"),
+        format!("{VAULT}:secrets/set"),
+    ]
+}
+
+#[test]
+fn ledger_tags() {
+    let entries = ledger_entries();
+    let keys = entries.clone().map(|e| e.parse::<LedgerKey>().unwrap());
+    assert_eq!(keys.clone().map(|key| key.to_string()), entries);
+
+    let mut ledger = Ledger::default();
+    for key in &keys {
+        ledger.add(key, Claim::new(owner(), ISSUER));
+    }
+    for shared in [&keys[0], &keys[6]] {
+        ledger.add(shared, Claim::new(owner(), "https://other.example.com/"));
+    }
+    let tags = [
+        (GROUP.into(), "@32ee0ae24c66@f1887a016c52"),
+        (APP_ROLE.into(), "@f1887a016c52"),
+        (format!("{COSMOS_ROLE}:6e340b9c"), "@f1887a016c52"),
+        (format!("{COSMOS_ROLE}:2fb22e52"), "Orders@f1887a016c52"),
+        (
+            format!("{COSMOS_ROLE}:d31dfe13"),
+            "Orders/a%2Cb%40c@f1887a016c52",
+        ),
+        (format!("{VAULT}:keys"), "wrapKey@f1887a016c52"),
+        (
+            format!("{VAULT}:secrets"),
+            "get@32ee0ae24c66@f1887a016c52;list,set@f1887a016c52",
+        ),
+    ];
+    let tags = Tags::from(tags.map(|(key, value)| (key, value.into())));
+    assert_eq!(Ledger::of(&tags, &owner()), ledger);
+    let written = Ledger::edit(&Tags::new(), &owner(), |empty| *empty = ledger);
+    assert_eq!(written, Ok(tags));
+}
+
+#[test]
+fn cosmos_assignment_guids() {
+    let principal = "11111111-2222-3333-4444-555555555555".parse().unwrap();
+    let names = ledger_entries()
+        .into_iter()
+        .filter_map(|entry| match entry.parse() {
+            Ok(LedgerKey::CosmosRole(role)) => Some(role.assignment_name(principal).to_string()),
+            _ => None,
+        });
+    let expected = [
+        "03312d97-bd05-581d-a7e5-316ac9afac91",
+        "5548900a-6007-5301-94da-5763aa1a7a39",
+        "aba4f9c7-d27a-5b12-bf4e-114eb76bed41",
+    ];
+    assert_eq!(Vec::from_iter(names), expected);
+}
+
 #[test]
 fn field_managers() {
     let manager = |kind, binding: &str| {
@@ -118,6 +193,11 @@ fn a_stored_status_is_understood_whole() {
         "roleAssignments": [
             {"role": "Reader", "scope": "s", "state": "External", "id": "a", "message": "m"},
         ],
+        "grants": [{
+            "kind": "AppRole", "target": "t", "role": "r", "state": "Assigned", "ids": ["i"],
+            "message": "m",
+        }],
+        "claimsChangedAt": "2026-01-02T03:04:05Z",
         "serviceAccounts": [{"name": "app", "state": "Published"}],
         "configMaps": [{"name": "ids", "state": "Published", "digest": "d", "changedAt": time}],
         "otherCredentials": [{"name": "n", "issuer": ISSUER, "subject": SUBJECT}],
@@ -125,6 +205,7 @@ fn a_stored_status_is_understood_whole() {
             "profile": "default", "id": "i", "existing": true, "clientId": "c", "principalId": "p",
             "formerPrincipalIds": ["f"], "accounts": ["ns/app"], "tagKeys": ["team"],
             "grants": [{"scope": "s", "roleId": "r", "confirmed": true}],
+            "ledger": [{"entry": GROUP, "confirmed": true}], "hasNewClaims": true,
             "completeSince": time, "retiringSince": time,
         }],
     });

@@ -132,7 +132,8 @@ fn changed_bindings(reconciler: Arc<Reconciler>) -> impl Stream<Item = BindingRe
 fn publication(binding: &WorkloadIdentityBinding) -> impl PartialEq {
     let status = binding.status.as_ref().map(|status| {
         let outputs = (&status.service_accounts, &status.config_maps);
-        (&status.client_id, outputs, &status.last_handled_reconcile)
+        let identity = (&status.client_id, &status.claims_changed_at);
+        (identity, outputs, &status.last_handled_reconcile)
     });
     (&binding.metadata.uid, binding.metadata.generation, status)
 }

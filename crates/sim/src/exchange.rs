@@ -63,7 +63,7 @@ impl<'a> Exchange<'a> {
         let watched = async {
             let real = call.await.unwrap_or_else(Into::into);
             let is_write = matches!(self.request.method, Method::PUT | Method::PATCH);
-            if is_write && matches!(real.status, 200 | 201) {
+            if real.status == 201 || is_write && real.status == 200 {
                 stored = serde_json::from_str(&real.body).ok();
             }
             real
@@ -90,6 +90,7 @@ impl<'a> Exchange<'a> {
             client_id: self.client_id.into(),
             error_code: reply.error_code.clone(),
             real_status,
+            sent: serde_json::from_slice(&self.request.body).ok(),
             stored,
             fault: self.fault.rule_id(),
             started_at: self.started_at,

@@ -18,7 +18,10 @@ pub struct CallEntry {
     pub error_code: Option<String>,
     /// What Azure made of the call, before any fault. `None` if a fault kept it from arriving.
     pub real_status: Option<u16>,
-    /// The object as a successful PUT or PATCH left it, whatever the caller was told.
+    /// The request's body. Some writes name their principal nowhere else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent: Option<serde_json::Value>,
+    /// The object as a successful write left it, whatever the caller was told.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stored: Option<serde_json::Value>,
     /// The rule that struck it.

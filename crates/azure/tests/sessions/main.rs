@@ -5,6 +5,7 @@
 mod calls;
 mod compat;
 mod faults;
+mod grants;
 mod sharing;
 mod sign_in;
 mod simulator;

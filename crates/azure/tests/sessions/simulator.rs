@@ -9,7 +9,7 @@ use azbind_core::{
         Assignment, Concern, Credential, Failure, FailureKind, Freshness, Identity, Read, Response,
         Tags, Write,
     },
-    azure_profile::Endpoints,
+    azure_profile::{Endpoints, GraphEndpoint},
     grants::{GrantId, Held, Place},
     marks::{Claim, Owner, assignment_id},
 };
@@ -103,9 +103,13 @@ impl Sim {
             resource_manager_audience: "https://management.core.windows.net/".into(),
         };
         let subscription = text(&about["subscriptionId"]).parse().unwrap();
+        let graph = GraphEndpoint {
+            url: text(&about["url"]),
+            audience: "https://graph.microsoft.com".into(),
+        };
         let sim = Self {
             session: azure
-                .session(by_secret(&about["owner"]), &endpoints)
+                .session_with_graph(by_secret(&about["owner"]), &endpoints, Some(&graph))
                 .unwrap(),
             subscription: Scope::of_subscription(subscription),
             group: Scope::of_group(subscription, "main").unwrap(),
@@ -127,6 +131,7 @@ impl Sim {
         sim
     }
 
+    /// With Graph off.
     pub fn sign_in(&self, sign_in: SignIn) -> Session {
         self.azure.session(sign_in, &self.endpoints).unwrap()
     }

@@ -199,10 +199,9 @@ impl Classifier<'_> {
             return None;
         }
         let label = self.names.label(&GrantKey::Ledger(id.key.clone()));
-        let is_certain = *is_deleted || self.azure.gaps.is_empty();
         Some(Orphan {
-            spared: (!is_certain).then_some(Spared::PrincipalUnknown),
-            note: Some(format!("its principal {} is deleted", id.principal)),
+            spared: (!is_deleted).then_some(Spared::PrincipalUnknown),
+            note: is_deleted.then(|| format!("its principal {} is deleted", id.principal)),
             ..Orphan::new(
                 Target::Leftover(id.clone()),
                 id.principal,

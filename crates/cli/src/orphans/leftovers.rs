@@ -12,7 +12,7 @@ use azbind_core::{
 
 pub(super) struct Leftover {
     pub id: LedgerId,
-    /// Graph says so. Otherwise the identity may only be out of sight.
+    /// Graph says so. Otherwise the identity may be out of sight, or too new for ARM's listing.
     pub is_deleted: bool,
 }
 

@@ -13,7 +13,7 @@ use serde::{Serialize, Serializer};
 
 use crate::{
     exit::Exit,
-    grant_names::kind_name,
+    grant_names::{kind_name, kind_width},
     ui::{BAD, BOLD, DIM, GOOD, Line, WARN},
 };
 
@@ -115,7 +115,11 @@ impl Orphan {
         }
     }
 
-    fn lines(&self) -> impl Iterator<Item = Line> {
+    fn is_in_token(&self) -> bool {
+        matches!(&self.target, Target::Entry(_, id, _) if id.key.place().kind().names().is_in_token)
+    }
+
+    fn lines(&self, width: usize) -> impl Iterator<Item = Line> {
         let (style, state, why) = match (&self.error, &self.spared) {
             (Some(error), _) => (BAD, "failed", Some(error.clone())),
             (_, Some(why)) => (DIM, "spared", Some(why.to_string())),
@@ -123,8 +127,9 @@ impl Orphan {
             _ => (WARN, "orphan", self.note.clone()),
         };
         let head = Line::new().styled(style, format_args!("  {state:<8}"));
-        let head = head.plain(format_args!("{:<10} {}", self.kind, self.summary));
-        let why = why.map(|why| Line::new().styled(DIM, format_args!("{:21}{why}", "")));
+        let head = head.plain(format_args!("{:<width$} {}", self.kind, self.summary));
+        let indent = width + 11;
+        let why = why.map(|why| Line::new().styled(DIM, format_args!("{:indent$}{why}", "")));
         [head].into_iter().chain(why)
     }
 }
@@ -139,13 +144,18 @@ impl Report {
         if self.orphans.is_empty() {
             return vec![Line::new().plain(format_args!("Cluster {name} has no orphans."))];
         }
+        let width = kind_width(self.orphans.iter().map(|orphan| orphan.kind));
         let mut lines = Vec::new();
         for binding in BTreeSet::from_iter(self.orphans.iter().map(|orphan| &orphan.binding)) {
             let heading = (binding.as_deref()).unwrap_or("(the binding's name is not recorded)");
             lines.push(Line::new().styled(BOLD, heading));
             let own = (self.orphans.iter()).filter(|orphan| orphan.binding == *binding);
-            lines.extend(own.flat_map(Orphan::lines));
+            lines.extend(own.flat_map(|orphan| orphan.lines(width)));
             lines.push(Line::new());
+        }
+        if self.deletable().any(Orphan::is_in_token) {
+            let note = "A token that has been issued keeps a group or app role for up to 24 hours.";
+            lines.push(Line::new().styled(WARN, note));
         }
         let deleted = self.orphans.iter().filter(|orphan| orphan.deleted).count();
         let deletable = self.deletable().count();
@@ -231,7 +241,7 @@ impl fmt::Display for Spared {
                 f.write_str("its identity may be in use, and lie where the search could not look")
             }
             Self::PrincipalUnknown => f.write_str(
-                "its identity may only be out of sight; turn Graph on in the profile to be sure",
+                "its identity may only be new or out of sight; turn Graph on in the profile to be sure",
             ),
             Self::NotConfirmed => f.write_str("it was not on the list that you confirmed"),
             Self::DeletionFailed => {

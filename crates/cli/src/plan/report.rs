@@ -11,7 +11,10 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::state::{ClusterState, Edit};
-use crate::ui::{BAD, BOLD, DIM, GOOD, Health, Line, WARN, count};
+use crate::{
+    grant_names::kind_width,
+    ui::{BAD, BOLD, DIM, GOOD, Health, Line, WARN, count},
+};
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -205,7 +208,8 @@ pub(super) fn lines(report: &Report) -> Vec<Line> {
 
 fn change_lines(changes: &[Change]) -> Vec<Line> {
     let mut lines = Vec::new();
-    let mut reached = 0;
+    let width = kind_width(changes.iter().map(|change| change.kind));
+    let (indent, mut reached) = (width + 7, 0);
     for change in changes {
         if change.after_seconds > reached {
             let wait =
@@ -231,12 +235,12 @@ fn change_lines(changes: &[Change]) -> Vec<Line> {
             Verb::Restart => ("↻", WARN),
             Verb::Leave => ("!", WARN),
         };
-        let head = Line::new().styled(style, format_args!("  {sign} {:<10} ", change.kind));
+        let head = Line::new().styled(style, format_args!("  {sign} {:<width$} ", change.kind));
         lines.push(head.plain(&change.summary));
         for (key, value) in &change.values {
             let value = value.as_deref().unwrap_or("(removed)");
             let value = value.split_whitespace().collect::<Vec<_>>().join(" ");
-            lines.push(Line::new().styled(DIM, format_args!("{:17}{key}: {value}", "")));
+            lines.push(Line::new().styled(DIM, format_args!("{:indent$}{key}: {value}", "")));
         }
     }
     lines

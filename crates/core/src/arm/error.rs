@@ -30,4 +30,14 @@ pub enum ParseError {
     NotACosmosName,
     #[error("it is not a permission of an access policy")]
     NotAPermission,
+    #[error(
+        "{0:?} is not a group's object id, and names are not unique; use the GUID that \
+         `az ad group show --group NAME --query id` prints"
+    )]
+    NotAGroupId(String),
+    #[error(
+        "{0:?} is not an application id; use the GUID that \
+         `az ad sp list --display-name NAME --query '[].appId'` prints"
+    )]
+    NotAnAppId(String),
 }

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::error::ParseError;
 
 macro_rules! guid {
-    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+    ($($(#[$doc:meta])* $name:ident $(else $error:path)?,)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub Uuid);
@@ -16,7 +16,7 @@ macro_rules! guid {
             type Err = ParseError;
 
             fn from_str(text: &str) -> Result<Self, ParseError> {
-                hyphenated(text).map(Self)
+                hyphenated(text).map(Self)$(.map_err(|_| $error(text.into())))?
             }
         }
 
@@ -38,9 +38,9 @@ guid! {
     /// The GUID of a role definition, which is the same at every scope.
     RoleId,
     /// The object id of an Entra group.
-    GroupId,
+    GroupId else ParseError::NotAGroupId,
     /// The application id of an API, which is the same in every tenant.
-    AppId,
+    AppId else ParseError::NotAnAppId,
 }
 
 pub(super) fn hyphenated(text: &str) -> Result<Uuid, ParseError> {

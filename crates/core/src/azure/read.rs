@@ -146,7 +146,12 @@ impl Read {
         match self {
             Self::Role { .. } | Self::ClaimedRoles { .. } => Kind::ArmRole.names().reader_role,
             Self::Target { id, .. } => match id {
-                TargetId::Group(_) => Kind::Group.names().writer_role,
+                // Graph refuses an owner an absent group too, and may refuse it its own.
+                TargetId::Group(_) => {
+                    "of a group's owner, which `azbind bootstrap --entra-group` gives; check too \
+                     that this is the group's object id, and if azbind owns the group already, \
+                     give it the Graph permission GroupMember.Read.All"
+                }
                 TargetId::CosmosAccount(_) => Kind::CosmosRole.names().reader_role,
                 TargetId::Vault(_) => Kind::VaultPolicy.names().reader_role,
                 TargetId::Api(_) | TargetId::ServicePrincipal(_) => {

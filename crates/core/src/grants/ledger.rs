@@ -131,3 +131,61 @@ impl Ledger {
 pub fn is_ledger_tag(key: &str) -> bool {
     key.contains(':') && marks::is_reserved_tag(key)
 }
+
+#[cfg(test)]
+mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+    use crate::{
+        arm::GroupId,
+        fixtures::{ISSUER, profile},
+    };
+
+    fn owner() -> Owner {
+        profile("").owner("shop", "app")
+    }
+
+    fn group(number: u128) -> LedgerKey {
+        LedgerKey::Group(GroupId(Uuid::from_u128(number)))
+    }
+
+    fn claim(tags: &Tags, key: &LedgerKey, issuer: &str) -> Result<Tags, LedgerFull> {
+        Ledger::edit(tags, &owner(), |l| l.add(key, Claim::new(owner(), issuer)))
+    }
+
+    #[test]
+    fn tags_that_are_not_understood_outlast_an_edit() {
+        let others = [("team", "a@b"), ("azbind-redis:cache", "@f1887a016c52")];
+        let others = Tags::from(others.map(|(key, value)| (key.into(), value.into())));
+        assert!(Ledger::of(&others, &owner()).is_empty());
+        let claimed = claim(&others, &group(1), ISSUER).unwrap();
+        assert_eq!(claimed.len(), 3);
+        let released = Ledger::edit(&claimed, &owner(), |l| l.release(&group(1), |_| true));
+        assert_eq!(released, Ok(others));
+    }
+
+    #[test]
+    fn a_key_in_another_case_is_the_same_tag() {
+        let tags = claim(&Tags::new(), &group(0xab), ISSUER).unwrap();
+        let upper = Tags::from_iter(tags.into_iter().map(|(key, v)| (key.to_uppercase(), v)));
+        assert_eq!(claim(&upper, &group(0xab), ISSUER).as_ref(), Ok(&upper));
+        assert_eq!(claim(&upper, &group(0xab), "another").unwrap().len(), 1);
+    }
+
+    #[test]
+    fn what_azure_would_refuse_is_never_written() {
+        let others = |count| Tags::from_iter((0..count).map(|n| (format!("t{n}"), String::new())));
+        assert!(claim(&others(MAX_TAGS - 1), &group(1), ISSUER).is_ok());
+        let full = claim(&others(MAX_TAGS), &group(1), ISSUER);
+        assert_eq!(full, Err(LedgerFull::Tags));
+
+        let clusters = |count| {
+            (0..count).try_fold(Tags::new(), |tags, n| {
+                claim(&tags, &group(1), &format!("{n}"))
+            })
+        };
+        assert!(clusters(19).is_ok());
+        assert_eq!(clusters(20), Err(LedgerFull::Value(group(1).to_string())));
+    }
+}

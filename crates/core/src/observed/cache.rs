@@ -258,9 +258,9 @@ impl Observed {
     fn invalidate(&mut self, write: &azure::Write) {
         use azure::Write;
         match write {
-            Write::CreateIdentity { id, .. }
-            | Write::SetTags { id, .. }
-            | Write::DeleteIdentity(id) => self.identities.invalidate(id),
+            Write::CreateIdentity { id, .. } => self.identities.invalidate(id),
+            // A lagging read must not undo the write before this one, which may hold the ledger.
+            Write::SetTags { id, .. } | Write::DeleteIdentity(id) => self.identities.reread(id),
             Write::PutCredential { identity, .. } | Write::DeleteCredential { identity, .. } => {
                 self.invalidate_credentials(identity);
             }

@@ -126,6 +126,13 @@ impl<K: PartialEq + Clone, T: Resource> Facts<K, T> {
         }
     }
 
+    /// Like `invalidate`, but the last write is still defended against reads that lag.
+    pub fn reread(&mut self, key: &K) {
+        if let Some(fact) = self.find_mut(key) {
+            fact.current = false;
+        }
+    }
+
     /// Stops defending a write against reads. Gives whether there was one.
     pub fn supersede_write(&mut self, key: &K) -> bool {
         let is_defended = self.find(key).is_some_and(|fact| fact.lag_ends.is_some());

@@ -17,6 +17,7 @@ use super::{
 use crate::{
     azure::Identity,
     blocked::{Blocked, Progress, Reason, all},
+    grants::Kind,
     inventory::{Inventory, Records},
 };
 
@@ -126,7 +127,9 @@ fn build(
         (assigned.blocked.iter()).for_each(|blocked| report.retry_for(blocked));
         (inventory.grants, under_way) = (assigned.statuses, assigned.under_way);
         all(assigned.blocked.into_iter().map(Err))?;
-        Ok(format!("{} role(s) assigned", inventory.grants.len()))
+        let are_roles = (inventory.grants.iter()).all(|g| g.label.kind() == Kind::ArmRole);
+        let noun = if are_roles { "role" } else { "grant" };
+        Ok(format!("{} {noun}(s) assigned", inventory.grants.len()))
     });
 
     // The client id goes out last, so that no pod gets one that does not work yet.
@@ -166,7 +169,7 @@ fn ensure_identity<'a>(
         target, desired, ..
     }: &Authorized,
 ) -> Progress<&'a Identity> {
-    let identity = identity::ensure(cx, writer, records, target, &desired.tags)?;
+    let identity = identity::ensure(cx, writer, records, target, desired)?;
     if (cx.input.profiles.get(&target.profile.name)).is_some_and(|state| !state.frozen) {
         writer.freeze_profile(target.profile)?;
     }

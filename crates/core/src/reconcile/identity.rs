@@ -2,13 +2,14 @@
 
 use super::{context::Context, tags, writer::Writer};
 use crate::{
-    azure::{Identity, Tags},
+    azure::Identity,
     blocked::{Blocked, Progress, Reason},
     bound::BoundIdentity,
     grants::{Held, Ledger},
     inventory::Records,
     marks::{self, Owner, Tagged},
     observed::{FreshIdentity, Observer, Timer, after},
+    request::Desired,
     step::{Drift, Event},
 };
 
@@ -18,7 +19,7 @@ pub(super) fn ensure<'a>(
     writer: &mut Writer,
     records: &mut Records,
     target: &BoundIdentity,
-    tags: &Tags,
+    desired: &Desired,
 ) -> Progress<&'a Identity> {
     let id = &target.id;
     let Some(identity) = cx.observer.identity(target, records.principal_of(id))? else {
@@ -27,7 +28,7 @@ pub(super) fn ensure<'a>(
             let blocked = Blocked::transient(Reason::IdentityNotFound, cause);
             return Err(blocked.remedy("azbind waits for it").polled());
         }
-        create(cx, writer, records, target, tags)?;
+        create(cx, writer, records, target, desired)?;
         return Err(Blocked::unexpected_response());
     };
     if !target.is_borrowed() && !is_owned(&cx.observer, target, identity)? {
@@ -49,11 +50,15 @@ fn create(
     writer: &mut Writer,
     records: &mut Records,
     target: &BoundIdentity,
-    tags: &Tags,
+    desired: &Desired,
 ) -> Progress {
     let absent = cx.observer.fresh_identity(target)?;
     let location = cx.observer.location(target.profile)?;
     let (name, record) = (target.id.name(), records.upsert(target));
+    // The read may lag behind an identity whose ledger this write would replace.
+    if record.has_ledger() || desired.entries().any(|entry| entry.as_role().is_none()) {
+        tags::wait_for_uncertain_tags(cx, target)?;
+    }
     let event = match record.principal {
         Some(_) => Event::repair(
             Drift::Identity,
@@ -62,8 +67,8 @@ fn create(
         None => Event::new("IdentityCreated", format!("created identity {name}")),
     };
     record.complete_since = None;
-    record.tag_keys = tags.keys().cloned().collect();
-    let tags = tags::marked_in_use(tags.clone(), target);
+    record.tag_keys = desired.tags.keys().cloned().collect();
+    let tags = tags::marked_in_use(desired.tags.clone(), target);
     writer.create_identity(target.profile, &absent, location, tags, event)
 }
 

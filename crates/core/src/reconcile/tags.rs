@@ -162,6 +162,13 @@ pub(super) fn marked_in_use(tags: Tags, bound: &BoundIdentity) -> Tags {
     tags
 }
 
+/// The issuer tag gives way to the ledger as well.
+pub(super) fn without_issuer_tag(tags: &Tags) -> Tags {
+    let mut tags = tags.clone();
+    remove(&mut tags, ISSUER_TAG);
+    tags
+}
+
 /// A write replaces every tag, and must not bring back that of a cluster which has just left.
 pub(super) fn take_over_issuer_tag(tags: &mut Tags, bound: &BoundIdentity) {
     if marks::tag(tags, ISSUER_TAG).is_some() {

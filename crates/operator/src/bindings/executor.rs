@@ -21,31 +21,34 @@ pub(super) async fn perform(cx: &Context, input: &Input, step: &Step) -> Outcome
     let outcome = match step {
         Step::Read(Read::Azure { profile, read }) => {
             let result = Box::pin(read_azure(cx, input, profile, read)).await;
-            Outcome::Azure(logged(read, false, result))
+            log(read, false, &result);
+            Outcome::Azure(result)
         }
         Step::Write(Write::Azure { profile, write }, _) => {
             let result = Box::pin(write_azure(cx, input, profile, write)).await;
-            let is_pending = matches!(result, Ok(Response::Queued(_) | Response::Accepted(_)));
-            if is_pending {
-                debug!("waiting to {write}");
-                Outcome::Azure(result)
-            } else {
-                Outcome::Azure(logged(write, true, result))
+            match result {
+                Ok(Response::Queued(_)) => debug!("waiting to {write}"),
+                Ok(Response::Accepted(_)) => info!("begun: {write}"),
+                _ => log(write, true, &result),
             }
+            Outcome::Azure(result)
         }
         Step::Read(Read::Cluster(read)) => {
             let result = Box::pin(cluster::read(cx, binding, read)).await;
-            Outcome::Cluster(logged(read, false, result))
+            log(read, false, &result);
+            Outcome::Cluster(result)
         }
         Step::Write(Write::Cluster(write), event) => {
             let result = Box::pin(cluster::write(cx, binding, write)).await;
-            Outcome::Cluster(logged(write, event.is_some(), result))
+            log(write, event.is_some(), &result);
+            Outcome::Cluster(result)
         }
     };
     if let Step::Write(_, Some(event)) = step
         && outcome.succeeded()
     {
-        report(cx, binding, event);
+        let is_running = matches!(outcome, Outcome::Azure(Ok(Response::Accepted(_))));
+        report(cx, binding, event, is_running);
     }
     outcome
 }
@@ -109,20 +112,15 @@ fn caller(input: &Input, priority: Priority) -> Caller {
     }
 }
 
-fn logged<T, E: Error>(
-    call: &impl Display,
-    is_notable: bool,
-    result: Result<T, E>,
-) -> Result<T, E> {
-    match &result {
+fn log<T, E: Error>(call: &impl Display, is_notable: bool, result: &Result<T, E>) {
+    match result {
         Err(error) => warn!(%error, "cannot {call}"),
         Ok(_) if is_notable => info!("done: {call}"),
         Ok(_) => debug!("done: {call}"),
     }
-    result
 }
 
-fn report(cx: &Context, binding: &WorkloadIdentityBinding, event: &Event) {
+fn report(cx: &Context, binding: &WorkloadIdentityBinding, event: &Event, is_running: bool) {
     let kind = match event.drift {
         Some(drift) => {
             cx.metrics.drift_repaired(drift.into());
@@ -130,7 +128,11 @@ fn report(cx: &Context, binding: &WorkloadIdentityBinding, event: &Event) {
         }
         None => EventType::Normal,
     };
-    emit(cx, binding, kind, event.reason, &event.message);
+    let note = match is_running {
+        true => &format!("{} (Azure has yet to finish the operation)", event.message),
+        false => &event.message,
+    };
+    emit(cx, binding, kind, event.reason, note);
 }
 
 /// Publishes an Event without waiting for it.

@@ -105,6 +105,8 @@ fn advice(reason: &str) -> &'static str {
         CREDENTIAL_CONFLICT => "correct or delete the other credential",
         ROLE_NOT_FOUND => "check its spelling, and a custom role's assignableScopes",
         ROLE_CONFLICT => "use the same condition, or delete the other assignment",
+        GRANT_UNSUPPORTED => "ask for what the message names instead, or drop the grant",
+        LEDGER_FULL => "remove tags from the identity, or spread the grants over two bindings",
         SCOPE_NOT_FOUND => "create the resource, or correct the scope",
         RESOURCE_GROUP_NOT_FOUND => "create the resource group, or correct the profile",
         SERVICE_ACCOUNT_NOT_FOUND => "create the account, or set its mode to Manage",

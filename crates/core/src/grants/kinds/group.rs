@@ -22,7 +22,7 @@ impl GrantKind for Group {
         preposition: "in group",
         resource: "group membership",
         reader_role: "Application.Read.All of Microsoft Graph, which `azbind bootstrap` gives",
-        writer_role: "of the group's owner, which `azbind bootstrap --entra-group` gives",
+        writer_role: "of a group's owner, which `azbind bootstrap --entra-group` gives",
         get: "list_memberships",
         list: "list_memberships",
         put: "add_member",

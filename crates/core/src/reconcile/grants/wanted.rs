@@ -40,11 +40,15 @@ impl Wanted<'_> {
         let was_assigned = (cx.previous.grants.iter())
             .any(|status| status.state == RoleState::Assigned && status.id.as_ref() == Some(id));
         if was_assigned && (cx.binding.is_observed() || !exists) {
-            let how = if exists { "changed" } else { "deleted" };
-            Event::repair(Drift::Assignment, format!("{label} was {how} in Azure"))
+            self.repair_event(exists)
         } else {
             Event::new("RoleAssigned", format!("assigned {label}"))
         }
+    }
+
+    pub fn repair_event(&self, exists: bool) -> Event {
+        let (label, how) = (self.label, if exists { "changed" } else { "deleted" });
+        Event::repair(Drift::Assignment, format!("{label} was {how} in Azure"))
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{
         app_role::MICROSOFT_GRAPH,
         vault_policy::{Objects, Permission},
     },
+    marks::ISSUER_TAG,
 };
 
 impl Fixture {
@@ -54,6 +55,10 @@ impl Fixture {
         self.edit(&format!("appRoles: [{{api: {API}, role: {role}}}]"))
     }
 
+    fn add_tags(&mut self, count: usize) -> &mut Self {
+        self.in_azure(|azure| (0..count).for_each(|n| azure.tag("blue", &format!("t{n}"), "x")))
+    }
+
     fn set_target(&mut self, id: TargetId, target: Target) -> &mut Self {
         self.in_azure(|azure| _ = azure.targets.insert(id, target))
     }
@@ -82,18 +87,27 @@ fn secrets(name: &str) -> LedgerKey {
 
 #[test]
 fn every_kind_is_recorded_in_one_write_and_then_granted() {
-    given(Fixture::allowed).check([row("all four at once", |f| {
-        let f = f.join().want_cosmos("Cosmos DB Built-in Data Reader");
-        f.want_secrets("Get").want_app_role("Invoices.Read")
-    })
-    .writes(&[
-        "tag blue +azbind-app-role +azbind-cosmos-role +azbind-group +azbind-vault",
-        "give membership in group users to blue",
-        "give Cosmos DB role Cosmos DB Built-in Data Reader at data/shop/dbs/Orders to blue",
-        "give vault permission secrets/get at data/secrets to blue",
-        "give app role Invoices.Read on API billing to blue",
-    ])
-    .says("KeyVaultPolicy is Assigned")]);
+    given(Fixture::allowed).check([
+        row("all four at once", |f| {
+            let f = f.join().want_cosmos("Cosmos DB Built-in Data Reader");
+            f.want_secrets("Get").want_app_role("Invoices.Read")
+        })
+        .writes(&[
+            "tag blue +azbind-app-role +azbind-cosmos-role +azbind-group +azbind-vault",
+            "give membership in group users to blue",
+            "give Cosmos DB role Cosmos DB Built-in Data Reader at data/shop/dbs/Orders to blue",
+            "give vault permission secrets/get at data/secrets to blue",
+            "give app role Invoices.Read on API billing to blue",
+        ])
+        .says("KeyVaultPolicy is Assigned"),
+        row("the issuer tag makes room for the last", |f| {
+            f.add_tags(46).join()
+        })
+        .writes(&[
+            "tag blue +azbind-group -azbind-issuer",
+            "give membership in group users to blue",
+        ]),
+    ]);
 }
 
 #[test]
@@ -177,7 +191,7 @@ fn a_grant_goes_before_its_entry() {
         row("another cluster's claim keeps it", |f| {
             f.also_in_standby().edit("groups: null")
         })
-        .writes(&["tag blue +azbind-group"])
+        .writes(&["tag blue +azbind-group +azbind-issuer"])
         .says("Group is Dropped"),
         row("unless that cluster is retired", |f| {
             f.also_in_standby()
@@ -221,15 +235,23 @@ fn drift_is_repaired() {
         .writes(&[
             "create identity blue (repair)",
             "trust shop/app on blue",
+            "take vault permission secrets/get at data/secrets from blue",
             "tag blue +azbind-vault",
             "give vault permission secrets/get at data/secrets to blue#2",
-            "take vault permission secrets/get at data/secrets from blue",
-            "30s: write ServiceAccount app with blue#2",
+            "30s: update ServiceAccount app with blue#2",
         ]),
         row(
             "a forged status cannot have a living principal's permission removed",
-            |f| f.forge_former_principal("victim"),
+            |f| f.want(&[]).settle().forge_former_principal("victim"),
         ),
+        row("nor one that Graph will not speak of", |f| {
+            f.want(&[])
+                .settle()
+                .fail("read service principal", FailureKind::Forbidden)
+                .forge_former_principal("victim")
+        })
+        .ends("Ready, not synced: AzureForbidden")
+        .says("cannot read service principal"),
         row("a vault that turns to Azure RBAC is reported", |f| {
             f.set_target(
                 TargetId::Vault(vault()),
@@ -307,8 +329,8 @@ fn bad_input_is_named_and_grants_nothing() {
         .ends("Stalled: InvalidSpec")
         .says("set spec.graph.enabled: true in AzureProfile default"),
         row("a full ledger", |f| {
-            f.in_azure(|azure| (0..46).for_each(|n| azure.tag("blue", &format!("t{n}"), "x")))
-                .join()
+            let f = f.in_azure(|azure| azure.identity("blue").tags.retain(|k, _| k != ISSUER_TAG));
+            f.add_tags(47).join()
         })
         .ends("Stalled: LedgerFull")
         .says("free a tag"),

@@ -1,4 +1,5 @@
 use azbind_api::keys;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::*;
 
@@ -274,4 +275,16 @@ fn a_pod_that_runs_once_is_never_evicted_whoever_controls_it() {
         };
         assert_eq!(decided, expected, "{kind} {restart_policies:?}");
     }
+}
+
+#[test]
+fn pods_from_before_a_new_group_or_app_role_roll_once() {
+    let mut fixture = Fixture::new("Rolling", &[NEW]);
+    assert_eq!(fixture.decide(5.0), "nothing");
+    fixture.binding.status.as_mut().unwrap().claims_changed_at = Some(Time(at(10.0)));
+    assert_eq!(fixture.decide(11.0), "roll NEW");
+    assert_eq!(fixture.decide(12.0), "Restarting");
+    fixture.create(0, NEW, 13.0);
+    assert_eq!(fixture.decide(14.0), "done");
+    assert_eq!(fixture.decide(15.0), "nothing");
 }

@@ -129,7 +129,12 @@ fn give(
         }
         claimed?;
     }
-    match writer.put_grant(target.profile, &seen, held, label, wanted.event(cx, false)) {
+    // A repair may wait its turn for several passes, during which its state is no longer Assigned.
+    let event = match record.is_confirmed(&grant.key()) {
+        true => wanted.repair_event(false),
+        false => wanted.event(cx, false),
+    };
+    match writer.put_grant(target.profile, &seen, held, label, event) {
         Ok(response) => wait_for_operation(cx, response, &format!("assign {label}")),
         Err(blocked) => {
             take_back_entry(cx, writer, record, wanted, key, &blocked)?;

@@ -1,7 +1,5 @@
 //! Taking away a grant of the ledger.
 
-use azbind_api::v1alpha1::WorkloadIdentityBinding;
-
 use super::write::{edit_ledger, wait_for_operation};
 use crate::{
     arm::PrincipalId,
@@ -187,16 +185,14 @@ fn remove_from_former(
     let LedgerId { principal, key } = id;
     if key.place().kind().names().is_in_token
         || !may_have_given(cx, bound, key)?
-        || is_another_bindings(cx, *principal)?
+        || is_of_another_identity(cx, bound, *principal)?
     {
         return Ok(());
     }
     if bound.profile.graph.is_some() {
         let target = TargetId::ServicePrincipal(*principal);
-        match cx.observer.target(bound.profile, &target, Freshness::NOW) {
-            Ok(Some(_)) => return wait_for_deletion(cx, *principal),
-            Err(blocked) if !blocked.is_refusal() => return Err(blocked),
-            _ => {}
+        if (cx.observer.target(bound.profile, &target, Freshness::NOW)?).is_some() {
+            return wait_for_deletion(cx, *principal);
         }
     }
     match remove(cx, writer, bound, seen, id) {
@@ -218,16 +214,17 @@ fn may_have_given(cx: &Context, bound: &BoundIdentity, key: &LedgerKey) -> Progr
     .is_allowed()
 }
 
-fn is_another_bindings(cx: &Context, principal: PrincipalId) -> Progress<bool> {
-    let id = principal.to_string();
-    let uses_it = |other: &&WorkloadIdentityBinding| {
-        !cx.is_this_binding(other)
-            && other
-                .inventory()
-                .iter()
-                .any(|r| !r.existing && r.principal_id.as_ref() == Some(&id))
-    };
-    Ok(cx.observer.all_bindings_even_deleted()?.iter().any(uses_it))
+/// Whether another binding knows the principal as that of another identity.
+fn is_of_another_identity(
+    cx: &Context,
+    bound: &BoundIdentity,
+    principal: PrincipalId,
+) -> Progress<bool> {
+    let principal = Some(principal.to_string());
+    let bindings = cx.observer.all_bindings_even_deleted()?;
+    let others = bindings.iter().filter(|other| !cx.is_this_binding(other));
+    Ok((others.flat_map(|other| other.inventory()))
+        .any(|r| r.principal_id == principal && r.id.parse().as_ref() != Ok(&bound.id)))
 }
 
 /// Graph hears of a deletion late. A principal that stays there was never the binding's.

@@ -36,7 +36,8 @@ pub(super) fn edit_ledger(
         _ => {}
     }
     let so_far = writer.planned_ledger(&bound.id).unwrap_or(&identity.tags);
-    let mut tags = edit(so_far).map_err(|why| full(bound, &why))?;
+    let edited = edit(so_far).or_else(|_| edit(&tags::without_issuer_tag(so_far)));
+    let mut tags = edited.map_err(|why| full(bound, &why))?;
     tags::take_over_issuer_tag(&mut tags, bound);
     Err(writer.plan_ledger(bound.profile, &seen, tags, event))
 }
