@@ -209,6 +209,13 @@ impl Operation {
                     tokens.discard(&token);
                     return Err(error);
                 }
+                // Should the first have taken effect after all, "it exists" would pass azbind's own
+                // grant off as somebody else's. A read tells more.
+                FailureKind::Rejected | FailureKind::Duplicate
+                    if method == Method::POST && (renewed || throttled > 0) =>
+                {
+                    return Err(Failure::new(FailureKind::Unavailable, error.failure.detail).into());
+                }
                 _ => return Err(error),
             }
         }

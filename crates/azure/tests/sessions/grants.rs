@@ -155,6 +155,19 @@ async fn a_grant_that_graph_has_already_is_told_from_one_that_is_not_ready() {
 }
 
 #[tokio::test]
+async fn a_repeated_write_does_not_take_its_own_grant_for_somebody_elses() {
+    let holder = Holder::with(json!({})).await;
+    for key in [holder.group().await, holder.app_role().await] {
+        let rule = json!({"fault": "throttle", "service": "graph", "method": "POST", "when": "after", "count": 1, "retryAfter": 0.01});
+        holder.sim.fault(rule).await;
+        (holder
+            .sim
+            .fails(holder.put(&key), FailureKind::Unavailable, "exist"))
+        .await;
+    }
+}
+
+#[tokio::test]
 async fn graph_is_paged_and_its_retry_after_may_be_fractional() {
     let holder = Holder::with(json!({"pageSize": 2})).await;
     let mut groups = Vec::new();

@@ -272,7 +272,10 @@ impl Observed {
     fn record_identity(&mut self, id: &IdentityId, seen: Option<Identity>, now: Timestamp) {
         let principal = |facts: &Facts<_, Identity>| facts.last(id).map(|known| known.principal_id);
         let before = principal(&self.identities);
+        // One replica may show a write while the next does not, and would bring back an old ledger.
+        let lag_ends = self.identities.defended_until(id).filter(|&end| now < end);
         self.identities.record_read(id.clone(), seen, now);
+        self.identities.defend(id, lag_ends);
         // What this pass has listed stands: the principal before may be from an old listing.
         let was_listed = self.history.has_read(&azure::Read::Credentials(id.clone()));
         if before.is_some() && before != principal(&self.identities) && !was_listed {

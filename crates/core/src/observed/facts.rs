@@ -126,6 +126,17 @@ impl<K: PartialEq + Clone, T: Resource> Facts<K, T> {
         }
     }
 
+    /// Until then, a read that contradicts the value is put down to lag.
+    pub fn defended_until(&self, key: &K) -> Option<Timestamp> {
+        self.find(key)?.lag_ends
+    }
+
+    pub fn defend(&mut self, key: &K, lag_ends: Option<Timestamp>) {
+        if let Some(fact) = self.find_mut(key) {
+            fact.lag_ends = lag_ends;
+        }
+    }
+
     /// Like `invalidate`, but the last write is still defended against reads that lag.
     pub fn reread(&mut self, key: &K) {
         if let Some(fact) = self.find_mut(key) {

@@ -103,7 +103,12 @@ fn build(
     }
     let identity = match ensure_identity(cx, writer, &mut inventory.identities, authorized) {
         Ok(identity) => identity,
-        Err(blocked) => return report.set(kind::IDENTITY_READY, Err(blocked)),
+        Err(blocked) => {
+            if blocked.is_progressing() && !blocked.is_planned() {
+                retire::replaced(cx, writer, inventory, authorized, None, report);
+            }
+            return report.set(kind::IDENTITY_READY, Err(blocked));
+        }
     };
     let principal = identity.principal_id;
 

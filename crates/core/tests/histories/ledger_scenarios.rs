@@ -1,9 +1,12 @@
 //! Histories that once broke a promise, with grants that the ledger keeps.
 
+use azbind_api::v1alpha1::DeletionPolicy::RetainIdentity;
+
 use crate::{
     access::Access::*,
     history::{Edit::*, Event::*, Fault::*},
     scenarios::{APP, keeps_every_promise},
+    spec::{BindingKey, BindingName::App, ClusterId::*, IdentityChoice::*, Role::*},
 };
 
 #[test]
@@ -28,5 +31,46 @@ fn a_failed_write_does_not_let_an_old_read_bring_entries_back() {
         Reconcile(APP, ReadFails, 1),
         Reconcile(APP, Refused, 2),
         Reconcile(APP, ReadFails, 2),
+    ]);
+}
+
+#[test]
+fn a_read_that_is_older_than_the_one_before_does_not_bring_entries_back() {
+    keeps_every_promise(&[
+        Lag(true, false),
+        Apply(APP, AddAccess(Membership)),
+        Apply(APP, AddAccess(ListSecrets)),
+        Apply(APP, OnDeletion(RetainIdentity)),
+        Settle,
+        Apply(APP, UseIdentity(Shared)),
+        Reconcile(APP, Pause, 2),
+        Reconcile(APP, ReadFails, 1),
+        Apply(BindingKey(Green, App), AddRole(ReadHub, None)),
+        Apply(BindingKey(Green, App), Typo(true)),
+        Apply(APP, UseIdentity(Named(1))),
+        Wait(70),
+        Reconcile(APP, Undisturbed, 2),
+        StartPods(Blue),
+        Apply(APP, UseIdentity(Named(4))),
+        Reconcile(APP, Crash, 3),
+        Wait(70),
+        Reconcile(APP, Undisturbed, 0),
+        StartPods(Blue),
+        Reconcile(APP, ReplyLost, 1),
+    ]);
+}
+
+#[test]
+fn waiting_to_create_an_identity_does_not_keep_an_unpublished_one() {
+    keeps_every_promise(&[
+        Lag(true, false),
+        Apply(APP, AddAccess(Membership)),
+        Apply(APP, AddAccess(GetSecrets)),
+        Apply(APP, AddAccess(Membership)),
+        Apply(APP, AddAccess(GetSecrets)),
+        Apply(APP, UseIdentity(Named(1))),
+        Reconcile(APP, Crash, 5),
+        Apply(APP, UseIdentity(Named(2))),
+        Reconcile(APP, Refused, 3),
     ]);
 }

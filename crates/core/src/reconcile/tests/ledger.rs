@@ -188,6 +188,11 @@ fn a_grant_goes_before_its_entry() {
             "5m: tag blue +azbind-vault",
         ])
         .ends("Stalled: PolicyDenied"),
+        row("not while Graph is off", |f| {
+            f.edit_profile("graph: null").edit("groups: null")
+        })
+        .ends("Stalled: InvalidSpec")
+        .says("cannot remove membership in group users without Microsoft Graph"),
         row("another cluster's claim keeps it", |f| {
             f.also_in_standby().edit("groups: null")
         })

@@ -127,6 +127,12 @@ fn remove(
     id: &LedgerId,
 ) -> Progress {
     let label = label(cx, id);
+    if label.names.is_in_token && bound.profile.graph.is_none() {
+        let cause = format!("cannot remove {label} without Microsoft Graph");
+        let name = &bound.profile.name;
+        let remedy = format!("set spec.graph.enabled: true in AzureProfile {name}");
+        return Err(Blocked::stalled(Reason::InvalidSpec, cause).remedy(remedy));
+    }
     let event = gave_up(cx, id, label.removal_note());
     match writer.delete_ledger_grant(bound.profile, seen, id.clone(), &label, event)? {
         Response::Absent { may_lag: true } => confirm_absent(cx, id),
