@@ -35,24 +35,26 @@ def test_a_clean_run_passes_and_shows_writes_to_both_sides(points):
 
 
 @pytest.mark.parametrize(
-    ("trial", "count"),
+    "counts",
     [
-        (trials.CRASH, 21),
-        (trials.FAULT_FLIPPED, 6),
-        (trials.FAULT, 24),
-        (trials.API_RESTART, 6),
-        (trials.NARROWED_POLICY, 4),
-        (trials.SHARING_LAGGING, 8),
-        (trials.KINDS_CRASH, 7),
+        # These two disturb alike, and one bed for both saves the time of a second.
+        {trials.CRASH: 21, trials.KINDS_CRASH: 7},
+        {trials.FAULT_FLIPPED: 6},
+        {trials.FAULT: 24},
+        {trials.API_RESTART: 6},
+        {trials.NARROWED_POLICY: 4},
+        {trials.SHARING_LAGGING: 8},
     ],
-    ids=lambda value: getattr(value, "name", value),
+    ids=lambda counts: next(iter(counts)).name,
 )
-def test_the_operator_survives(options, points, trial, count):
-    # A thousand pages are left to the full sweep.
-    quick = [case for case in sweep.all_cases(points)[trial] if case.fault != ENDLESS_PAGES]
-    seed = seeds.from_environment()
+def test_the_operator_survives(options, points, counts):
+    cases, seed = [], seeds.from_environment()
+    for trial, count in counts.items():
+        # A thousand pages are left to the full sweep.
+        quick = [case for case in sweep.all_cases(points)[trial] if case.fault != ENDLESS_PAGES]
+        cases += sweep.sample(quick, count, seed)
 
-    results = trials.run(options, trial, sweep.sample(quick, count, seed))
+    results = trials.run(options, next(iter(counts)), cases)
 
     failed = [str(result) for result in results if result.violations]
     assert not failed, "\n".join([f"with {seeds.VARIABLE}={seed}:", *failed])
