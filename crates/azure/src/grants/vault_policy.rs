@@ -115,12 +115,7 @@ impl VaultPolicies {
         principal: PrincipalId,
         key: &VaultPermission,
     ) -> Result<Response, Failure> {
-        self.change(
-            api,
-            (key.vault.clone(), principal, Change::Add),
-            key.permission,
-        )
-        .await
+        self.change(api, principal, key, Change::Add).await
     }
 
     pub async fn delete(
@@ -129,23 +124,20 @@ impl VaultPolicies {
         principal: PrincipalId,
         key: &VaultPermission,
     ) -> Result<Response, Failure> {
-        self.change(
-            api,
-            (key.vault.clone(), principal, Change::Remove),
-            key.permission,
-        )
-        .await
+        self.change(api, principal, key, Change::Remove).await
     }
 
     async fn change(
         &self,
         api: Api<'_>,
-        key: BatchKey,
-        permission: Permission,
+        principal: PrincipalId,
+        VaultPermission { vault, permission }: &VaultPermission,
+        change: Change,
     ) -> Result<Response, Failure> {
-        let batch = self.join(&key, permission);
+        let key = (vault.clone(), principal, change);
+        let batch = self.join(&key, *permission);
         let send = || async {
-            let (vault, principal, change) = &key;
+            // Lets the round's other permissions join the batch.
             yield_now().await;
             let turn = timeout(QUEUE_WAIT, self.writers.lock([vault.clone()])).await;
             self.batches.lock().remove(&key);
@@ -156,7 +148,7 @@ impl VaultPolicies {
             let writer = Writer {
                 api,
                 vault,
-                principal: *principal,
+                principal,
             };
             match change {
                 Change::Add => writer.add(&permissions).await,

@@ -100,7 +100,10 @@ pub(in crate::reconcile) fn assign(
             }
         };
         if let Err(why) = result {
-            if (why.is_unobserved() || review.warning.is_some()) && status.id.is_none() {
+            // With Graph turned off, a group or app role is unusable but still held.
+            let is_unusable = label.names.is_in_token && review.grant().is_none();
+            let is_unread = why.is_unobserved() || is_unusable;
+            if (is_unread || review.warning.is_some()) && status.id.is_none() {
                 // The id is all that ties a renamed role to its name.
                 status.id = previous_id(cx.previous, Some(record), label);
             }

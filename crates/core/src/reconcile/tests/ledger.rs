@@ -189,10 +189,15 @@ fn a_grant_goes_before_its_entry() {
         ])
         .ends("Stalled: PolicyDenied"),
         row("not while Graph is off", |f| {
-            f.edit_profile("graph: null").edit("groups: null")
+            f.edit_profile("graph: null").settle().edit("groups: null")
         })
         .ends("Stalled: InvalidSpec")
         .says("cannot remove membership in group users without Microsoft Graph"),
+        row("and status shows that it is still held", |f| {
+            f.edit_profile("graph: null").settle().edit("groups: null")
+        })
+        .ends("Stalled: InvalidSpec")
+        .says("Group is Dropped"),
         row("another cluster's claim keeps it", |f| {
             f.also_in_standby().edit("groups: null")
         })
