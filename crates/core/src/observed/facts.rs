@@ -24,6 +24,8 @@ struct Fact<K, T> {
     lag_ends: Option<Timestamp>,
     /// A read has contradicted that write.
     contradicted: bool,
+    /// That read showed another value, and not just none, so it may be somebody's later write.
+    disputed: bool,
     /// Only a shared listing has shown it, and those can be minutes old.
     only_listed: bool,
 }
@@ -94,6 +96,10 @@ impl<K: PartialEq + Clone, T: Resource> Facts<K, T> {
         self.find(key).filter(|fact| fact.contradicted)?.lag_ends
     }
 
+    pub fn is_disputed(&self, key: &K) -> bool {
+        self.find(key).is_some_and(|fact| fact.disputed)
+    }
+
     pub fn record_read(&mut self, key: K, seen: Option<T>, now: Timestamp) {
         if let Some(fact) = self.find_mut(&key) {
             let agrees = match (&fact.value, &seen) {
@@ -102,6 +108,7 @@ impl<K: PartialEq + Clone, T: Resource> Facts<K, T> {
             };
             if !agrees && fact.lag_ends.is_some_and(|end| now < end) {
                 (fact.current, fact.contradicted) = (true, true);
+                fact.disputed |= seen.is_some();
                 return;
             }
         }
@@ -179,6 +186,7 @@ impl<K: PartialEq + Clone, T: Resource> Facts<K, T> {
             current: true,
             lag_ends,
             contradicted: false,
+            disputed: false,
             only_listed: false,
         };
         match self.find_mut(&fact.key) {

@@ -168,6 +168,11 @@ impl<'a> Observer<'a> {
         Ok(Fresh::new(id.clone(), self.observed.identities.last(id)))
     }
 
+    /// Whether a read has shown another ledger than the binding wrote, and was put down to lag.
+    pub fn is_ledger_disputed(&self, id: &IdentityId) -> bool {
+        self.observed.identities.is_disputed(id)
+    }
+
     /// When a read of the identity's tags can no longer lag behind a write of azbind's.
     pub fn tags_in_doubt_until(&self, id: &IdentityId) -> Option<Timestamp> {
         if self.history().created_identities().any(|new| new.id == *id) {

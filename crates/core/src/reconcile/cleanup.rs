@@ -70,7 +70,7 @@ fn remove_from_azure(
         Some(found) if marks::tag(&found.tags, ISSUER_TAG).is_none() => {
             identity::confirm_unmarked(cx, bound)
         }
-        Some(_) => tags::mark_retained(writer, bound, seen, None),
+        Some(_) => tags::mark_retained(cx, writer, bound, seen, None),
         // One that is to stay cannot be deleted blindly, with whatever credentials it has.
         None => identity::confirm_absent(cx, bound),
     }
@@ -97,7 +97,7 @@ fn remove_access(
         && bound.owner().judge(&found.tags) == Tagged::Unclear
         && identity::is_owned(&cx.observer, bound, found)?
     {
-        tags::restore_marks(writer, bound, seen)?;
+        tags::restore_marks(cx, writer, bound, seen)?;
     }
     all([
         revoked,

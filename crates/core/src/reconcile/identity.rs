@@ -120,12 +120,13 @@ pub(super) fn delete(
             foreign.join(", ")
         );
         let event = Event::new("IdentityKept", message);
-        return tags::mark_retained(writer, bound, seen, Some(event));
+        return tags::mark_retained(cx, writer, bound, seen, Some(event));
     }
     // That listing can lag, so another cluster's claim on a grant counts as well.
     if !remaining.is_empty() || has_claimed_grants(cx, bound, identity)? {
-        return tags::mark_retained(writer, bound, seen, None);
+        return tags::mark_retained(cx, writer, bound, seen, None);
     }
+    tags::wait_for_disputed_ledger(cx, bound)?;
     let event = Event::new("IdentityDeleted", format!("deleted identity {name}"));
     writer.delete_identity(bound.profile, seen, Some(event))
 }

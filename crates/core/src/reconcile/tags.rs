@@ -47,6 +47,7 @@ pub(super) fn ensure(
     }
     let event = event(cx, identity, &tags, placed);
     let seen = cx.observer.fresh_identity(target)?;
+    wait_for_disputed_ledger(cx, target)?;
     writer.set_tags(target.profile, &seen, tags, Some(event))?;
     // A dropped tag is removed once. If it comes back, it is somebody else's.
     record.tag_keys = wanted.keys().cloned().collect();
@@ -116,6 +117,7 @@ fn event(cx: &Context, identity: &Identity, tags: &Tags, placed: &[String]) -> E
 
 /// Puts the ownership marks back on an identity that has been stripped of them.
 pub(super) fn restore_marks(
+    cx: &Context,
     writer: &mut Writer,
     bound: &BoundIdentity,
     seen: &FreshIdentity,
@@ -124,12 +126,14 @@ pub(super) fn restore_marks(
         return Ok(());
     };
     let tags = marked(identity.tags.clone(), bound.owner());
+    wait_for_disputed_ledger(cx, bound)?;
     writer.set_tags(bound.profile, seen, tags, None)
 }
 
 /// Takes the issuer tag off an identity that stays, so that it is not mistaken for one that a
 /// lost status has forgotten. Events come only with writes, so one is made for it in any case.
 pub(super) fn mark_retained(
+    cx: &Context,
     writer: &mut Writer,
     bound: &BoundIdentity,
     seen: &FreshIdentity,
@@ -144,6 +148,7 @@ pub(super) fn mark_retained(
     } else if event.is_none() {
         return Ok(());
     }
+    wait_for_disputed_ledger(cx, bound)?;
     writer.set_tags(bound.profile, seen, tags, event)
 }
 
@@ -185,6 +190,14 @@ pub(super) fn wait_for_uncertain_tags(cx: &Context, bound: &BoundIdentity) -> Pr
     let name = bound.id.name();
     let cause = format!("making sure that identity {name} has not just been tagged");
     Err(Blocked::transient(Reason::Progressing, cause))
+}
+
+/// What looks like lag may be another cluster's new entry, which a write or a deletion would drop.
+pub(super) fn wait_for_disputed_ledger(cx: &Context, bound: &BoundIdentity) -> Progress {
+    if cx.observer.is_ledger_disputed(&bound.id) {
+        wait_for_uncertain_tags(cx, bound)?;
+    }
+    Ok(())
 }
 
 fn set_issuer(tags: &mut Tags, bound: &BoundIdentity) {

@@ -74,3 +74,18 @@ fn waiting_to_create_an_identity_does_not_keep_an_unpublished_one() {
         Reconcile(APP, Refused, 3),
     ]);
 }
+
+#[test]
+fn retaining_an_identity_does_not_drop_an_entry_that_another_cluster_has_just_added() {
+    keeps_every_promise(&[
+        Apply(APP, AddAccess(WriteOrders)),
+        Lock(Some("dns")),
+        Reconcile(APP, Undisturbed, 4),
+        Apply(APP, UseIdentity(Shared)),
+        Settle,
+        Apply(BindingKey(Green, App), AddAccess(WriteOrders)),
+        Reconcile(BindingKey(Green, App), Pause, 5),
+        Reconcile(BindingKey(Green, App), BrokenOff, 1),
+        Reconcile(APP, Refused, 3),
+    ]);
+}
