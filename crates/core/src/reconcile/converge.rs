@@ -106,6 +106,9 @@ fn build(
         Err(blocked) => {
             if blocked.is_progressing() && !blocked.is_planned() {
                 retire::replaced(cx, writer, inventory, authorized, None, report);
+            } else if blocked.reason == Reason::IdentityConflict {
+                let records = &mut inventory.identities;
+                report.housekeeping(grants::prune_in_conflict(cx, writer, records, authorized));
             }
             return report.set(kind::IDENTITY_READY, Err(blocked));
         }

@@ -192,7 +192,7 @@ pub(super) fn wait_for_uncertain_tags(cx: &Context, bound: &BoundIdentity) -> Pr
     Err(Blocked::transient(Reason::Progressing, cause))
 }
 
-/// What looks like lag may be another cluster's new entry, which a write or a deletion would drop.
+/// What looks like lag may be another cluster's new entry, which acting now would overlook.
 pub(super) fn wait_for_disputed_ledger(cx: &Context, bound: &BoundIdentity) -> Progress {
     if cx.observer.is_ledger_disputed(&bound.id) {
         wait_for_uncertain_tags(cx, bound)?;

@@ -89,3 +89,14 @@ fn retaining_an_identity_does_not_drop_an_entry_that_another_cluster_has_just_ad
         Reconcile(APP, Refused, 3),
     ]);
 }
+
+#[test]
+fn a_grant_stays_for_a_cluster_that_has_just_recorded_it() {
+    keeps_every_promise(&[
+        Apply(BindingKey(Green, App), AddAccess(ReadCosmos)),
+        Reconcile(BindingKey(Green, App), Undisturbed, 0),
+        Apply(BindingKey(Green, App), DropAccess(ReadCosmos)),
+        Apply(APP, AddAccess(ReadCosmos)),
+        Settle,
+    ]);
+}

@@ -280,3 +280,14 @@ fn a_role_that_only_a_lost_status_named_may_stay_where_nothing_points() {
         Apply(APP, DropRole(ReadHub)),
     ]);
 }
+
+#[test]
+fn an_identity_that_has_lost_its_marks_does_not_shield_a_dropped_role() {
+    keeps_every_promise(&[
+        Apply(APP, AddRole(ReadDns, None)),
+        Settle,
+        Apply(APP, DropRole(ReadDns)),
+        External(StripTags, 0),
+        External(DeleteCredential, 0),
+    ]);
+}

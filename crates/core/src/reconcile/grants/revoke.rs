@@ -71,6 +71,25 @@ pub(in crate::reconcile) fn prune_while_denied(
     }))
 }
 
+/// Nor must an identity that has lost its marks. A role still shows the binding's claim, but the
+/// ledger of such an identity proves nothing.
+pub(in crate::reconcile) fn prune_in_conflict(
+    cx: &Context,
+    writer: &mut Writer,
+    records: &mut Records,
+    authorized: &Authorized,
+) -> Progress {
+    let target = &authorized.target;
+    let retained = Retained::new(cx, target, authorized.desired, &authorized.reviews);
+    let keep = |key: &GrantKey| key.as_ledger().is_some() || retained.contains(key);
+    match records.get_mut(&target.id) {
+        Some(record) if !record.grant_keys().all(keep) => {
+            revoke_except(cx, writer, record, target, None, keep)
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Revokes every grant that is not to be kept. `principal` is the one that Azure shows.
 pub(in crate::reconcile) fn revoke_except(
     cx: &Context,

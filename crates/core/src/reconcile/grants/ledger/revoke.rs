@@ -15,6 +15,7 @@ use crate::{
         grants::status::{also_held, previous_label},
         identity::is_owned,
         lookup::Lookup,
+        tags::wait_for_disputed_ledger,
         writer::Writer,
     },
     step::Event,
@@ -56,6 +57,7 @@ pub(in crate::reconcile::grants) fn withdraw(
     if !is_owned(&cx.observer, bound, identity)? {
         return Ok(());
     }
+    wait_for_disputed_ledger(cx, bound)?;
     let claims = Ledger::of(&identity.tags, bound.owner()).claims(&id.key);
     let others = claims.without(|claim| bound.withdraws(claim));
     let grant_id = GrantId::Ledger(id.clone());
