@@ -16,6 +16,7 @@ tests:
       - {series: 'azbind_azure_calls_total{result="throttled"}', values: 0+1x60 60+50x120}
       - {series: 'azbind_drift_repairs_total{kind="role"}', values: 0x10 1x50 1+1x120}
       - {series: 'azbind_outdated_pods', values: 3x20 0x40 3x120}
+      - {series: 'azbind_unmanaged_grants', values: 2x10 0x50 1x120}
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[1h])
         eval_time: 1h
@@ -32,3 +33,4 @@ tests:
           - {labels: '{alertname="AzbindAzureThrottling"}', value: 1}
           - {labels: '{alertname="AzbindRepeatedDrift"}', value: 1}
           - {labels: '{alertname="AzbindPodsOutOfDate"}', value: 1}
+          - {labels: '{alertname="AzbindUnmanagedGrants"}', value: 1}

@@ -47,6 +47,24 @@ spec:
               What the bindings of some namespaces may ask for. Policies add up, and with none a
               namespace gets nothing.
             properties:
+              adoptableIdentities:
+                description: |-
+                  ARM id patterns that are allowed in identity.existing, also with adopt. An identity that
+                  another binding borrows must be named exactly, and one that another owns is never allowed.
+                items:
+                  maxLength: 512
+                  type: string
+                  x-kubernetes-validations:
+                  - message: >-
+                      must start with /subscriptions/, resourceGroups/ or a $(VARIABLE); for a portal
+                      URL, use the Resource ID from the resource's Properties page
+                    rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                  - message: >-
+                      must be a plain ARM id, without '..', '//', '%', '?' or '\', or a '#' in a
+                      group's name
+                    rule: "!self.matches(r'(?i)[%?\\\\]|resourcegroups/[^/]*#|//|/\\.+(/|\\s*$)')"
+                maxItems: 500
+                type: array
               appRoles:
                 description: The app roles that they may ask for.
                 items:

@@ -25,6 +25,8 @@ ARGO_CD = "3.4.3"
 REDIS = "8.8.0"
 FLUX = "2.8.8"
 JQ = "1.8.2"
+TOFU = "1.11.5"
+AZURERM = "4.74.0"
 
 KUBERNETES_TOOLS = (
     "kube-apiserver",
@@ -101,6 +103,11 @@ PROGRAMS = {
     "flux": Package(f"flux-{FLUX}", (f"flux={FLUX}",), _flux_releases),
     "jq": Package(f"jq-{JQ}", (f"jq={JQ}",), _jq_releases),
 }
+#: It is of no use without its provider, so it has no single program to look for.
+OPENTOFU = Package(
+    f"opentofu-{TOFU}-azurerm-{AZURERM}",
+    (f"opentofu={TOFU}", f"terraform-provider-azurerm={AZURERM}"),
+)
 
 
 def locate(real_node: bool = False) -> Path:
@@ -214,5 +221,7 @@ if __name__ == "__main__":
         locate()
         for wanted in PROGRAMS:
             program(wanted)
+        if _conda():
+            fetch(OPENTOFU)
     except BedError as error:
         sys.exit(f"error: {error}")

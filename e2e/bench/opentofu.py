@@ -11,13 +11,12 @@ import time
 from pathlib import Path
 
 from bed.azure import Azure
-from bed.util import BedError, Json, cache_dir, run
+from bed.opentofu import environment, locate
+from bed.util import BedError, Json, run
 from bench.calls import tally
 from bench.rig import DNS_GROUP, LIKE_AZURE, UNLIMITED, Key, Rig, keys_in
 from harness.simulator import lone_simulator
 
-OPENTOFU = "1.11.5"
-AZURERM = "4.74.0"
 #: It polls each new assignment for 20 s, so at its default of 10 a fleet takes over 16 minutes.
 PARALLELISM = 50
 #: Seconds after which a command is stopped and reported as unfinished.
@@ -26,7 +25,7 @@ LIMIT = 600
 
 def opentofu(rig: Rig) -> Json:
     """One binding's objects, then a fleet's, then a plan that finds no drift in those."""
-    programs = _locate()
+    programs = locate()
     with tempfile.TemporaryDirectory(prefix="azbind-bench-") as temporary:
         folder = Path(temporary)
         with lone_simulator(folder) as (azure, pki):
@@ -48,15 +47,7 @@ class Project:
     ) -> None:
         self._tofu, self._folder, self._azure = programs / "bin/tofu", folder, azure
         # Nothing is inherited, so it knows of no Azure but the simulator.
-        self._env = {
-            "HOME": str(folder),
-            "CHECKPOINT_DISABLE": "1",
-            "SSL_CERT_FILE": str(ca_file),
-            "ARM_TENANT_ID": azure.tenant_id,
-            "ARM_SUBSCRIPTION_ID": azure.subscription_id,
-            "ARM_CLIENT_ID": azure.owner_login["clientId"],
-            "ARM_CLIENT_SECRET": azure.owner_login["clientSecret"],
-        }
+        self._env = {"HOME": str(folder), **environment(azure, ca_file)}
         arm = azure.owner
         azure.configure(**UNLIMITED)
         for key in keys:
@@ -96,35 +87,3 @@ class Project:
         calls = [c for c in self._azure.requests(offset) if not c["path"].endswith("/providers")]
         outcome = {"finished": not process.returncode, "peakMiB": usage.ru_maxrss / 1024}
         return {"seconds": seconds, **outcome, **tally(calls)}
-
-
-def _locate() -> Path:
-    """A folder with `bin/tofu` and `plugins/`, fetched the first time."""
-    if named := os.environ.get("AZBIND_OPENTOFU_DIR"):
-        folder = Path(named).resolve()
-        if not (folder / "bin/tofu").is_file() or not (folder / "plugins").is_dir():
-            raise BedError(f"AZBIND_OPENTOFU_DIR ({folder}) must hold bin/tofu and plugins/")
-        return folder
-    prefix = cache_dir() / f"opentofu-{OPENTOFU}-azurerm-{AZURERM}"
-    if not (prefix / "complete").exists():
-        conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-        if not conda:
-            raise BedError(
-                "install micromamba to have OpenTofu fetched, or set AZBIND_OPENTOFU_DIR"
-            )
-        print(f"Fetching OpenTofu and azurerm from conda-forge into {prefix}")
-        shutil.rmtree(prefix, ignore_errors=True)
-        packages = f"opentofu={OPENTOFU}", f"terraform-provider-azurerm={AZURERM}"
-        run(
-            conda,
-            "create",
-            "-y",
-            "-p",
-            prefix,
-            "--override-channels",
-            "-c",
-            "conda-forge",
-            *packages,
-        )
-        (prefix / "complete").touch()
-    return prefix

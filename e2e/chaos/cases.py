@@ -9,6 +9,7 @@ from chaos.cell import (
     EXISTING,
     FORBIDDEN,
     FORBIDDEN_RECORDED,
+    HELD_BY_LEGACY,
     NEIGHBOUR,
     RECORDED,
     TAKEN,
@@ -16,6 +17,7 @@ from chaos.cell import (
     Grants,
     Spec,
 )
+from chaos.checker.evidence import LEGACY
 from harness import Json
 
 
@@ -97,8 +99,17 @@ DENIED = {
     grant.kind: _of_every_kind(f"denied {grant.kind}", None, Spec(grants=(ALLOWED[0], grant)))
     for grant in FORBIDDEN_RECORDED
 }
+_ADOPTED = Spec(LEGACY, HELD_BY_LEGACY, adopts=True)
+ADOPT = _of_every_kind("adoption", None, _ADOPTED)
+HAND_BACK = _of_every_kind("handing back", _ADOPTED, Spec(LEGACY, ALLOWED[:1]))
+ADOPTIONS = (
+    ADOPT,
+    HAND_BACK,
+    _of_every_kind("drop of what was adopted", _ADOPTED, replace(_ADOPTED, grants=ALLOWED[:1])),
+    _of_every_kind("deletion after an adoption", _ADOPTED, None),
+)
 #: Those whose points a clean run finds.
-WITH_POINTS = (*SCENARIOS, *SHARING, *EVERY_KIND)
+WITH_POINTS = (*SCENARIOS, *SHARING, *EVERY_KIND, *ADOPTIONS)
 
 
 class Edit(Enum):
@@ -113,6 +124,9 @@ class Edit(Enum):
     RECREATE = "recreated"
 
     def applies_to(self, scenario: Scenario) -> bool:
+        if self is Edit.IDENTITY and scenario in ADOPTIONS:
+            # `RetainIdentity` is the adopted identity's, and would not go with the new spec.
+            return False
         if self in (Edit.DELETE, Edit.IDENTITY):
             return scenario.after is not None
         return self is not Edit.REVERT or None not in (scenario.before, scenario.after)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from bed import install
 from bed.azure import IDENTITIES, LOCATION
 from chaos.checker import Recorder
-from chaos.checker.evidence import Grant
+from chaos.checker.evidence import LEGACY, Grant
 from chaos.checker.kinds import (
     APP_ROLE,
     ARM_ROLE,
@@ -52,6 +52,7 @@ FORBIDDEN_RECORDED: Grants = (
 
 #: Somebody else's identity, which policy allows. It holds Reader on `data` already.
 EXISTING = "existing"
+HELD_BY_LEGACY: Grants = (*ALLOWED[:2], *RECORDED)
 #: A stem whose derived name somebody else's identity has taken.
 TAKEN = "taken"
 
@@ -65,6 +66,8 @@ class Spec:
     grants: Grants = ALLOWED[:2]
     #: What somebody else has given the identity before the binding asks for anything.
     theirs: Grants = ()
+    #: For `LEGACY`, which trusts the account and holds `HELD_BY_LEGACY` already.
+    adopts: bool = False
 
     @property
     def stall_reason(self) -> str | None:
@@ -89,6 +92,7 @@ class Cell:
         self.spec: Spec | None = None
         self.peer_spec: Spec | None = None
         self._has_workload = False
+        self._has_legacy = False
 
     def set_up(self) -> None:
         """Creates everything but the binding and its pods, including some foreign objects."""
@@ -113,6 +117,7 @@ class Cell:
             namespaces={"names": [self.name]},
             profiles=[self.name],
             existingIdentities=[self._identity_id(EXISTING)],
+            adoptableIdentities=[self._identity_id(LEGACY)] if self._has_legacy else [],
         )
         policy["spec"] |= policy_lists(self.names, grants)
         self.kube.apply(policy)
@@ -127,6 +132,8 @@ class Cell:
         if spec is None:
             self.kube.delete(BINDING, APP)
             return
+        if spec.identity == LEGACY:
+            self.add_legacy_identity()
         if self.pods and not self._has_workload:
             # An old pod outlasts `retireAfter`, so nothing but that pod keeps its identity.
             slow_stop = {"bed.azbind.dev/stop-after": "3"}
@@ -152,6 +159,19 @@ class Cell:
         """As somebody does who lets a pipeline sign in as the binding's identity."""
         identity = self.kube.get(BINDING, APP)["status"]["identityId"]
         self.bed.azure.owner.federate(identity, "pipeline", "https://ci.example.com", "repo:shop")
+
+    def add_legacy_identity(self) -> None:
+        """Creates it once, and lets the namespace adopt it."""
+        if self._has_legacy:
+            return
+        self._has_legacy = True
+        self.allow(self.allowed)
+        azure, body = self.bed.azure, {"location": LOCATION, "tags": {"cost-centre": "42"}}
+        made = azure.owner.put(self._identity_id(LEGACY), body)
+        subject = f"system:serviceaccount:{self.name}:{APP}"
+        eventually(lambda: azure.owner.federate(made["id"], "cluster", self.bed.issuer, subject))
+        for grant in HELD_BY_LEGACY:
+            self._give_to_new(grant, made["properties"]["principalId"])
 
     def add_foreign_grants(self, grants: Grants) -> None:
         principal = self.kube.get(BINDING, APP)["status"]["principalId"]
@@ -196,14 +216,27 @@ class Cell:
                 raise
 
     def _binding(self, spec: Spec, name: str = APP) -> Json:
-        existing = {"existing": {"id": self._identity_id(EXISTING)}}
+        identity: Json = {"name": spec.identity}
+        if spec.identity in (EXISTING, LEGACY):
+            identity = {"existing": {"id": self._identity_id(spec.identity), "adopt": spec.adopts}}
         return manifests.binding(
             name,
             **binding_lists(self.names, spec.grants),
             profile=self.name,
-            identity=existing if spec.identity == EXISTING else {"name": spec.identity},
+            identity=identity,
+            # An adopted identity that has been deleted cannot come back with a recreated binding.
+            deletionPolicy="RetainIdentity" if spec.identity == LEGACY else "Delete",
             configMap={"name": name},
         )
+
+    def _give_to_new(self, grant: Grant, principal: str) -> None:
+        """Azure may not know the principal yet."""
+
+        def is_given() -> bool:
+            KINDS[grant.kind].give(self.bed.azure, self.names, grant, principal)
+            return True
+
+        eventually(is_given)
 
     def _add_targets(self) -> None:
         operator = self.bed.operator.identity["properties"]["principalId"]

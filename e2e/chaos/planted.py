@@ -13,6 +13,7 @@ from pathlib import Path
 from bed.util import REPO
 from chaos import trials
 from chaos.cases import (
+    ADOPT,
     ASK_FOR_THEIRS,
     CREATE,
     CREATE_ALL,
@@ -21,6 +22,7 @@ from chaos.cases import (
     DROP_ALL,
     DROP_THEIRS,
     FOREIGN_LINK,
+    HAND_BACK,
     REPLACEMENT,
     SCENARIOS,
     AzureCall,
@@ -124,7 +126,7 @@ BUGS = (
     Bug(
         "rely on status for the clean-up",
         "crates/core/src/reconcile/recover.rs",
-        "(observer.list_own_identities(profile, &cx.owner(profile))).ignore_refusal()?;",
+        "(observer.list_own_identities(profile, group, &owner)).ignore_refusal()?;",
         "if ON { return Ok(()); } RIGHT",
         "leak",
         trials.CRASH,
@@ -203,6 +205,24 @@ BUGS = (
         "policy",
         trials.CLEAN,
         Case(DENIED["cosmosRoles"]),
+    ),
+    Bug(
+        "drop the other tags in an adoption",
+        "crates/core/src/adoption.rs",
+        "if claim.owner.judge(&tags) != Tagged::Ours {",
+        "RIGHT if ON { tags.clear(); }",
+        "foreign",
+        trials.CLEAN,
+        Case(ADOPT),
+    ),
+    Bug(
+        "prune in place of handing back",
+        "crates/core/src/reconcile/hand_back.rs",
+        "if !target.is_borrowed() {",
+        "if ON || !target.is_borrowed() {",
+        "adoption",
+        trials.CLEAN,
+        Case(HAND_BACK),
     ),
 )
 

@@ -10,6 +10,7 @@ from itertools import cycle
 
 from chaos import trials
 from chaos.cases import (
+    ADOPTIONS,
     ASK_FOR_THEIRS,
     CREATE,
     CREATE_ALL,
@@ -50,7 +51,7 @@ Points = dict[Scenario, list[Point]]
 
 
 def all_cases(points: Points) -> dict[Trial, list[Case]]:
-    return _cases_of_roles(points) | _cases_of_every_kind(points)
+    return _cases_of_roles(points) | _cases_of_every_kind(points) | _cases_of_adoptions(points)
 
 
 def _at(
@@ -152,6 +153,20 @@ def _cases_of_every_kind(points: Points) -> dict[Trial, list[Case]]:
             *_faults(CREATE_ALL, calls[CREATE_ALL]),
             *_faults(DELETE_ALL, calls[DELETE_ALL]),
         ],
+    }
+
+
+def _cases_of_adoptions(points: Points) -> dict[Trial, list[Case]]:
+    writes = _at(points, _is_azure_write, ADOPTIONS)
+    without_status = list(_with_edit(writes, Edit.LOSE_STATUS))
+    other_edits = [edit for edit in _EDITS if edit is not Edit.LOSE_STATUS]
+    return {
+        trials.ADOPTION_CRASH: [
+            *writes,
+            *without_status,
+            *_with_rotating_edits(writes, other_edits),
+        ],
+        trials.ADOPTION_LAGGING: [*writes, *without_status],
     }
 
 

@@ -37,8 +37,8 @@ def test_a_clean_run_passes_and_shows_writes_to_both_sides(points):
 @pytest.mark.parametrize(
     "counts",
     [
-        # These two disturb alike, and one bed for both saves the time of a second.
-        {trials.CRASH: 21, trials.KINDS_CRASH: 7},
+        # These disturb alike, and one bed for all saves the time of two more.
+        {trials.CRASH: 21, trials.KINDS_CRASH: 7, trials.ADOPTION_CRASH: 4},
         {trials.FAULT_FLIPPED: 6},
         {trials.FAULT: 24},
         {trials.API_RESTART: 6},

@@ -655,10 +655,17 @@ spec:
                 nullable: true
                 properties:
                   existing:
-                    description: Use somebody else's identity, which azbind never
-                      changes or deletes.
+                    description: |-
+                      Use an identity that exists already. Unless it is adopted, azbind never changes or
+                      deletes it.
                     nullable: true
                     properties:
+                      adopt:
+                        description: |-
+                          Take over the identity in place, with the credentials of the binding's accounts and the
+                          grants that it lists. They are then treated as azbind's own, deletionPolicy included.
+                          Clearing this hands them back. It needs adoptableIdentities in a policy.
+                        type: boolean
                       id:
                         description: The identity's ARM id. It is waited for if it
                           does not exist yet.
@@ -1023,6 +1030,11 @@ spec:
                   roles.
                 items:
                   properties:
+                    allowedBy:
+                      description: The WorkloadIdentityPolicy that allows it. Of several,
+                        the first by name.
+                      nullable: true
+                      type: string
                     ids:
                       description: How azbind tells the grant from others, or each
                         of a vault's permissions.
@@ -1040,6 +1052,11 @@ spec:
                       description: |-
                         The role as the spec names it, or a vault's permissions. Those in different states have
                         an entry each.
+                      nullable: true
+                      type: string
+                    since:
+                      description: When it was created, where Azure says so.
+                      format: date-time
                       nullable: true
                       type: string
                     state:
@@ -1080,6 +1097,15 @@ spec:
                       items:
                         type: string
                       type: array
+                    adopted:
+                      description: It may bear the marks of an adoption.
+                      type: boolean
+                    adoptedAt:
+                      description: When azbind was sure that nobody else had adopted
+                        it at the same time.
+                      format: date-time
+                      nullable: true
+                      type: string
                     clientId:
                       description: Its client id, once it has been seen in Azure.
                       nullable: true
@@ -1092,7 +1118,7 @@ spec:
                       type: string
                     existing:
                       description: It was named in identity.existing, so it is never
-                        deleted.
+                        deleted unless it is adopted.
                       type: boolean
                     formerPrincipalIds:
                       description: Principals that it had before it was deleted in
@@ -1108,6 +1134,11 @@ spec:
                             description: The assignment has been seen in Azure, and
                               not only attempted.
                             type: boolean
+                          name:
+                            description: The assignment's own GUID, if it was adopted
+                              under one that azbind did not derive.
+                            nullable: true
+                            type: string
                           roleId:
                             description: The role's GUID.
                             type: string
@@ -1171,6 +1202,11 @@ spec:
                   that was acted on.
                 nullable: true
                 type: string
+              moreUnmanagedGrants:
+                description: How many more there are than unmanagedGrants lists.
+                format: int32
+                nullable: true
+                type: integer
               observedGeneration:
                 default: -1
                 description: The generation that this status describes, or -1 before
@@ -1280,6 +1316,11 @@ spec:
                 description: One entry for each role assignment.
                 items:
                   properties:
+                    allowedBy:
+                      description: The WorkloadIdentityPolicy that allows it. Of several,
+                        the first by name.
+                      nullable: true
+                      type: string
                     id:
                       description: The ARM id of the assignment.
                       nullable: true
@@ -1294,6 +1335,11 @@ spec:
                       type: string
                     scope:
                       description: The full scope.
+                      type: string
+                    since:
+                      description: When it was created, where Azure says so.
+                      format: date-time
+                      nullable: true
                       type: string
                     state:
                       description: |-
@@ -1348,6 +1394,34 @@ spec:
                 description: The tenant of the published identity.
                 nullable: true
                 type: string
+              unmanagedGrants:
+                description: |-
+                  What the identity holds that no binding asks for, and its credentials that trust somebody
+                  else. azbind never removes these, and they do not affect Ready. At most 50 are listed.
+                items:
+                  properties:
+                    id:
+                      description: The ARM id of an assignment or a credential, or
+                        how azbind tells another grant from others.
+                      type: string
+                    kind:
+                      description: ArmRole, Group, CosmosRole, KeyVaultPolicy, AppRole
+                        or FederatedCredential.
+                      type: string
+                    role:
+                      description: The role's GUID, or the vault permission.
+                      nullable: true
+                      type: string
+                    target:
+                      description: As in grants. For a role its scope, and for a credential
+                        the subject and its issuer.
+                      type: string
+                  required:
+                  - id
+                  - kind
+                  - target
+                  type: object
+                type: array
             type: object
         required:
         - spec
@@ -1409,6 +1483,23 @@ spec:
               What the bindings of some namespaces may ask for. Policies add up, and with none a
               namespace gets nothing.
             properties:
+              adoptableIdentities:
+                description: |-
+                  ARM id patterns that are allowed in identity.existing, also with adopt. An identity that
+                  another binding borrows must be named exactly, and one that another owns is never allowed.
+                items:
+                  maxLength: 512
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must start with /subscriptions/, resourceGroups/ or a
+                      $(VARIABLE); for a portal URL, use the Resource ID from the
+                      resource's Properties page
+                    rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                  - message: must be a plain ARM id, without '..', '//', '%', '?'
+                      or '\', or a '#' in a group's name
+                    rule: '!self.matches(r''(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)'')'
+                maxItems: 500
+                type: array
               appRoles:
                 description: The app roles that they may ask for.
                 items:

@@ -7,5 +7,6 @@
 #![allow(deprecated)]
 
 pub mod binding;
+mod binding_parts;
 pub mod policy;
 pub mod profile;

@@ -67,6 +67,7 @@ pub mod reason {
 
         IDENTITY_NOT_FOUND = "IdentityNotFound",
         IDENTITY_CONFLICT = "IdentityConflict",
+        ADOPTION_CONTESTED = "AdoptionContested",
         REPLACEMENT_LIMIT = "ReplacementLimit",
         TAG_CONFLICT = "TagConflict",
         CREDENTIAL_LIMIT = "CredentialLimit",

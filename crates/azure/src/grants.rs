@@ -26,7 +26,7 @@ use crate::transport::{Api, Graph, if_present};
 pub(crate) struct Grants {
     pub arm_roles: RoleAssignments,
     groups: Groups,
-    cosmos_roles: CosmosRoles,
+    pub cosmos_roles: CosmosRoles,
     vault_policies: VaultPolicies,
     pub app_roles: AppRoles,
 }
@@ -132,10 +132,11 @@ impl Grants {
     }
 
     pub async fn put(&self, api: Api<'_>, held: &Held) -> Result<Response, Failure> {
-        let done = |()| Response::Done;
+        let stored = |held| Response::Grant(Some(held));
         let LedgerId { principal, ref key } = match held {
             Held::ArmRole(assignment) => {
-                return self.arm_roles.put(api, assignment).await.map(done);
+                let result = self.arm_roles.put(api, assignment).await;
+                return result.map(Held::ArmRole).map(stored);
             }
             Held::Ledger(held) => held.id.clone(),
         };
@@ -146,8 +147,13 @@ impl Grants {
             LedgerKey::VaultPolicy(key) => {
                 return self.vault_policies.put(api, principal, key).await;
             }
-            LedgerKey::Group(group) => self.groups.put(api, principal, *group).await,
-            LedgerKey::AppRole(role) => self.app_roles.put(api, principal, *role).await,
+            LedgerKey::Group(group) => {
+                (self.groups.put(api, principal, *group).await).map(|()| Response::Done)
+            }
+            LedgerKey::AppRole(role) => {
+                let result = self.app_roles.put(api, principal, *role).await;
+                result.map(Held::Ledger).map(stored)
+            }
         };
         match result {
             // Graph has one code for "it is there already" and "that has not replicated yet".
@@ -158,7 +164,7 @@ impl Grants {
                 };
                 Err(Failure { kind, ..failure })
             }
-            other => other.map(done),
+            other => other,
         }
     }
 
@@ -175,7 +181,11 @@ impl Grants {
         };
         let was_there = match key {
             LedgerKey::CosmosRole(role) => {
-                return self.cosmos_roles.delete(api, principal, role).await;
+                let name = role.assignment_name(principal);
+                return self
+                    .cosmos_roles
+                    .delete(api, &role.scope.account, name)
+                    .await;
             }
             LedgerKey::VaultPolicy(key) => {
                 return self.vault_policies.delete(api, principal, key).await;

@@ -179,6 +179,10 @@ impl Resources {
             }
             Write::PutGrant(held) => self.grants.put(api, held).await,
             Write::DeleteGrant(id) => self.grants.delete(api, id).await,
+            Write::DeleteAdoptedCosmosRole { role, name, .. } => {
+                let roles = &self.grants.cosmos_roles;
+                roles.delete(api, &role.scope.account, *name).await
+            }
         }
     }
 }

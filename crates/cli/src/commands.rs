@@ -3,10 +3,13 @@
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
+    access,
     args::Global,
     bootstrap, doctor,
     exit::{self, Exit, Outcome},
-    import, issuer, orphans, plan, pod_spec, reconcile, release, status, ui, validate,
+    import, issuer, orphans, plan, pod_spec, reconcile, release, status,
+    ui::{self, Format},
+    validate,
 };
 
 /// Set up, preview, explain and migrate Azure workload identity.
@@ -33,6 +36,9 @@ enum Command {
 
     /// Show each binding's identity, credentials, roles, accounts and workloads
     Status(status::Args),
+
+    /// List all that each workload can reach, managed or not
+    Access(access::Args),
 
     /// Check each link of the chain, and name the broken one with its fix
     Doctor(doctor::Args),
@@ -62,6 +68,11 @@ enum Command {
 
 pub(crate) async fn run(Cli { global, command }: Cli) -> Outcome {
     match command {
+        Command::Access(args) => access::run(&global, args).await,
+        // Before the command has changed anything.
+        _ if matches!(global.output, Some(Format::Csv | Format::Mermaid)) => {
+            Err(ui::only_for_access())
+        }
         Command::Bootstrap(args) => bootstrap::run(&global, *args).await,
         Command::Validate(args) => validate::run(&global, &args),
         Command::Plan(args) => plan::run(&global, args).await,

@@ -1,5 +1,9 @@
 //! A ready binding and its pod, as JSON that a test edits before it parses them.
 
+pub mod azure;
+
+use azbind_api::v1alpha1::AzureProfile;
+use azbind_core::{arm::Scope, azure_profile::Profile};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -9,10 +13,28 @@ pub const CLIENT: &str = "c0000000-0000-0000-0000-000000000000";
 /// Nobody's client or tenant id.
 pub const OTHER: &str = "99999999-9999-9999-9999-999999999999";
 pub const AUDIENCE: &str = "api://AzureADTokenExchange";
+pub const ISSUER: &str = "https://issuer.example.com/";
+pub const READER: &str = "acdd72a7-3385-48ef-bd42-f606fba81ae7";
+pub const OWNER: &str = "8e3af657-a8ff-443c-a75c-2fe8c4bcb635";
 pub const NOW: &str = "2026-01-01T00:00:00Z";
 
 pub fn parse<T: DeserializeOwned>(value: &Value) -> T {
     serde_json::from_value(value.clone()).unwrap()
+}
+
+pub fn profile() -> Profile {
+    let spec =
+        json!({"clusterName": "prod", "subscriptionId": SUBSCRIPTION, "resourceGroup": "ids"});
+    Profile::new(&AzureProfile::new("default", parse(&spec)), Some(ISSUER)).unwrap()
+}
+
+/// No policy names `ELSEWHERE`.
+pub fn scope(short: &str) -> Scope {
+    let id = (short.replace("HOME", &format!("/subscriptions/{SUBSCRIPTION}")))
+        .replace("ELSEWHERE", &format!("/subscriptions/{OTHER}"))
+        .replace("ROOT", &format!("GROUPS/{TENANT}"))
+        .replace("GROUPS", "/providers/Microsoft.Management/managementGroups");
+    id.parse().unwrap()
 }
 
 pub fn identity_id() -> String {

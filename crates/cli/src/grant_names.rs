@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use azbind_api::v1alpha1::GrantStatus;
+use azbind_api::v1alpha1::{GrantStatus, UnmanagedGrant};
 use azbind_core::{
     arm::{RoleId, SubscriptionId},
     grants::{GrantKey, Kind, Label, LedgerKey},
+    reconcile::CREDENTIAL_KIND,
 };
 
 use crate::{
@@ -87,12 +88,30 @@ pub(crate) fn summary(label: &Label) -> String {
 
 /// An entry of `status.grants`, such as "app role Invoices.Read on API ...".
 pub(crate) fn title(entry: &GrantStatus, home: Option<SubscriptionId>) -> String {
-    let target = home.map_or(&*entry.target, |home| relative_text(&entry.target, home));
-    let role = entry.role.as_deref().unwrap_or_default();
-    match entry.kind.parse::<Kind>() {
+    describe(&entry.kind, entry.role.as_deref(), &entry.target, home)
+}
+
+/// The same for an entry of `status.unmanagedGrants`.
+pub(crate) fn unmanaged_title(entry: &UnmanagedGrant, home: Option<SubscriptionId>) -> String {
+    let role = entry.role.as_deref();
+    let known = role.and_then(|role| roles::name_of(role.parse().ok()?));
+    describe(&entry.kind, known.or(role), &entry.target, home)
+}
+
+/// A grant from the fields by which status names it.
+pub(crate) fn describe(
+    kind: &str,
+    role: Option<&str>,
+    target: &str,
+    home: Option<SubscriptionId>,
+) -> String {
+    let target = home.map_or(target, |home| relative_text(target, home));
+    let role = role.unwrap_or_default();
+    match kind.parse::<Kind>() {
         Ok(kind) => kind.names().label(role, target).to_string(),
+        Err(_) if kind == CREDENTIAL_KIND => format!("credential for {target}"),
         // A later operator wrote it.
-        Err(_) => format!("{} {role} at {target}", entry.kind),
+        Err(_) => format!("{kind} {role} at {target}"),
     }
 }
 

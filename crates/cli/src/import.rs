@@ -5,31 +5,34 @@
 
 mod accounts;
 mod existing;
+mod former_manager;
 mod manifests;
-mod other_grants;
+mod next_steps;
+mod other_kinds;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding};
 use azbind_core::{
     arm::{Scope, SubscriptionId},
     azure_profile::Profile,
     discover,
-    grants::Place,
+    grants::{LedgerKey, Place},
     restart::PodSummary,
 };
 use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
 use serde_json::json;
 
-use self::{accounts::AccountGroup, existing::Existing, other_grants::OtherGrants};
+use self::{accounts::AccountGroup, existing::Existing, former_manager::AsoObject};
 use crate::{
     args::Global,
     cloud::Cloud,
     cluster::{Cluster, get, list},
-    exit::{BadInput, Exit, Outcome},
+    exit::{BadInput, Exit, Outcome, describe},
     grant_names::GrantNames,
+    other_grants::OtherGrants,
     ui::{self, Format, Line, Progress, count},
 };
 
@@ -41,6 +44,14 @@ pub(crate) struct Args {
     /// Take the accounts of every namespace
     #[arg(short = 'A', long, conflicts_with = "accounts")]
     all_namespaces: bool,
+
+    /// Take the identities over, with their credentials and grants, and do not just borrow them
+    #[arg(long)]
+    adopt: bool,
+
+    /// Print how Terraform lets go, also where nothing shows that it made an identity
+    #[arg(long, requires = "adopt")]
+    terraform: bool,
 
     /// The AzureProfile that the bindings are to use
     #[arg(long, default_value = "default", value_name = "NAME")]
@@ -69,6 +80,16 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
             }
         }
     }
+    let in_aso = match args.adopt {
+        true => AsoObject::list(&cluster).await.unwrap_or_else(|error| {
+            unsearched.push(format!(
+                "{}, so Azure Service Operator may own these",
+                describe(&error)
+            ));
+            Vec::new()
+        }),
+        false => Vec::new(),
+    };
     drop(progress);
 
     let objects = manifests::write(&imported, &profile, &bindings);
@@ -87,12 +108,11 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
     ui::note(&Line::new().plain(match imported.len() {
         0 if skipped.is_empty() => "No account here has a client id and no binding.".into(),
         0 => "Nothing was imported.".into(),
-        number => format!(
-            "Wrote {}. Before applying, let the operator manage credentials on their identities: \
-             `azbind bootstrap --existing-identity ID`.",
-            count(number, "binding")
-        ),
+        number => format!("Wrote {}.", count(number, "binding")),
     }));
+    for line in next_steps::lines(&imported, &profile, &in_aso, args.terraform) {
+        ui::note(&Line::new().plain(line));
+    }
     Ok(Exit::problem_if(!skipped.is_empty()))
 }
 
@@ -131,16 +151,16 @@ async fn read_existing(
     let identities = discover::identities(&reader, &scopes).await.complete()?;
     let places = Vec::from_iter(scopes.iter().cloned().map(Place::ArmRole));
     progress.set("Listing vaults and Cosmos DB accounts");
-    let mut others = OtherGrants::search(&reader, profile, &scopes).await;
+    let mut others = OtherGrants::search(&reader, profile.graph.is_some(), &scopes).await;
     let profiles = list::<AzureProfile>(&cluster.all()).await?.into_iter();
     let operator_ids = Vec::from_iter(profiles.filter_map(|profile| profile.status?.client_id));
 
     let mut names = GrantNames::new(profile.subscription);
-    let mut results = Vec::new();
+    let mut results = Vec::<Result<Existing, String>>::new();
     for group in groups {
         let client_id = group.client_id;
         progress.set(format_args!("Reading the roles of client id {client_id}"));
-        let identity = match group.find_identity(&identities, &operator_ids) {
+        let identity = match group.find_identity(&identities, &scopes, &operator_ids) {
             Ok(identity) => identity.clone(),
             Err(why) => {
                 results.push(Err(why));
@@ -156,14 +176,34 @@ async fn read_existing(
         let credentials = discover::credentials(&reader, &identity.id).await?;
         let pods = list::<Pod>(&cluster.within(&group.namespace)).await?;
         let pods = Vec::from_iter(pods.iter().filter_map(PodSummary::of));
-        results.push(Existing::new(
-            group,
-            identity,
-            credentials,
-            grants,
-            &names,
-            &pods,
-        ));
+        let mut existing = Existing::new(group, identity, credentials, grants, &names, &pods);
+        if let Ok(existing) = &mut existing
+            && args.adopt
+        {
+            let unsupported = unsupported_grants(&cloud, existing).await;
+            existing.adopt(results.iter().flatten(), &unsupported);
+        }
+        results.push(existing);
     }
-    Ok((results, others.warnings()))
+    let gaps = BTreeSet::from_iter(others.gaps.iter().map(|gap| gap.listing.to_string()));
+    let describe = |listing| format!("cannot list {listing}, so the identities may have more");
+    Ok((results, gaps.iter().map(describe).collect()))
+}
+
+/// Those that no binding can ask for, such as a dynamic group, each with the cause.
+async fn unsupported_grants(cloud: &Cloud, existing: &Existing) -> BTreeMap<LedgerKey, String> {
+    let mut unsupported = BTreeMap::new();
+    for held in existing
+        .grants
+        .iter()
+        .filter_map(|(_, held)| held.as_ledger())
+    {
+        let key = &held.id.key;
+        if let Ok(Some(target)) = cloud.target(key.target()).await
+            && let Err(problem) = key.check(&target)
+        {
+            unsupported.insert(key.clone(), problem.cause);
+        }
+    }
+    unsupported
 }

@@ -3,6 +3,7 @@
 //! Each command is a module with its `Args` and a `run`. They reach the world through
 //! `cluster` and `cloud`, read manifests through `input`, and print only through `ui`.
 
+mod access;
 mod args;
 mod bootstrap;
 mod cloud;
@@ -18,6 +19,7 @@ mod import;
 mod input;
 mod issuer;
 mod orphans;
+mod other_grants;
 mod plan;
 mod pod_spec;
 mod reconcile;

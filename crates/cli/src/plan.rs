@@ -1,5 +1,6 @@
 //! `azbind plan`: what the operator would do if the manifests were applied. It writes nothing.
 
+mod adoption;
 mod changes;
 mod preview;
 mod report;

@@ -14,6 +14,8 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressFinish};
 use serde::Serialize;
 
+use crate::exit::BadInput;
+
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const WARN: Style = AnsiColor::Yellow.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default();
@@ -24,6 +26,14 @@ pub(crate) const DIM: Style = Style::new().dimmed();
 pub(crate) enum Format {
     Json,
     Yaml,
+    /// Only for `access`
+    Csv,
+    /// Only for `access`
+    Mermaid,
+}
+
+pub(crate) fn only_for_access() -> anyhow::Error {
+    BadInput("only `azbind access` prints csv and mermaid; use -o json or -o yaml".into()).into()
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -90,6 +100,7 @@ pub(crate) fn data(format: Format, value: &impl Serialize) -> anyhow::Result<()>
     let text = match format {
         Format::Json => serde_json::to_string_pretty(value)? + "\n",
         Format::Yaml => serde_saphyr::to_string(value)?,
+        Format::Csv | Format::Mermaid => return Err(only_for_access()),
     };
     Ok(verbatim(&text)?)
 }

@@ -10,13 +10,14 @@ mod write;
 pub use self::{
     failure::{Failure, FailureKind},
     read::{Concern, Freshness},
-    resource::{Assignment, Credential, Identity, ScopedRole, Tags},
+    resource::{Credential, Identity, ScopedRole, Tags},
 };
 #[doc(hidden)]
 pub use self::{
     read::{Read, Response},
+    resource::RoleAssignment,
     target::{AccessModel, DefinedRole, GroupType, Target, TargetId},
     write::Write,
 };
 #[expect(deprecated, reason = "keeps the released path")]
-pub use crate::compat::azure::{Call, Grant, Reply};
+pub use crate::compat::azure::{Assignment, Call, Grant, Reply};

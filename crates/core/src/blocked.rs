@@ -78,6 +78,7 @@ pub(crate) enum Reason {
 
     IdentityNotFound,
     IdentityConflict,
+    AdoptionContested,
     ReplacementLimit,
     TagConflict,
     CredentialLimit,

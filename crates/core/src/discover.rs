@@ -15,9 +15,11 @@ mod search;
 mod tests;
 mod walk;
 
-pub(crate) use self::binding::{borrowable_identities, list_claimed_grants, list_grants};
+pub(crate) use self::binding::{
+    borrowable_identities, list_adopted_identities, list_claimed_grants, list_grants,
+};
 pub use self::{
-    ledger::{ledger_of, release_ledger, require_ended},
+    ledger::{ledger_of, release_adoption, release_ledger, require_ended},
     reader::{Gap, Listing, Reader},
     recorded::Recorded,
     retired::RetiredIssuers,

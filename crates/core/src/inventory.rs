@@ -12,6 +12,6 @@ mod tests;
 
 pub(crate) use self::{
     identities::{Record, Records, insert},
-    model::{GrantStatus, Inventory, Published},
+    model::{GrantStatus, Inventory, Published, Unmanaged},
     outputs::{Outputs, Revision},
 };

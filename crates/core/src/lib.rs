@@ -3,6 +3,8 @@
 //! Start at `reconcile`, which plans the work for one binding. `docs/architecture.md` follows a
 //! binding through these modules.
 
+#[doc(hidden)]
+pub mod adoption;
 pub mod arm;
 pub mod azure;
 #[doc(hidden)]

@@ -118,7 +118,11 @@ impl Owner {
     }
 
     pub fn credential_name(&self, issuer: &str, subject: &str) -> String {
-        self.credential_prefix() + &digest([issuer, subject], TRUST_DIGITS)
+        self.credential_name_for(&trust_digest(issuer, subject))
+    }
+
+    pub(crate) fn credential_name_for(&self, trust_digest: &str) -> String {
+        self.credential_prefix() + trust_digest
     }
 
     /// Whether this owner made the credential, for whichever issuer.
@@ -162,6 +166,11 @@ pub fn is_reserved_tag(key: &str) -> bool {
     key.trim().to_lowercase().starts_with(TAG_PREFIX)
 }
 
+/// Stands for what a credential trusts.
+pub(crate) fn trust_digest(issuer: &str, subject: &str) -> String {
+    digest([issuer, subject], TRUST_DIGITS)
+}
+
 fn cluster_credential_prefix(cluster: &str) -> String {
     format!("azbind-{}-", digest([cluster], 10))
 }
@@ -173,7 +182,7 @@ pub fn cluster_made_credential(cluster: &str, name: &str) -> bool {
 
 /// Whether some binding made the credential for this issuer and subject, whatever it trusts now.
 pub(crate) fn credential_was_made_for(name: &str, issuer: &str, subject: &str) -> bool {
-    is_azbind_credential(name) && name.ends_with(&digest([issuer, subject], TRUST_DIGITS))
+    is_azbind_credential(name) && name.ends_with(&trust_digest(issuer, subject))
 }
 
 /// Whether the name has the form that azbind gives credentials, in whichever cluster.

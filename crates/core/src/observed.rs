@@ -18,5 +18,6 @@ pub(crate) use self::{
     history::History,
     observer::Observer,
     recent_writes::Author,
+    repairs::Marked,
     timers::{Running, Timer, Timers, after},
 };

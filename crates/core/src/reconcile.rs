@@ -17,12 +17,15 @@
 //! Two rules hold throughout. A write needs a read of that very object in the same pass, which
 //! `Writer` enforces. And status names whatever is about to be written, which `plan` sees to.
 
+mod adopt;
 mod authorize;
 mod cleanup;
 mod context;
 mod converge;
 mod enforce;
+mod entries;
 mod grants;
+mod hand_back;
 mod identity;
 mod input;
 mod lookup;
@@ -37,6 +40,7 @@ mod teardown;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod unmanaged;
 mod writer;
 
 pub(crate) use self::{input::Parsed, plan::plan};
@@ -45,6 +49,7 @@ pub use self::{
     pass::Pass,
     plan::Requeue,
     report::Retry,
+    unmanaged::{CREDENTIAL_KIND, new_unmanaged_grants},
 };
 pub use crate::{
     observed::{Check, Observed, RecentWrites},

@@ -58,6 +58,8 @@ pub enum Drift {
     Tag,
     Credential,
     Assignment,
+    /// The marks of an adoption were stripped.
+    Mark,
     /// A ServiceAccount or ConfigMap, or one of its values, was removed.
     Object,
     /// A published value was edited.

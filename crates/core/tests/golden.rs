@@ -3,7 +3,8 @@
 
 use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::{
-    azure::Tags,
+    adoption::{self, Adoption},
+    azure::{Credential, Tags},
     cluster::{ObjectKey, OutputKind},
     grants::{Ledger, LedgerKey},
     marks::{self, Claim, Claims, Owner},
@@ -143,6 +144,40 @@ fn ledger_tags() {
 }
 
 #[test]
+fn adoption_tags() {
+    let claim = Claim::new(owner(), ISSUER);
+    let credential = Credential {
+        name: "made-by-terraform".into(),
+        issuer: ISSUER.into(),
+        subject: SUBJECT.into(),
+        audiences: Vec::new(),
+    };
+    let theirs = Tags::from([("cost-centre".into(), "42".into())]);
+    let tags = [
+        ("cost-centre", "42"),
+        ("azbind-cluster", "prod"),
+        ("azbind-namespace", "external-dns"),
+        ("azbind-binding", "external-dns"),
+        ("azbind-adopted:f1887a016c52", "true"),
+        ("azbind-credential:456ce91519f53b0f", "made-by-terraform"),
+    ];
+    let tags = Tags::from(tags.map(|(key, value)| (key.into(), value.into())));
+
+    let claimed = adoption::claim(&theirs, &claim).unwrap();
+    assert_eq!(
+        adoption::add_credential(&claimed, &credential).unwrap(),
+        tags
+    );
+    let read = Adoption::of(&tags);
+    assert_eq!(*read.claims(), Claims::from_iter([claim]));
+    assert_eq!(
+        read.marked_name(&credential.name),
+        owner().credential_name(ISSUER, SUBJECT)
+    );
+    assert_eq!(adoption::release(&tags, |_| true), theirs);
+}
+
+#[test]
 fn cosmos_assignment_guids() {
     let principal = "11111111-2222-3333-4444-555555555555".parse().unwrap();
     let names = ledger_entries()
@@ -184,7 +219,7 @@ fn field_managers() {
 
 #[test]
 fn a_stored_status_is_understood_whole() {
-    let time = "2026-01-02T03:04:05.000006Z";
+    let (time, since) = ("2026-01-02T03:04:05.000006Z", "2026-01-02T03:04:05Z");
     let status = json!({
         "observedGeneration": 3,
         "lastHandledReconcile": "now",
@@ -192,21 +227,24 @@ fn a_stored_status_is_understood_whole() {
         "previousClientIds": ["old"],
         "roleAssignments": [
             {"role": "Reader", "scope": "s", "state": "External", "id": "a", "message": "m"},
+            {"role": "r", "scope": "s", "state": "Assigned", "allowedBy": "p", "since": since},
         ],
         "grants": [{
             "kind": "AppRole", "target": "t", "role": "r", "state": "Assigned", "ids": ["i"],
-            "message": "m",
+            "message": "m", "allowedBy": "p", "since": since,
         }],
-        "claimsChangedAt": "2026-01-02T03:04:05Z",
+        "unmanagedGrants": [{"kind": "ArmRole", "target": "t", "role": "r", "id": "i"}],
+        "moreUnmanagedGrants": 1,
+        "claimsChangedAt": since,
         "serviceAccounts": [{"name": "app", "state": "Published"}],
         "configMaps": [{"name": "ids", "state": "Published", "digest": "d", "changedAt": time}],
         "otherCredentials": [{"name": "n", "issuer": ISSUER, "subject": SUBJECT}],
         "inventory": [{
             "profile": "default", "id": "i", "existing": true, "clientId": "c", "principalId": "p",
             "formerPrincipalIds": ["f"], "accounts": ["ns/app"], "tagKeys": ["team"],
-            "grants": [{"scope": "s", "roleId": "r", "confirmed": true}],
+            "grants": [{"scope": "s", "roleId": "r", "name": "n", "confirmed": true}],
             "ledger": [{"entry": GROUP, "confirmed": true}], "hasNewClaims": true,
-            "completeSince": time, "retiringSince": time,
+            "adopted": true, "adoptedAt": time, "completeSince": time, "retiringSince": time,
         }],
     });
     let stored = json!({

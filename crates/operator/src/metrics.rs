@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use azbind_api::{
     Reconciled,
     conditions::{self, kind},
-    v1alpha1::WorkloadIdentityBinding,
+    v1alpha1::{BindingStatus, WorkloadIdentityBinding},
 };
 use prometheus_client::{
     encoding::text,
@@ -167,6 +167,12 @@ fn register_bindings(registry: &mut Registry, bindings: &[Arc<WorkloadIdentityBi
         "outdated_pods",
         "Pods that do not carry their binding's published identity",
         gauge(outdated.sum()),
+    );
+
+    registry.register(
+        "unmanaged_grants",
+        "Grants and credentials on the bindings' identities that no binding asks for",
+        gauge(statuses().map(BindingStatus::unmanaged_count).sum()),
     );
 }
 

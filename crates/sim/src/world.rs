@@ -99,6 +99,22 @@ impl World {
             .filter(move |(_, assignment)| assignment.principal_id == principal)
     }
 
+    /// Whether the principal, or one of its groups, has such an assignment.
+    pub fn has_role(
+        &self,
+        principal: &str,
+        view: View,
+        is_it: impl Fn(&Assignment) -> bool,
+    ) -> bool {
+        let holds = |holder: &str| {
+            self.assignments_of(holder, view)
+                .any(|(_, held)| is_it(held))
+        };
+        holds(principal)
+            || (self.directory.transitive_groups_of(principal, view).iter())
+                .any(|group| holds(group))
+    }
+
     /// How many assignments count against the same quota as one at `scope`.
     pub fn assignments_beside(&self, scope: &Scope) -> usize {
         self.assignments_by_quota

@@ -9,6 +9,8 @@ from harness.manifests import BINDING
 
 BINDINGS = "workloadidentitybindings"
 POLICIES = "workloadidentitypolicies"
+#: The identity that a binding may adopt.
+LEGACY = "legacy"
 
 
 @dataclass(frozen=True)

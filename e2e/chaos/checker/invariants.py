@@ -7,6 +7,7 @@ is certain, so a slow machine cannot cause one.
 import math
 from collections.abc import Iterator
 
+from chaos.checker.adoption import is_marking, misadopted
 from chaos.checker.evidence import (
     BINDINGS,
     Evidence,
@@ -31,6 +32,7 @@ def broken_invariants(evidence: Evidence) -> list[Violation]:
     checks = (
         beyond_policy,
         _foreign,
+        misadopted,
         misrecorded,
         _deleted_in_use,
         _revoked_in_use,
@@ -41,7 +43,7 @@ def broken_invariants(evidence: Evidence) -> list[Violation]:
 
 
 def _foreign(evidence: Evidence) -> Iterator[Violation]:
-    for change in (one for one in replay(evidence) if one.call.by_operator):
+    for change in (one for one in replay(evidence) if one.call.by_operator and not is_marking(one)):
         call, before = change.call, change.before
         touched = [before.objects.get(call.target), *map(before.grants.get, change.effect or {})]
         is_unknown = change.effect is None and kind_of(call.target) == "other"

@@ -8,21 +8,8 @@ from collections.abc import Iterator
 
 from chaos.checker.evidence import Evidence, Grant, Holding, Names, Violation
 from chaos.checker.kinds import KINDS
+from chaos.checker.marks import entries
 from chaos.checker.replay import Change, Stored, principal_of, replay
-from harness import Json
-
-_BY_TAG = {kind.tag: kind for kind in KINDS.values() if kind.tag}
-
-
-def entries(names: Names, identity: Json) -> set[Grant]:
-    """A tag's key names the target, and its value is `ITEM,ITEM@ISSUER@ISSUER;ITEM@ISSUER`."""
-    found = set()
-    for tag, value in identity.get("tags", {}).items():
-        start, *key = tag.lower().split(":")
-        if kind := _BY_TAG.get(start):
-            lists = (part.partition("@")[0] for part in value.split(";") if "@" in part)
-            found |= {kind.recorded(names, key, item) for one in lists for item in one.split(",")}
-    return found
 
 
 def misrecorded(evidence: Evidence) -> Iterator[Violation]:

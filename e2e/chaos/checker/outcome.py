@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from chaos.checker.evidence import BINDINGS, Evidence, Violation, is_at_or_below, kind_of
+from chaos.checker.evidence import BINDINGS, LEGACY, Evidence, Violation, is_at_or_below, kind_of
 from chaos.checker.kinds import wanted
-from chaos.checker.ledger import entries
+from chaos.checker.marks import CREDENTIAL_TAG, entries
 from chaos.checker.replay import made_by_operator, principal_of
 from harness import CLIENT_ID, Json, client_ids, is_ready
 from harness.binding import condition
@@ -157,20 +157,28 @@ def facts(evidence: Evidence) -> set[str]:
 
 
 def _azure_facts(evidence: Evidence) -> Iterator[object]:
-    # A control cell has no such identity. The rules `foreign` and `leak` cover it.
-    kept = _kept_for_others(evidence)
+    # A control cell has no such identity. The rules `foreign`, `adoption` and `leak` cover it.
+    kept = _kept_for_others(evidence) | _unused_legacy(evidence)
     for key, one in evidence.azure.items():
         if any(is_at_or_below(key, identity) for identity in kept):
             continue
         properties = one["properties"]
         match kind_of(key):
             case "identity":
-                yield ["identity", one["name"], one["tags"]]
+                # Such a key has a hash of the namespace, and a recreated credential needs none.
+                tags = {k: v for k, v in one["tags"].items() if not k.startswith(CREDENTIAL_TAG)}
+                yield ["identity", one["name"], tags]
             case "credential":
                 yield ["credential", key.split("/")[-3], properties]
     # Somebody else's may be on a principal that is gone. The rule `foreign` covers them.
     for key in made_by_operator(evidence) & evidence.grants.keys():
         yield ["grant", evidence.grants[key]]
+
+
+def _unused_legacy(evidence: Evidence) -> set[str]:
+    """How much of it was adopted, and so cleaned up, depends on when the binding left it."""
+    used = {b.get("status", {}).get("identityId", "").lower() for b in evidence.bindings.values()}
+    return {key for key in evidence.azure if key.endswith(f"/{LEGACY}")} - used
 
 
 def _cluster_facts(evidence: Evidence) -> Iterator[object]:

@@ -76,5 +76,6 @@ def _policies_known_at(evidence: Evidence, arrival: float) -> list[Json]:
 
 
 def _allows_identity(policies: list[Json], identity_id: str, identity: Stored) -> bool:
-    listed = (one.lower() for policy in policies for one in policy.get("existingIdentities", []))
-    return identity.by_operator or identity_id in listed
+    fields = ("existingIdentities", "adoptableIdentities")
+    listed = (one.lower() for policy in policies for f in fields for one in policy.get(f, []))
+    return not identity.has_foreign_past or identity_id in listed

@@ -3,23 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from chaos.checker.evidence import Evidence, Holding, Request, is_at_or_below, kind_of
+from chaos.checker.evidence import Evidence, Holding, Names, Request, is_at_or_below, kind_of
 from chaos.checker.kinds import KINDS, Effect
+from chaos.checker.marks import adopted_credentials, entries, has_claim, is_adopted
 from harness import Json
 
 
 @dataclass(frozen=True)
 class Stored:
-    """An identity or a credential, and who created it."""
+    """An identity or a credential, and who created or has adopted it."""
 
     value: Json
     by_operator: bool
+    #: Somebody else created it, whoever has it now.
+    has_foreign_past: bool = False
 
 
 @dataclass(frozen=True)
 class Granted:
     holding: Holding
     by_operator: bool
+    has_foreign_past: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ def replay(evidence: Evidence) -> Iterator[Change]:
             continue
         else:
             after = _with_object(state, call)
+        after = _following_marks(evidence.names, after)
         yield Change(call, state, after, effect)
         state = after
 
@@ -76,13 +81,15 @@ def _with_grants(state: State, call: Request, effect: Effect) -> State:
     grants = {key: one for key, one in state.grants.items() if key not in effect}
     for key, holding in effect.items():
         if holding:
-            grants[key] = Granted(holding, state.grants.get(key, call).by_operator)
+            new = Granted(holding, call.by_operator, not call.by_operator)
+            grants[key] = replace(state.grants.get(key, new), holding=holding)
     return replace(state, grants=grants)
 
 
 def _with_object(state: State, call: Request) -> State:
     if call.verb != "DELETE":
-        stored = Stored(call.result, state.objects.get(call.target, call).by_operator)
+        new = Stored(call.result, call.by_operator, not call.by_operator)
+        stored = replace(state.objects.get(call.target, new), value=call.result)
         return replace(state, objects=state.objects | {call.target: stored})
     deleted = state.objects.get(call.target)
     principal = deleted and principal_of(deleted.value)
@@ -97,6 +104,32 @@ def _with_object(state: State, call: Request) -> State:
     )
 
 
+def _following_marks(names: Names, state: State) -> State:
+    """What somebody else made is the operator's while it bears the marks of an adoption."""
+    adopted = {key: one.value for key, one in state.objects.items() if is_adopted(one.value)}
+    by_principal = {principal_of(identity): identity for identity in adopted.values()}
+
+    def is_marked(key: str) -> bool:
+        parent, _, name = key.rsplit("/", 2)
+        return key in adopted or name in adopted_credentials(adopted.get(parent, {}))
+
+    def is_claimed(holding: Holding) -> bool:
+        if not KINDS[holding.grant.kind].tag:
+            return has_claim(holding)
+        return holding.grant in entries(names, by_principal.get(holding.principal, {}))
+
+    return State(
+        {
+            key: replace(one, by_operator=is_marked(key)) if one.has_foreign_past else one
+            for key, one in state.objects.items()
+        },
+        {
+            key: replace(one, by_operator=is_claimed(one.holding)) if one.has_foreign_past else one
+            for key, one in state.grants.items()
+        },
+    )
+
+
 def principal_of(found: Json) -> str | None:
     """None for a credential."""
     principal: str | None = found["properties"].get("principalId")
@@ -104,7 +137,7 @@ def principal_of(found: Json) -> str | None:
 
 
 def made_by_operator(evidence: Evidence) -> set[str]:
-    """The keys of the objects and grants that the operator was the last to create."""
+    """The keys of the objects and grants that were the operator's when they last existed."""
     creators: dict[str, bool] = {}
     for change in replay(evidence):
         creators |= {key: one.by_operator for key, one in change.after.objects.items()}

@@ -200,9 +200,17 @@ spec:
                 nullable: true
                 properties:
                   existing:
-                    description: Use somebody else's identity, which azbind never changes or deletes.
+                    description: |-
+                      Use an identity that exists already. Unless it is adopted, azbind never changes or
+                      deletes it.
                     nullable: true
                     properties:
+                      adopt:
+                        description: |-
+                          Take over the identity in place, with the credentials of the binding's accounts and the
+                          grants that it lists. They are then treated as azbind's own, deletionPolicy included.
+                          Clearing this hands them back. It needs adoptableIdentities in a policy.
+                        type: boolean
                       id:
                         description: The identity's ARM id. It is waited for if it does not exist yet.
                         maxLength: 1024
@@ -569,6 +577,10 @@ spec:
                 description: The groups, Cosmos DB roles, vault permissions and app roles.
                 items:
                   properties:
+                    allowedBy:
+                      description: The WorkloadIdentityPolicy that allows it. Of several, the first by name.
+                      nullable: true
+                      type: string
                     ids:
                       description: How azbind tells the grant from others, or each of a vault's permissions.
                       items:
@@ -585,6 +597,11 @@ spec:
                       description: |-
                         The role as the spec names it, or a vault's permissions. Those in different states have
                         an entry each.
+                      nullable: true
+                      type: string
+                    since:
+                      description: When it was created, where Azure says so.
+                      format: date-time
                       nullable: true
                       type: string
                     state:
@@ -623,6 +640,14 @@ spec:
                       items:
                         type: string
                       type: array
+                    adopted:
+                      description: It may bear the marks of an adoption.
+                      type: boolean
+                    adoptedAt:
+                      description: When azbind was sure that nobody else had adopted it at the same time.
+                      format: date-time
+                      nullable: true
+                      type: string
                     clientId:
                       description: Its client id, once it has been seen in Azure.
                       nullable: true
@@ -635,7 +660,7 @@ spec:
                       nullable: true
                       type: string
                     existing:
-                      description: It was named in identity.existing, so it is never deleted.
+                      description: It was named in identity.existing, so it is never deleted unless it is adopted.
                       type: boolean
                     formerPrincipalIds:
                       description: >-
@@ -651,6 +676,12 @@ spec:
                           confirmed:
                             description: The assignment has been seen in Azure, and not only attempted.
                             type: boolean
+                          name:
+                            description: >-
+                              The assignment's own GUID, if it was adopted under one that azbind did not
+                              derive.
+                            nullable: true
+                            type: string
                           roleId:
                             description: The role's GUID.
                             type: string
@@ -708,6 +739,11 @@ spec:
                 description: The last value of the azbind.dev/reconcile annotation that was acted on.
                 nullable: true
                 type: string
+              moreUnmanagedGrants:
+                description: How many more there are than unmanagedGrants lists.
+                format: int32
+                nullable: true
+                type: integer
               observedGeneration:
                 default: -1
                 description: The generation that this status describes, or -1 before the first look.
@@ -809,6 +845,10 @@ spec:
                 description: One entry for each role assignment.
                 items:
                   properties:
+                    allowedBy:
+                      description: The WorkloadIdentityPolicy that allows it. Of several, the first by name.
+                      nullable: true
+                      type: string
                     id:
                       description: The ARM id of the assignment.
                       nullable: true
@@ -822,6 +862,11 @@ spec:
                       type: string
                     scope:
                       description: The full scope.
+                      type: string
+                    since:
+                      description: When it was created, where Azure says so.
+                      format: date-time
+                      nullable: true
                       type: string
                     state:
                       description: |-
@@ -876,6 +921,35 @@ spec:
                 description: The tenant of the published identity.
                 nullable: true
                 type: string
+              unmanagedGrants:
+                description: |-
+                  What the identity holds that no binding asks for, and its credentials that trust somebody
+                  else. azbind never removes these, and they do not affect Ready. At most 50 are listed.
+                items:
+                  properties:
+                    id:
+                      description: >-
+                        The ARM id of an assignment or a credential, or how azbind tells another grant
+                        from others.
+                      type: string
+                    kind:
+                      description: ArmRole, Group, CosmosRole, KeyVaultPolicy, AppRole or FederatedCredential.
+                      type: string
+                    role:
+                      description: The role's GUID, or the vault permission.
+                      nullable: true
+                      type: string
+                    target:
+                      description: >-
+                        As in grants. For a role its scope, and for a credential the subject and its
+                        issuer.
+                      type: string
+                  required:
+                  - id
+                  - kind
+                  - target
+                  type: object
+                type: array
             type: object
         required:
         - spec

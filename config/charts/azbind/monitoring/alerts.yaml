@@ -64,3 +64,10 @@ groups:
         annotations:
           summary: Pods do not carry their binding's identity
           description: "status.outdatedWorkloads of the bindings says why they are not replaced."
+      - alert: AzbindUnmanagedGrants
+        expr: max(azbind_unmanaged_grants) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Identities hold access that no binding asks for
+          description: "`azbind access -A` lists it. Add it to the binding, or remove it in Azure."

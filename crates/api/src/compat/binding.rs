@@ -7,10 +7,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use super::binding_parts::{ExistingIdentity, GrantRecord, IdentitySpec, RoleAssignmentStatus};
 pub use crate::v1alpha1::{
-    AccountMode, AccountSpec, AzureJsonSpec, ConfigMapSpec, DeletionPolicy, ExistingIdentity,
-    GrantRecord, IdentitySpec, OtherCredential, OutdatedWorkload, OutputState, OutputStatus,
-    RestartPolicy, RestartRecord, RestartSpec, RoleAssignmentSpec, RoleAssignmentStatus, RoleState,
+    AccountMode, AccountSpec, AzureJsonSpec, ConfigMapSpec, DeletionPolicy, OtherCredential,
+    OutdatedWorkload, OutputState, OutputStatus, RestartPolicy, RestartRecord, RestartSpec,
+    RoleAssignmentSpec, RoleState,
 };
 use crate::{
     conditions::{self, Condition},
@@ -204,7 +205,7 @@ impl From<BindingSpec> for v1alpha1::BindingSpec {
     fn from(from: BindingSpec) -> Self {
         Self {
             profile: from.profile,
-            identity: from.identity,
+            identity: from.identity.map(Into::into),
             service_accounts: from.service_accounts,
             role_assignments: from.role_assignments,
             config_map: from.config_map,
@@ -220,7 +221,7 @@ impl From<v1alpha1::BindingSpec> for BindingSpec {
     fn from(from: v1alpha1::BindingSpec) -> Self {
         Self {
             profile: from.profile,
-            identity: from.identity,
+            identity: from.identity.map(Into::into),
             service_accounts: from.service_accounts,
             role_assignments: from.role_assignments,
             config_map: from.config_map,
@@ -242,11 +243,11 @@ impl From<BindingStatus> for v1alpha1::BindingStatus {
             tenant_id: from.tenant_id,
             identity_id: from.identity_id,
             previous_client_ids: from.previous_client_ids,
-            role_assignments: from.role_assignments,
+            role_assignments: convert(from.role_assignments),
             service_accounts: from.service_accounts,
             config_maps: from.config_maps,
             other_credentials: from.other_credentials,
-            inventory: from.inventory.into_iter().map(Into::into).collect(),
+            inventory: convert(from.inventory),
             outdated_workloads: from.outdated_workloads,
             ..Self::default()
         }
@@ -264,11 +265,11 @@ impl From<v1alpha1::BindingStatus> for BindingStatus {
             tenant_id: from.tenant_id,
             identity_id: from.identity_id,
             previous_client_ids: from.previous_client_ids,
-            role_assignments: from.role_assignments,
+            role_assignments: convert(from.role_assignments),
             service_accounts: from.service_accounts,
             config_maps: from.config_maps,
             other_credentials: from.other_credentials,
-            inventory: from.inventory.into_iter().map(Into::into).collect(),
+            inventory: convert(from.inventory),
             outdated_workloads: from.outdated_workloads,
         }
     }
@@ -284,7 +285,7 @@ impl From<IdentityRecord> for v1alpha1::IdentityRecord {
             principal_id: from.principal_id,
             former_principal_ids: from.former_principal_ids,
             accounts: from.accounts,
-            grants: from.grants,
+            grants: convert(from.grants),
             tag_keys: from.tag_keys,
             complete_since: from.complete_since,
             retiring_since: from.retiring_since,
@@ -303,10 +304,14 @@ impl From<v1alpha1::IdentityRecord> for IdentityRecord {
             principal_id: from.principal_id,
             former_principal_ids: from.former_principal_ids,
             accounts: from.accounts,
-            grants: from.grants,
+            grants: convert(from.grants),
             tag_keys: from.tag_keys,
             complete_since: from.complete_since,
             retiring_since: from.retiring_since,
         }
     }
+}
+
+fn convert<T, U: From<T>>(items: Vec<T>) -> Vec<U> {
+    items.into_iter().map(Into::into).collect()
 }

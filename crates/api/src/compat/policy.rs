@@ -65,6 +65,7 @@ impl From<PolicySpec> for v1alpha1::PolicySpec {
             foreign_service_accounts: from.foreign_service_accounts,
             max_bindings_per_namespace: from.max_bindings_per_namespace,
             node_metadata: from.node_metadata,
+            adoptable_identities: Vec::new(),
             groups: Vec::new(),
             cosmos_roles: Vec::new(),
             key_vault_policies: Vec::new(),

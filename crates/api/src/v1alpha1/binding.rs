@@ -138,7 +138,8 @@ pub struct IdentitySpec {
     #[schemars(transform = schema::tags)]
     pub tags: BTreeMap<String, String>,
 
-    /// Use somebody else's identity, which azbind never changes or deletes.
+    /// Use an identity that exists already. Unless it is adopted, azbind never changes or
+    /// deletes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub existing: Option<ExistingIdentity>,
 }
@@ -148,6 +149,12 @@ pub struct ExistingIdentity {
     /// The identity's ARM id. It is waited for if it does not exist yet.
     #[schemars(transform = schema::identity_id)]
     pub id: String,
+
+    /// Take over the identity in place, with the credentials of the binding's accounts and the
+    /// grants that it lists. They are then treated as azbind's own, deletionPolicy included.
+    /// Clearing this hands them back. It needs adoptableIdentities in a policy.
+    #[serde(default, skip_serializing_if = "schema::is_false")]
+    pub adopt: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

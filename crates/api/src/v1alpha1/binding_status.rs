@@ -53,6 +53,15 @@ pub struct BindingStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<GrantStatus>,
 
+    /// What the identity holds that no binding asks for, and its credentials that trust somebody
+    /// else. azbind never removes these, and they do not affect Ready. At most 50 are listed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmanaged_grants: Vec<UnmanagedGrant>,
+
+    /// How many more there are than unmanagedGrants lists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more_unmanaged_grants: Option<i32>,
+
     /// When the published identity last gained a group or an app role. An older pod may hold a
     /// token without it, so the restart policy applies to it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,12 +106,21 @@ pub struct RoleAssignmentStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
 
+    /// The WorkloadIdentityPolicy that allows it. Of several, the first by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowed_by: Option<String>,
+
+    /// When it was created, where Azure says so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+
     /// Why it is in this state, where that needs saying.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct GrantStatus {
     /// Group, CosmosRole, KeyVaultPolicy or AppRole.
     pub kind: String,
@@ -122,9 +140,33 @@ pub struct GrantStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ids: Vec<String>,
 
+    /// The WorkloadIdentityPolicy that allows it. Of several, the first by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowed_by: Option<String>,
+
+    /// When it was created, where Azure says so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+
     /// Why it is in this state, where that needs saying.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct UnmanagedGrant {
+    /// ArmRole, Group, CosmosRole, KeyVaultPolicy, AppRole or FederatedCredential.
+    pub kind: String,
+
+    /// As in grants. For a role its scope, and for a credential the subject and its issuer.
+    pub target: String,
+
+    /// The role's GUID, or the vault permission.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
+
+    /// The ARM id of an assignment or a credential, or how azbind tells another grant from others.
+    pub id: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -187,9 +229,17 @@ pub struct IdentityRecord {
     /// The identity's ARM id.
     pub id: String,
 
-    /// It was named in identity.existing, so it is never deleted.
+    /// It was named in identity.existing, so it is never deleted unless it is adopted.
     #[serde(default, skip_serializing_if = "schema::is_false")]
     pub existing: bool,
+
+    /// It may bear the marks of an adoption.
+    #[serde(default, skip_serializing_if = "schema::is_false")]
+    pub adopted: bool,
+
+    /// When azbind was sure that nobody else had adopted it at the same time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adopted_at: Option<MicroTime>,
 
     /// Its client id, once it has been seen in Azure.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -240,6 +290,10 @@ pub struct GrantRecord {
 
     /// The role's GUID.
     pub role_id: String,
+
+    /// The assignment's own GUID, if it was adopted under one that azbind did not derive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
 
     /// The assignment has been seen in Azure, and not only attempted.
     #[serde(default, skip_serializing_if = "schema::is_false")]
@@ -297,4 +351,12 @@ pub struct RestartRecord {
 
     /// When the last step was taken, or the last pod was replaced.
     pub progressed_at: MicroTime,
+}
+
+impl BindingStatus {
+    /// Those that `unmanaged_grants` lists, and the rest.
+    pub fn unmanaged_count(&self) -> usize {
+        let more = self.more_unmanaged_grants.unwrap_or_default();
+        self.unmanaged_grants.len() + usize::try_from(more).unwrap_or_default()
+    }
 }

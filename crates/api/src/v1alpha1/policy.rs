@@ -69,6 +69,12 @@ pub struct PolicySpec {
     #[schemars(length(max = 500), transform = schema::each(schema::scope_pattern))]
     pub existing_identities: Vec<String>,
 
+    /// ARM id patterns that are allowed in identity.existing, also with adopt. An identity that
+    /// another binding borrows must be named exactly, and one that another owns is never allowed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 500), transform = schema::each(schema::scope_pattern))]
+    pub adoptable_identities: Vec<String>,
+
     /// Accounts of other namespaces that may be trusted, as namespace/name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), transform = schema::each(schema::account_pattern))]

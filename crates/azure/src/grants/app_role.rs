@@ -8,6 +8,7 @@ use azbind_core::{
     azure::{DefinedRole, Failure, FailureKind, Freshness, Target},
     grants::{LedgerGrant, LedgerKey, app_role::ApiRole},
 };
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 use uuid::Uuid;
@@ -52,6 +53,18 @@ struct Assignment {
     id: String,
     resource_id: Uuid,
     app_role_id: Uuid,
+    created_date_time: Option<String>,
+}
+
+impl Assignment {
+    fn grant(&self, principal: PrincipalId, role: ApiRole<RoleId>) -> LedgerGrant {
+        let created = self.created_date_time.as_deref();
+        let created = created.and_then(|text| text.parse::<Timestamp>().ok());
+        LedgerGrant {
+            created_at: created.and_then(|time| Timestamp::from_second(time.as_second()).ok()),
+            ..LedgerGrant::new(principal, LedgerKey::AppRole(role))
+        }
+    }
 }
 
 impl AppRoles {
@@ -61,8 +74,9 @@ impl AppRoles {
         principal: PrincipalId,
     ) -> Result<Vec<LedgerGrant>, Failure> {
         let assignments = self.assignments(api, principal).await?.into_iter();
-        let grant = |(role, _)| LedgerGrant::new(principal, LedgerKey::AppRole(role));
-        Ok(assignments.map(grant).collect())
+        Ok(Vec::from_iter(
+            assignments.map(|(role, found)| found.grant(principal, role)),
+        ))
     }
 
     pub async fn target(
@@ -93,13 +107,13 @@ impl AppRoles {
         api: Api<'_>,
         principal: PrincipalId,
         key: ApiRole<RoleId>,
-    ) -> Result<(), Failure> {
+    ) -> Result<LedgerGrant, Failure> {
         let (graph, resource) = (Graph::of(api)?, self.principal_of(api, key.api).await?);
         let path = format!("servicePrincipals/{resource}/appRoleAssignedTo");
         let body =
             json!({"principalId": principal.0, "resourceId": resource.0, "appRoleId": key.role.0});
-        api.retry_not_yet(|| async { Ok(graph.post(&path, &body).await?) })
-            .await
+        let create = || async { Ok(graph.create::<Assignment>(&path, &body).await?) };
+        Ok(api.retry_not_yet(create).await?.grant(principal, key))
     }
 
     pub async fn delete(

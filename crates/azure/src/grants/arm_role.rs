@@ -2,17 +2,18 @@
 
 use azbind_core::{
     arm::{AssignmentId, PrincipalId, Scope},
-    azure::{Assignment, Concern, Failure, FailureKind, Freshness},
+    azure::{Concern, Failure, FailureKind, Freshness, RoleAssignment},
     marks::{Claims, Owner},
 };
 use azure_mgmt_authorization::{
     models::{
-        RoleAssignment, RoleAssignmentCreateParameters, RoleAssignmentProperties,
+        RoleAssignment as Model, RoleAssignmentCreateParameters, RoleAssignmentProperties,
         role_assignment_properties::PrincipalType,
     },
     role_assignments,
 };
 use futures::{FutureExt, TryStreamExt};
+use jiff::Timestamp;
 
 use crate::{
     cache::{Entry, Listings},
@@ -23,7 +24,7 @@ use crate::{
 
 #[derive(Default)]
 pub(crate) struct RoleAssignments {
-    listings: Listings<Assignment>,
+    listings: Listings<RoleAssignment>,
 }
 
 impl RoleAssignments {
@@ -31,7 +32,7 @@ impl RoleAssignments {
         &self,
         api: Api<'_>,
         id: &AssignmentId,
-    ) -> Result<Option<Assignment>, Failure> {
+    ) -> Result<Option<RoleAssignment>, Failure> {
         if_present(get(api, id).await)
     }
 
@@ -41,7 +42,7 @@ impl RoleAssignments {
         scope: &Scope,
         concern: &Concern,
         freshness: Freshness,
-    ) -> Result<Vec<Assignment>, Failure> {
+    ) -> Result<Vec<RoleAssignment>, Failure> {
         let fetch = list(api, scope, None).map(or_empty);
         let mut found = self.listings.get(scope, concern, freshness, fetch).await?;
         // Only a list by principal is documented to reach below its scope.
@@ -62,7 +63,7 @@ impl RoleAssignments {
         api: Api<'_>,
         principal: PrincipalId,
         scope: &Scope,
-    ) -> Result<Vec<Assignment>, Failure> {
+    ) -> Result<Vec<RoleAssignment>, Failure> {
         or_empty(list(api, scope, Some(principal)).await)
     }
 
@@ -73,7 +74,7 @@ impl RoleAssignments {
         scopes: &[Scope],
         owner: &Owner,
         freshness: Freshness,
-    ) -> Result<Vec<Assignment>, Failure> {
+    ) -> Result<Vec<RoleAssignment>, Failure> {
         let concern = Concern::Binding {
             owner: owner.clone(),
             principals: Vec::new(),
@@ -101,17 +102,23 @@ impl RoleAssignments {
         Ok(found)
     }
 
-    pub async fn put(&self, api: Api<'_>, assignment: &Assignment) -> Result<(), Failure> {
-        let description = assignment.claims.to_string();
+    /// One that is handed back has no claims, and so no description.
+    pub async fn put(
+        &self,
+        api: Api<'_>,
+        assignment: &RoleAssignment,
+    ) -> Result<RoleAssignment, Failure> {
+        let claims = Some(&assignment.claims).filter(|claims| !claims.is_empty());
+        let description = claims.map(Claims::to_string).unwrap_or_default();
         self.put_described(api, assignment, &description).await
     }
 
     pub async fn put_described(
         &self,
         api: Api<'_>,
-        assignment: &Assignment,
+        assignment: &RoleAssignment,
         description: &str,
-    ) -> Result<(), Failure> {
+    ) -> Result<RoleAssignment, Failure> {
         let put = || async {
             let result = put(api, assignment, description).await;
             result.map_err(|error| error.missing(FailureKind::ScopeMissing))
@@ -120,7 +127,7 @@ impl RoleAssignments {
         if matches!(&result, Err(failure) if failure.kind == FailureKind::RoleMissing) {
             roles::forget(api, assignment.role);
         }
-        let stored = |(): &()| Some(assignment.clone());
+        let stored = |stored: &RoleAssignment| Some(stored.clone());
         self.listings.record_write(&assignment.id, result, stored)
     }
 
@@ -130,7 +137,7 @@ impl RoleAssignments {
     }
 }
 
-impl Entry for Assignment {
+impl Entry for RoleAssignment {
     type Id = AssignmentId;
 
     fn id(&self) -> &AssignmentId {
@@ -159,7 +166,7 @@ impl Entry for Assignment {
     }
 }
 
-async fn get(api: Api<'_>, id: &AssignmentId) -> ArmResult<Assignment> {
+async fn get(api: Api<'_>, id: &AssignmentId) -> ArmResult<RoleAssignment> {
     let found = client(api.at(&id.scope, Class::Read))
         .get(sdk::scope(&id.scope), id.name.to_string())
         .await?;
@@ -170,8 +177,8 @@ async fn list(
     api: Api<'_>,
     scope: &Scope,
     principal: Option<PrincipalId>,
-) -> ArmResult<Vec<Assignment>> {
-    let operation = api.at(scope, Class::Read).paged::<RoleAssignment>();
+) -> ArmResult<Vec<RoleAssignment>> {
+    let operation = api.at(scope, Class::Read).paged::<Model>();
     let mut list = client(operation).list_for_scope(sdk::scope(scope));
     if let Some(principal) = principal {
         list = list.filter(format!("principalId eq '{principal}'"));
@@ -179,13 +186,22 @@ async fn list(
     sdk::collect(list.into_stream().map_ok(|page| page.value), parse).await
 }
 
-async fn put(api: Api<'_>, assignment: &Assignment, description: &str) -> ArmResult<()> {
+async fn put(
+    api: Api<'_>,
+    assignment: &RoleAssignment,
+    description: &str,
+) -> ArmResult<RoleAssignment> {
     let AssignmentId { scope, name } = &assignment.id;
     let body = body(assignment, description);
     let stored = client(api.at(scope, Class::Write))
         .create(sdk::scope(scope), name.to_string(), body)
         .await?;
-    expected(parse(stored)).map(drop)
+    let stored = expected(parse(stored))?;
+    Ok(RoleAssignment {
+        // The reply to an update gives the time of that update.
+        created_at: assignment.created_at.or(stored.created_at),
+        ..assignment.clone()
+    })
 }
 
 async fn delete(api: Api<'_>, id: &AssignmentId) -> ArmResult<()> {
@@ -200,8 +216,8 @@ fn client(operation: Operation) -> role_assignments::Client {
     sdk::client!(azure_mgmt_authorization, operation).role_assignments_client()
 }
 
-fn body(assignment: &Assignment, description: &str) -> RoleAssignmentCreateParameters {
-    let Assignment {
+fn body(assignment: &RoleAssignment, description: &str) -> RoleAssignmentCreateParameters {
+    let RoleAssignment {
         id,
         role,
         principal,
@@ -221,14 +237,16 @@ fn body(assignment: &Assignment, description: &str) -> RoleAssignmentCreateParam
     })
 }
 
-fn parse(model: RoleAssignment) -> Option<Assignment> {
+fn parse(model: Model) -> Option<RoleAssignment> {
     let properties = model.properties?;
     let role = properties.role_definition_id.rsplit('/').next()?;
-    Some(Assignment {
+    Some(RoleAssignment {
         id: model.id?.parse().ok()?,
         role: role.parse().ok()?,
         principal: properties.principal_id.parse().ok()?,
         condition: properties.condition.filter(|text| !text.is_empty()),
         claims: Claims::parse(&properties.description.unwrap_or_default()),
+        created_at: (properties.created_on)
+            .and_then(|time| Timestamp::from_second(time.unix_timestamp()).ok()),
     })
 }

@@ -14,6 +14,7 @@ use azbind_core::{
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use crate::{
     cache::Memo,
@@ -115,8 +116,11 @@ impl CosmosRoles {
             "scope": scope.to_string(),
             "principalId": principal.0,
         }});
-        let submitted =
-            (self.submit(api, Method::PUT, principal, key, &body).await).map_err(|error| {
+        let name = key.assignment_name(principal);
+        let submitted = (self
+            .submit(api, Method::PUT, &scope.account, name, &body)
+            .await)
+            .map_err(|error| {
                 error
                     .unless_unreplicated(principal)
                     .missing(FailureKind::ScopeMissing)
@@ -130,14 +134,14 @@ impl CosmosRoles {
         })
     }
 
-    /// Deletes only under azbind's name for it, so somebody else's twin stays.
+    /// Deletes only under this name, so a twin stays.
     pub async fn delete(
         &self,
         api: Api<'_>,
-        principal: PrincipalId,
-        key: &DataRole<RoleId>,
+        account: &CosmosAccountId,
+        name: Uuid,
     ) -> Result<Response, Failure> {
-        let submitted = self.submit(api, Method::DELETE, principal, key, &Value::Null);
+        let submitted = self.submit(api, Method::DELETE, account, name, &Value::Null);
         Ok(match if_present(submitted.await)? {
             Some(Submitted::Done) => Response::Done,
             Some(Submitted::Accepted(wait)) => Response::Accepted(wait),
@@ -151,15 +155,11 @@ impl CosmosRoles {
         &self,
         api: Api<'_>,
         method: Method,
-        principal: PrincipalId,
-        key: &DataRole<RoleId>,
+        account: &CosmosAccountId,
+        name: Uuid,
         body: &Value,
     ) -> ArmResult<Submitted> {
-        let account = &key.scope.account;
-        let path = format!(
-            "{account}/sqlRoleAssignments/{}",
-            key.assignment_name(principal)
-        );
+        let path = format!("{account}/sqlRoleAssignments/{name}");
         (self
             .operations
             .submit(api, account.scope(), (method, path), (VERSION, body)))
@@ -178,9 +178,9 @@ fn parse(account: &CosmosAccountId, found: &Resource<Assignment>) -> Option<Ledg
         DataScope::parse(account, scope)?.with(role),
         principal_id.parse().ok()?,
     );
-    let maker = match found.name.parse() == Ok(key.assignment_name(principal)) {
-        true => Maker::Azbind,
-        false => Maker::SomebodyElse,
+    let maker = match found.name.parse().ok()? {
+        name if name == key.assignment_name(principal) => Maker::Azbind,
+        name => Maker::SomebodyElse(name),
     };
     Some(LedgerGrant {
         maker,

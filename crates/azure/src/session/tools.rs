@@ -2,7 +2,7 @@
 
 use azbind_core::{
     arm::{ClientId, PrincipalId, RoleId, Scope, SubscriptionId, TenantId},
-    azure::{Assignment, Failure, FailureKind, Tags},
+    azure::{Failure, FailureKind, RoleAssignment, Tags},
 };
 
 use super::Session;
@@ -60,10 +60,16 @@ impl Session {
     }
 
     /// Writes an assignment with a description in place of its claims.
-    pub async fn assign(&self, assignment: &Assignment, description: &str) -> Result<(), Failure> {
+    #[doc(hidden)]
+    pub async fn put_assignment(
+        &self,
+        assignment: &RoleAssignment,
+        description: &str,
+    ) -> Result<(), Failure> {
         let api = self.api("put_assignment", &USER);
         let arm_roles = &self.0.resources.grants.arm_roles;
-        arm_roles.put_described(api, assignment, description).await
+        let stored = arm_roles.put_described(api, assignment, description);
+        stored.await.map(drop)
     }
 
     pub async fn role_name(&self, role: RoleId, scope: &Scope) -> Result<Option<String>, Failure> {
@@ -110,11 +116,12 @@ impl Session {
     }
 
     /// The principal's assignments at, above and below the scope.
-    pub async fn assignments_of(
+    #[doc(hidden)]
+    pub async fn list_assignments(
         &self,
         principal: PrincipalId,
         scope: &Scope,
-    ) -> Result<Vec<Assignment>, Failure> {
+    ) -> Result<Vec<RoleAssignment>, Failure> {
         let api = self.api("list_assignments", &USER);
         let arm_roles = &self.0.resources.grants.arm_roles;
         arm_roles.list_of(api, principal, scope).await

@@ -17,7 +17,7 @@ use super::{
     error::{ArmResult, expected},
     operation::{Operation, Style, json_body, parse_body},
 };
-use crate::pace::Class;
+use crate::{http::HttpResponse, pace::Class};
 
 /// Graph, as one read or write of one caller sees it. Paths are relative to `/v1.0/`.
 #[derive(Clone, Copy)]
@@ -55,12 +55,14 @@ impl<'a> Graph<'a> {
             .await
     }
 
-    pub async fn post(self, path: &str, body: &Value) -> ArmResult<()> {
+    /// Gives the object that was created.
+    pub async fn create<T: DeserializeOwned>(self, path: &str, body: &Value) -> ArmResult<T> {
+        parse_body(&self.post(path, body).await?)
+    }
+
+    async fn post(self, path: &str, body: &Value) -> ArmResult<HttpResponse> {
         let operation = self.operation(Class::GraphWrite);
-        operation
-            .send(Method::POST, &self.url(path), json_body(body))
-            .await
-            .map(drop)
+        (operation.send(Method::POST, &self.url(path), json_body(body))).await
     }
 
     /// Adds the principal to a collection, such as a group's members.
@@ -71,6 +73,7 @@ impl<'a> Graph<'a> {
             &json!({"@odata.id": object.as_str()}),
         )
         .await
+        .map(drop)
     }
 
     /// False if Graph does not have the link.

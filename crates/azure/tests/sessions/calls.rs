@@ -3,7 +3,8 @@
 use azbind_core::{
     arm::{AssignmentId, IdentityId, RoleId},
     azure::{
-        Assignment, Credential, FailureKind::*, Freshness, Identity, Read, Response, Tags, Write,
+        Credential, FailureKind::*, Freshness, Identity, Read, Response, RoleAssignment, Tags,
+        Write,
     },
     grants::Held,
 };
@@ -94,7 +95,7 @@ async fn an_assignment_from_creation_to_deletion() {
     let principal = sim.identity("app").await.principal_id;
     let plain = assignment(&sim.group, READER, principal, "app");
     let condition = "@Resource[Microsoft.Storage/storageAccounts:name] StringEquals 'a'";
-    let conditional = Assignment {
+    let conditional = RoleAssignment {
         condition: Some(condition.into()),
         ..plain.clone()
     };
@@ -121,15 +122,20 @@ async fn an_assignment_from_creation_to_deletion() {
     assert_eq!(listed, listing(vec![plain.clone()]));
     let held = sim
         .session
-        .assignments_of(principal, &sim.subscription)
+        .list_assignments(principal, &sim.subscription)
         .await;
-    assert_eq!(held.unwrap(), std::slice::from_ref(&plain));
+    let created_on = ours.unwrap()["properties"]["createdOn"].as_str().unwrap();
+    let dated = RoleAssignment {
+        created_at: Some(format!("{}Z", &created_on[..19]).parse().unwrap()),
+        ..plain.clone()
+    };
+    assert_eq!(held.unwrap(), [dated]);
 
     let id = AssignmentId {
         name: Uuid::new_v4(),
         ..plain.id.clone()
     };
-    let twin = put_assignment(Assignment {
+    let twin = put_assignment(RoleAssignment {
         id,
         ..plain.clone()
     });

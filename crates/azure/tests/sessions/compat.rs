@@ -3,7 +3,7 @@
 #![allow(deprecated)]
 
 use azbind_azure::{Caller, Priority};
-use azbind_core::azure::{Call, FailureKind, Freshness, Reply};
+use azbind_core::azure::{Assignment, Call, FailureKind, Freshness, Reply};
 
 use crate::simulator::{READER, Sim, assignment};
 
@@ -25,7 +25,7 @@ async fn released_calls_get_released_replies() {
 
     sim.session.create_group(&group, "eastus").await.unwrap();
     let principal = sim.identity("app").await.principal_id;
-    let grant = assignment(&group, READER, principal, "app");
+    let grant = Assignment::from(assignment(&group, READER, principal, "app"));
     for (call, reply) in [
         (get_group, Reply::Location("eastus".into())),
         (Call::PutAssignment(grant.clone()), Reply::Done),

@@ -6,8 +6,8 @@ use azbind_azure::{Azure, Caller, Options, Priority, Secret, Session, SignIn};
 use azbind_core::{
     arm::{AssignmentId, IdentityId, PrincipalId, RoleId, Scope},
     azure::{
-        Assignment, Concern, Credential, Failure, FailureKind, Freshness, Identity, Read, Response,
-        Tags, Write,
+        Concern, Credential, Failure, FailureKind, Freshness, Identity, Read, Response,
+        RoleAssignment, Tags, Write,
     },
     azure_profile::{Endpoints, GraphEndpoint},
     grants::{GrantId, Held, Place},
@@ -180,12 +180,23 @@ impl Sim {
         calls.map(|call| call["status"].as_u64().unwrap()).collect()
     }
 
+    /// Grants come without their times of creation, which a test cannot foresee.
     pub async fn ask(&self, call: impl Into<Call>) -> Response {
-        perform(&self.session, call).await.unwrap()
+        match perform(&self.session, call).await.unwrap() {
+            Response::Grant(found) => Response::Grant(found.map(undated)),
+            Response::Grants(found) => Response::Grants(found.into_iter().map(undated).collect()),
+            other => other,
+        }
     }
 
     pub async fn done(&self, call: impl Into<Call>) {
-        assert_eq!(self.ask(call).await, Response::Done);
+        let call = call.into();
+        match (self.ask(call.clone()).await, call) {
+            (Response::Grant(stored), Call::Write(Write::PutGrant(sent))) => {
+                assert_eq!(stored, Some(sent));
+            }
+            (response, _) => assert_eq!(response, Response::Done),
+        }
     }
 
     pub async fn fails(&self, call: impl Into<Call>, kind: FailureKind, detail: &str) -> Failure {
@@ -301,21 +312,30 @@ pub fn assignment(
     role: RoleId,
     principal: PrincipalId,
     binding: &str,
-) -> Assignment {
-    Assignment {
+) -> RoleAssignment {
+    RoleAssignment {
         id: assignment_id(scope, role, principal),
         role,
         principal,
         condition: None,
         claims: [Claim::new(owner(binding), "issuer")].into_iter().collect(),
+        created_at: None,
     }
+}
+
+fn undated(mut held: Held) -> Held {
+    match &mut held {
+        Held::ArmRole(held) => held.created_at = None,
+        Held::Ledger(held) => held.created_at = None,
+    }
+    held
 }
 
 pub fn get_assignment(id: AssignmentId) -> Read {
     Read::Grant(GrantId::ArmRole(id))
 }
 
-pub fn put_assignment(assignment: Assignment) -> Write {
+pub fn put_assignment(assignment: RoleAssignment) -> Write {
     Write::PutGrant(Held::ArmRole(assignment))
 }
 
@@ -323,7 +343,7 @@ pub fn delete_assignment(id: AssignmentId) -> Write {
     Write::DeleteGrant(GrantId::ArmRole(id))
 }
 
-pub fn listing(assignments: Vec<Assignment>) -> Response {
+pub fn listing(assignments: Vec<RoleAssignment>) -> Response {
     Response::Grants(assignments.into_iter().map(Held::ArmRole).collect())
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, anyhow};
 use azbind_core::{
-    azure::{self, Assignment, FailureKind, Identity, Response},
+    azure::{self, FailureKind, Identity, Response, RoleAssignment},
     grants::{Held, LedgerGrant},
     marks::{Claims, assignment_id},
 };
@@ -83,14 +83,15 @@ async fn perform(
             replaces,
         } => {
             let principal = principal()?;
-            let assignment = Assignment {
+            let assignment = RoleAssignment {
                 id: (replaces.clone()).unwrap_or_else(|| assignment_id(scope, *role, principal)),
                 role: *role,
                 principal,
                 condition: condition.clone(),
                 claims: Claims::default(),
+                created_at: None,
             };
-            let assigned = session.assign(&assignment, DESCRIPTION).await;
+            let assigned = session.put_assignment(&assignment, DESCRIPTION).await;
             assigned.map(done)
         }
     };

@@ -51,8 +51,12 @@ pub(crate) struct Args {
     pub(super) vault_scopes: Vec<String>,
 
     /// An identity for identity.existing, or a group of them. Repeat it for each
-    #[arg(long = "existing-identity", value_name = "ID")]
+    #[arg(long = "existing-identity", value_name = "ID", group = "other_grants")]
     pub(super) existing_identities: Vec<String>,
+
+    /// An identity that bindings may adopt, or a group of them. Repeat it for each
+    #[arg(long = "adoptable-identity", value_name = "ID", group = "other_grants")]
+    pub(super) adoptable_identities: Vec<String>,
 
     /// The group of the operator's own identity
     #[arg(long, default_value = DEFAULT_NAMESPACE, value_name = "NAME")]

@@ -36,6 +36,8 @@ pub(super) struct Desired {
     pub scopes: BTreeSet<Scope>,
     /// Where it may add credentials to other people's identities.
     pub existing_identities: BTreeSet<Scope>,
+    /// Where it may also tag and delete them, beyond `group`.
+    pub adoptable_identities: BTreeSet<Scope>,
     /// Where it may give Cosmos DB roles and vault permissions.
     pub custom_roles: BTreeSet<(CustomRole, Scope)>,
     pub owned: BTreeSet<Owned>,
@@ -74,6 +76,9 @@ impl Desired {
         }
         let existing_identities =
             resolve(&args.existing_identities).map_err(wrong("--existing-identity"))?;
+        let mut adoptable_identities =
+            resolve(&args.adoptable_identities).map_err(wrong("--adoptable-identity"))?;
+        adoptable_identities.retain(|scope| !group.contains(scope));
 
         let mut custom_roles = BTreeSet::new();
         for (purpose, flag, texts) in [
@@ -100,8 +105,11 @@ impl Desired {
             .chain(args.apis.iter().copied().map(Owned::Api))
             .collect();
 
-        let too_wide = (existing_identities.iter().chain([&group]))
-            .find(|scope| scope.contains(identity.scope()));
+        let too_wide = (existing_identities
+            .iter()
+            .chain(&adoptable_identities)
+            .chain([&group]))
+        .find(|scope| scope.contains(identity.scope()));
         if let Some(scope) = too_wide {
             return Err(BadInput(format!(
                 "{scope} holds the operator's own identity, so it could add credentials to itself; \
@@ -129,6 +137,7 @@ impl Desired {
             retired_issuers: args.retired_issuers.iter().cloned().collect(),
             scopes,
             existing_identities,
+            adoptable_identities,
             custom_roles,
             owned,
         })

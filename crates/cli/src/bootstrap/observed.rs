@@ -6,7 +6,7 @@ use anyhow::Context as _;
 use azbind_azure::ResourceGroup;
 use azbind_core::{
     arm::{PrincipalId, RoleId, Scope},
-    azure::{Assignment, Credential, Identity},
+    azure::{Credential, Identity, RoleAssignment},
 };
 
 use super::{condition, custom_role::CustomRole, desired::Desired, directory::Directory};
@@ -17,7 +17,7 @@ pub(super) struct Observed {
     pub groups: BTreeMap<Scope, ResourceGroup>,
     pub identity: Option<Identity>,
     pub credentials: Vec<Credential>,
-    pub assignments: Vec<Assignment>,
+    pub assignments: Vec<RoleAssignment>,
     /// Those that exist, with whether each has all its actions.
     pub custom_roles: BTreeMap<CustomRole, bool>,
     pub directory: Directory,
@@ -83,9 +83,10 @@ async fn assignments(
     cloud: &Cloud,
     desired: &Desired,
     principal: PrincipalId,
-) -> anyhow::Result<Vec<Assignment>> {
+) -> anyhow::Result<Vec<RoleAssignment>> {
     let scopes = (desired.scopes.iter())
         .chain(&desired.existing_identities)
+        .chain(&desired.adoptable_identities)
         .chain(desired.custom_roles.iter().map(|(_, scope)| scope))
         .chain([&desired.group]);
     let outermost = scopes.map(|scope| {
@@ -93,9 +94,9 @@ async fn assignments(
             .subscription()
             .map_or(scope.clone(), Scope::of_subscription)
     });
-    let mut held = Vec::<Assignment>::new();
+    let mut held = Vec::<RoleAssignment>::new();
     for scope in BTreeSet::from_iter(outermost) {
-        let listed = cloud.session.assignments_of(principal, &scope).await;
+        let listed = cloud.session.list_assignments(principal, &scope).await;
         let mut listed =
             listed.with_context(|| format!("cannot list role assignments at {scope}"))?;
         // One at a management group shows in the list of each subscription below it.

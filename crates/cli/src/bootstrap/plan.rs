@@ -320,6 +320,7 @@ fn assignments(
     let limit = condition::limited_to(assignable);
     let built_in = [(IDENTITY_CONTRIBUTOR, &desired.group, None)]
         .into_iter()
+        .chain((desired.adoptable_identities.iter()).map(|id| (IDENTITY_CONTRIBUTOR, id, None)))
         .chain((desired.existing_identities.iter()).map(|id| (CREDENTIAL_CONTRIBUTOR, id, None)))
         .chain((desired.scopes.iter()).map(|scope| (ACCESS_ADMINISTRATOR, scope, Some(&limit))));
     let mut grants = Vec::new();

@@ -21,7 +21,11 @@ const ESCALATING_ACTIONS: [&str; 2] = [
 
 /// Fails unless each subscription can be used, and has the providers that azbind calls there.
 pub(super) async fn check_providers(cloud: &Cloud, desired: &Desired) -> anyhow::Result<()> {
-    let scopes = desired.scopes.iter().chain(&desired.existing_identities);
+    let scopes = desired
+        .scopes
+        .iter()
+        .chain(&desired.existing_identities)
+        .chain(&desired.adoptable_identities);
     let mut subscriptions: BTreeSet<_> = scopes.filter_map(Scope::subscription).collect();
     let home = desired.identity.subscription();
     subscriptions.insert(home);

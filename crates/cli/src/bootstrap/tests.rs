@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use azbind_azure::ResourceGroup;
 use azbind_core::{
     arm::RoleId,
-    azure::{self, Assignment, Credential, Identity, Tags},
+    azure::{self, Credential, Identity, RoleAssignment, Tags},
     azure_profile::Endpoints,
     marks::{Claims, assignment_id},
 };
@@ -95,12 +95,13 @@ fn after(flags: &str) -> Observed {
                 scope,
                 condition,
                 ..
-            } => azure.assignments.push(Assignment {
+            } => azure.assignments.push(RoleAssignment {
                 id: assignment_id(&scope, role, principal),
                 role,
                 principal,
                 condition,
                 claims: Claims::default(),
+                created_at: None,
             }),
         }
     }
@@ -130,7 +131,8 @@ fn dry_run(flags: &str, observed: &Observed) -> String {
 
 #[test]
 fn first_run() {
-    let flags = "-l westeurope --tag team=dns --tag billed --existing-identity resourceGroups/old";
+    let flags = "-l westeurope --tag team=dns --tag billed --existing-identity resourceGroups/old \
+                 --adoptable-identity resourceGroups/legacy";
     assert_snapshot!(dry_run(flags, &nothing()));
 }
 

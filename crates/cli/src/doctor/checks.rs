@@ -71,6 +71,10 @@ fn binding(observed: &ObservedBinding, now: Timestamp) -> Section {
     section.add("identity", Ok(azure::identity(observed)));
     section.add("credential", Ok(azure::credentials(observed)));
     section.add("roles", Ok(azure::roles(observed)));
+    section.add(
+        "unmanaged",
+        Ok(Vec::from_iter(conditions::unmanaged_grants(binding))),
+    );
     section.add("annotation", accounts::annotations(observed));
     section.add("azwi", Ok(Vec::from_iter(admission::injection(observed))));
     section.add("pod label", pods::labels(observed));

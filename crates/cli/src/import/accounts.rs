@@ -1,9 +1,15 @@
 //! Which accounts are imported, and which of them share a binding.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use azbind_api::{keys::azwi, v1alpha1::WorkloadIdentityBinding};
-use azbind_core::{arm::ClientId, azure::Identity};
+use azbind_core::{
+    arm::{ClientId, Scope},
+    azure::Identity,
+};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::ResourceExt;
 
@@ -54,13 +60,15 @@ impl AccountGroup {
     pub fn find_identity<'a>(
         &self,
         among: &'a [Identity],
+        searched: &BTreeSet<Scope>,
         operator_ids: &[String],
     ) -> Result<&'a Identity, String> {
         let client_id = self.client_id;
         let Some(identity) = among.iter().find(|found| found.client_id == client_id) else {
+            let searched = Vec::from_iter(searched.iter().map(Scope::as_str)).join(" or ");
             return Err(self.skipped(&format!(
-                "no managed identity has client id {client_id}; if it lives in another subscription, \
-                 pass --subscription. An app registration cannot be imported"
+                "no managed identity has client id {client_id} in {searched}; if it lives in another \
+                 subscription, pass --subscription. An app registration cannot be imported"
             )));
         };
         if operator_ids.contains(&client_id.to_string()) {

@@ -1,19 +1,21 @@
 //! What some accounts have in Azure today, and what to know before a binding takes that over.
 
+use std::collections::BTreeMap;
+
 use azbind_api::v1alpha1::{
     BindingSpec, BindingStatus, OutputState, OutputStatus, WorkloadIdentityBinding,
 };
 use azbind_core::{
     azure::{Credential, Identity},
     azure_profile::Profile,
-    grants::{Held, Label},
-    marks::Account,
+    grants::{Held, Label, LedgerKey},
+    marks::{Account, Owner},
     restart::{PodSummary, Published},
 };
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::ResourceExt;
 
-use super::accounts::AccountGroup;
+use super::{accounts::AccountGroup, other_kinds};
 use crate::{grant_names::GrantNames, roles};
 
 const MAX_GRANTS: usize = 100;
@@ -27,6 +29,9 @@ pub(super) struct Existing {
     pub grants: Vec<(Label, Held)>,
     /// A pod that the operator would restart once the binding is ready.
     pub outdated_pod: Option<String>,
+    pub adopts: bool,
+    /// What `--adopt` had to leave out.
+    omissions: Vec<String>,
 }
 
 impl Existing {
@@ -59,17 +64,80 @@ impl Existing {
             identity,
             credentials,
             grants,
+            adopts: false,
+            omissions: Vec::new(),
+        })
+    }
+
+    /// Has the binding adopt the identity, unless another binding owns it or is about to.
+    pub fn adopt<'a>(
+        &mut self,
+        mut earlier: impl Iterator<Item = &'a Self>,
+        unsupported: &BTreeMap<LedgerKey, String>,
+    ) {
+        let adopter = earlier.find(|other| other.adopts && other.identity.id == self.identity.id);
+        let adopter = adopter.map(|other| format!("the binding for {}", other.group));
+        let owner = Owner::from_tags(&self.identity.tags).map(|owner| owner.to_string());
+        if let Some(owner) = adopter.or(owner) {
+            let name = self.identity.id.name();
+            (self.omissions).push(format!(
+                "identity {name} is only borrowed, since it belongs to {owner}"
+            ));
+            return;
+        }
+        self.adopts = true;
+        self.grants.retain(|(label, held)| {
+            let cause = held
+                .as_ledger()
+                .and_then(|held| unsupported.get(&held.id.key));
+            (self.omissions)
+                .extend(cause.map(|cause| format!("{label} stays unmanaged, since {cause}")));
+            cause.is_none()
+        });
+        for label in other_kinds::drop_excess(&mut self.grants) {
+            (self.omissions).push(format!(
+                "{label} stays unmanaged, since the binding or its policy has no room for it"
+            ));
+        }
+    }
+
+    /// Those of the ledger's kinds that the binding asks for.
+    pub fn other_grants(&self) -> impl Iterator<Item = (&Label, &LedgerKey)> {
+        let grants = self.grants.iter().filter(|_| self.adopts);
+        grants.filter_map(|(label, held)| Some((label, &held.as_ledger()?.id.key)))
+    }
+
+    /// The credentials that trust one of the accounts, and the others.
+    pub fn credentials(&self, profile: &Profile) -> (Vec<&Credential>, Vec<&Credential>) {
+        let is_own = |found: &&_| {
+            self.accounts()
+                .any(|account| trusts(found, &account, profile))
+        };
+        self.credentials.iter().partition(is_own)
+    }
+
+    fn accounts(&self) -> impl Iterator<Item = Account> {
+        self.group.accounts.iter().map(|account| Account {
+            namespace: self.group.namespace.clone(),
+            name: account.name_any(),
         })
     }
 
     pub fn warnings(&self, profile: &Profile) -> Vec<String> {
         let mut warnings = Vec::new();
         let mut warn = |what: String| warnings.push(format!("{}: {what}", self.group));
+        self.omissions.iter().cloned().for_each(&mut warn);
         for (label @ Label { name, target, .. }, held) in &self.grants {
-            if held.as_ledger().is_some() {
+            if held.as_ledger().is_some() && !self.adopts {
                 warn(format!(
                     "{label} stays with whoever gave it, since a binding can have that only on an \
-                     identity that azbind created"
+                     identity that azbind created or adopted"
+                ));
+            }
+            if matches!(held, Held::ArmRole(found) if found.condition.is_some()) {
+                warn(format!(
+                    "the policy allows {name} at {target} also without its condition, which is \
+                     more than the identity has"
                 ));
             }
             if matches!(held, Held::ArmRole(found) if roles::assigns_roles(found.role)) {
@@ -78,19 +146,29 @@ impl Existing {
                 ));
             }
         }
-        for name in self.group.accounts.iter().map(ResourceExt::name_any) {
-            let account = Account {
-                namespace: self.group.namespace.clone(),
-                name: name.clone(),
-            };
-            let trusts =
-                |c: &Credential| c.subject == account.subject() && c.issuer == profile.issuer;
-            if !self.credentials.iter().any(trusts) {
+        for (label, key) in self.other_grants() {
+            if matches!(key, LedgerKey::CosmosRole(role) if role.scope.container.is_some()) {
                 warn(format!(
-                    "identity {} does not trust {name} today; applying will make it so",
-                    self.identity.id.name()
+                    "the policy allows {} in the whole database, which is more than the identity has at {}",
+                    label.what(),
+                    label.target
                 ));
             }
+        }
+        let (own, others) = self.credentials(profile);
+        for account in self.accounts() {
+            if !own.iter().any(|found| trusts(found, &account, profile)) {
+                warn(format!(
+                    "identity {} does not trust {} today; applying will make it so",
+                    self.identity.id.name(),
+                    account.name
+                ));
+            }
+        }
+        for Credential { name, .. } in others.into_iter().filter(|_| self.adopts) {
+            warn(format!(
+                "credential {name} stays unmanaged, since it trusts somebody else"
+            ));
         }
         if let Some(pod) = &self.outdated_pod {
             warn(format!(
@@ -99,6 +177,10 @@ impl Existing {
         }
         warnings
     }
+}
+
+fn trusts(credential: &Credential, account: &Account, profile: &Profile) -> bool {
+    credential.subject == account.subject() && credential.issuer == profile.issuer
 }
 
 fn outdated_pod<'a>(group: &AccountGroup, pods: &'a [PodSummary]) -> Option<&'a PodSummary> {

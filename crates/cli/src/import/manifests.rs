@@ -4,13 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use azbind_api::{
     keys::azwi,
-    v1alpha1::{AccountMode, RestartPolicy, WorkloadIdentityBinding, WorkloadIdentityPolicy},
+    v1alpha1::{
+        AccountMode, DeletionPolicy, RestartPolicy, WorkloadIdentityBinding, WorkloadIdentityPolicy,
+    },
 };
-use azbind_core::{arm::RoleRef, azure_profile::Profile, grants::Held};
+use azbind_core::{azure_profile::Profile, grants::Held};
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::existing::Existing;
+use super::{
+    existing::Existing,
+    other_kinds::{self, role_reference},
+};
 use crate::cloud::relative;
 
 /// Of a policy's grants, and of a grant's scopes.
@@ -69,42 +74,39 @@ fn spec(existing: &Existing, profile: &Profile) -> Value {
         "serviceAccounts": accounts.collect::<Vec<_>>(),
         "roleAssignments": roles.collect::<Vec<_>>(),
     });
+    if existing.adopts {
+        spec["identity"]["existing"]["adopt"] = true.into();
+        spec["deletionPolicy"] = json!(DeletionPolicy::RetainIdentity);
+        other_kinds::add_entries(&mut spec, existing, profile);
+    }
     if existing.outdated_pod.is_some() {
         spec["restart"] = json!({"policy": RestartPolicy::Never});
     }
     spec
 }
 
-fn identity_id<'a>(existing: &'a Existing, profile: &Profile) -> &'a str {
+pub(super) fn identity_id<'a>(existing: &'a Existing, profile: &Profile) -> &'a str {
     relative(existing.identity.id.scope(), profile.subscription)
 }
 
 /// A role assignment as a manifest spells it.
-struct Role<'a> {
-    reference: String,
-    scope: &'a str,
+pub(super) struct Role<'a> {
+    pub reference: String,
+    pub scope: &'a str,
     condition: Option<&'a str>,
 }
 
-fn roles(existing: &Existing) -> impl Iterator<Item = Role<'_>> {
+pub(super) fn roles(existing: &Existing) -> impl Iterator<Item = Role<'_>> {
     existing
         .grants
         .iter()
         .filter_map(|(label, held)| match held {
             Held::Ledger(_) => None,
-            Held::ArmRole(assignment) => {
-                // A custom role's name may be one that azbind would read as something else.
-                let is_plain = label.name.parse() == Ok(RoleRef::Name(label.name.clone()));
-                Some(Role {
-                    reference: if is_plain {
-                        label.name.clone()
-                    } else {
-                        assignment.role.to_string()
-                    },
-                    scope: &label.target,
-                    condition: assignment.condition.as_deref(),
-                })
-            }
+            Held::ArmRole(assignment) => Some(Role {
+                reference: role_reference(label, assignment.role),
+                scope: &label.target,
+                condition: assignment.condition.as_deref(),
+            }),
         })
 }
 
@@ -119,11 +121,16 @@ fn policies(existing: &Existing, binding: &str, profile: &Profile) -> Vec<Value>
     let grants: Vec<_> = grants.collect();
     // No binding has so many roles that they need a third.
     let (first, overflow) = grants.split_at(grants.len().min(MAX_ENTRIES));
+    let identities = if existing.adopts {
+        "adoptableIdentities"
+    } else {
+        "existingIdentities"
+    };
     let policy = |prefix: &str, grants: &[Value]| {
         let spec = json!({
             "namespaces": {"names": [existing.group.namespace]},
             "profiles": [profile.name],
-            "existingIdentities": [identity_id(existing, profile)],
+            identities: [identity_id(existing, profile)],
             "grants": grants,
         });
         // A namespace has no dot, so two bindings never share a name.
@@ -131,10 +138,9 @@ fn policies(existing: &Existing, binding: &str, profile: &Profile) -> Vec<Value>
         object::<WorkloadIdentityPolicy>(json!({"name": name}), spec)
     };
     let second = (!overflow.is_empty()).then(|| policy("imported-2", overflow));
-    [policy("imported", first)]
-        .into_iter()
-        .chain(second)
-        .collect()
+    let mut first = policy("imported", first);
+    other_kinds::add_rules(&mut first["spec"], existing, profile);
+    [first].into_iter().chain(second).collect()
 }
 
 fn object<K: Resource<DynamicType = ()>>(metadata: Value, spec: Value) -> Value {

@@ -1,9 +1,8 @@
-use azbind_api::{keys::azwi, v1alpha1::AzureProfile};
+use azbind_api::keys::azwi;
 use azbind_core::{
     arm::{PrincipalId, RoleId, Scope},
-    azure::{Assignment, Credential, Identity},
-    azure_profile::Profile,
-    grants::Held,
+    azure::{Credential, Identity, RoleAssignment},
+    grants::{Held, LedgerGrant, LedgerKey, Maker},
     marks::{Claims, assignment_id},
     restart::PodSummary,
 };
@@ -11,21 +10,13 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{accounts, existing::Existing, manifests};
+use super::{accounts, existing::Existing, former_manager::AsoObject, manifests, next_steps};
 use crate::{
-    fixtures::{self, CLIENT, OTHER, SUBSCRIPTION, TENANT, parse},
+    fixtures::{
+        self, CLIENT, ISSUER, OTHER, OWNER, READER, SUBSCRIPTION, TENANT, parse, profile, scope,
+    },
     grant_names::GrantNames,
 };
-
-const ISSUER: &str = "https://issuer.example.com/";
-const READER: &str = "acdd72a7-3385-48ef-bd42-f606fba81ae7";
-const OWNER: &str = "8e3af657-a8ff-443c-a75c-2fe8c4bcb635";
-
-fn profile() -> Profile {
-    let spec =
-        json!({"clusterName": "prod", "subscriptionId": SUBSCRIPTION, "resourceGroup": "ids"});
-    Profile::new(&AzureProfile::new("default", parse(&spec)), Some(ISSUER)).unwrap()
-}
 
 fn account(name: &str, annotations: Value) -> ServiceAccount {
     parse(&json!({"metadata": {"name": name, "namespace": "shop", "annotations": annotations}}))
@@ -48,12 +39,13 @@ fn identity() -> Identity {
 fn role(role: RoleId, subscription: &str, group: &str, condition: Option<&str>) -> Held {
     let scope = Scope::of_group(subscription.parse().unwrap(), group).unwrap();
     let principal = identity().principal_id;
-    Held::ArmRole(Assignment {
+    Held::ArmRole(RoleAssignment {
         id: assignment_id(&scope, role, principal),
         role,
         principal,
         condition: condition.map(Into::into),
         claims: Claims::default(),
+        created_at: None,
     })
 }
 
@@ -75,11 +67,13 @@ fn existing(
     Existing::new(group, identity(), vec![credential], grants, &names, &pods)
 }
 
-/// The manifests, and then the warnings.
+/// The manifests, and then the warnings and the next steps.
 fn output(existing: Existing, bindings: &[Value]) -> String {
-    let warnings = existing.warnings(&profile());
+    let mut warnings = existing.warnings(&profile());
+    let existing = [existing];
+    warnings.extend(next_steps::lines(&existing, &profile(), &[], false));
     let bindings = Vec::from_iter(bindings.iter().map(parse));
-    let objects = manifests::write(&[existing], &profile(), &bindings);
+    let objects = manifests::write(&existing, &profile(), &bindings);
     let yaml = |object| serde_saphyr::to_string(object).unwrap();
     let documents = objects.iter().map(yaml).chain([warnings.join("\n")]);
     Vec::from_iter(documents).join("---\n")
@@ -115,13 +109,19 @@ fn accounts_are_grouped_by_client_id_or_skipped() {
 #[test]
 fn a_client_id_must_be_that_of_a_managed_identity_other_than_the_operators() {
     for (client_id, operator, why) in [
-        (OTHER, OTHER, "no managed identity has client id 9999"),
+        (
+            OTHER,
+            OTHER,
+            &*format!(
+                "no managed identity has client id {OTHER} in /subscriptions/{SUBSCRIPTION};"
+            ),
+        ),
         (CLIENT, CLIENT, "its identity is the operator's own"),
     ] {
         let (groups, _) = accounts::group(vec![annotated("app", client_id)], &[], false);
         let identities = [identity()];
         let refusal = groups[0]
-            .find_identity(&identities, &[operator.into()])
+            .find_identity(&identities, &[scope("HOME")].into(), &[operator.into()])
             .unwrap_err();
         assert!(
             refusal.starts_with(&format!("skipped shop/app: {why}")),
@@ -181,4 +181,86 @@ fn a_setup_with_every_warning_whose_name_is_taken() {
     fixtures::set_env(&mut pod, "AZURE_CLIENT_ID", "");
     let existing = existing(accounts, grants, &[pod]).unwrap();
     insta::assert_snapshot!(output(existing, &[fixtures::binding()]));
+}
+
+fn given(key: &str) -> Held {
+    Held::Ledger(LedgerGrant {
+        maker: Maker::SomebodyElse(Uuid::max()),
+        ..LedgerGrant::new(identity().principal_id, key.parse().unwrap())
+    })
+}
+
+fn adopting(grants: Vec<Held>, unsupported: &[(LedgerKey, String)]) -> Existing {
+    let mut existing = existing(vec![annotated("app", CLIENT)], grants, &[]).unwrap();
+    existing.adopt([].iter(), &unsupported.iter().cloned().collect());
+    existing
+}
+
+#[test]
+fn an_adoption_of_every_kind_from_terraform() {
+    let dynamic = format!("azbind-group:{TENANT}");
+    let cosmos = "data:shop:00000000-0000-0000-0000-000000000001:2fb22e52/Orders";
+    let grants = vec![
+        role(READER.parse().unwrap(), SUBSCRIPTION, "team(old)", None),
+        given(&format!("azbind-group:{OTHER}")),
+        given(&dynamic),
+        given(&format!("azbind-cosmos-role:{SUBSCRIPTION}:{cosmos}")),
+        given(&format!(
+            "azbind-vault:{SUBSCRIPTION}:data:secrets:secrets/get"
+        )),
+        given(&format!(
+            "azbind-vault:{SUBSCRIPTION}:data:secrets:keys/sign"
+        )),
+        given(&format!("azbind-app-role:{OTHER}:{CLIENT}")),
+    ];
+    let mut existing = adopting(
+        grants,
+        &[(dynamic.parse().unwrap(), "it is dynamic".into())],
+    );
+    existing.identity.tags = [("ManagedBy".into(), "Terraform".into())].into();
+    insta::assert_snapshot!(output(existing, &[]));
+}
+
+#[test]
+fn the_former_manager_is_named_where_anything_shows_it() {
+    let imported = [adopting(Vec::new(), &[])];
+    let object = |name: &str, azure_id: String| AsoObject {
+        namespace: "infra".into(),
+        name: format!("userassignedidentities.managedidentity.azure.com/{name}"),
+        azure_id,
+    };
+    let id = fixtures::identity_id();
+    let in_aso = [object("app", id.to_lowercase()), object("other", id + "2")];
+    let last = |in_aso, is_terraforms| {
+        next_steps::lines(&imported, &profile(), in_aso, is_terraforms)
+            .pop()
+            .unwrap()
+    };
+    assert_eq!(
+        last(&in_aso, false),
+        "kubectl annotate --overwrite -n infra userassignedidentities.managedidentity.azure.com/app \
+         serviceoperator.azure.com/reconcile-policy=skip"
+    );
+    assert!(last(&[], false).starts_with("# Nothing shows who made app."));
+    assert!(last(&[], true).ends_with("terraform state rm"));
+}
+
+#[test]
+fn only_the_first_binding_adopts_a_shared_identity() {
+    let first = adopting(Vec::new(), &[]);
+    let mut second = existing(vec![annotated("app", CLIENT)], Vec::new(), &[]).unwrap();
+    second.adopt([&first].into_iter(), &[].into());
+    assert!(first.adopts && !second.adopts);
+    let warning =
+        "shop/app: identity app is only borrowed, since it belongs to the binding for shop/app";
+    assert_eq!(second.warnings(&profile()), [warning]);
+}
+
+#[test]
+fn groups_beyond_a_bindings_limit_stay_unmanaged() {
+    let group = |n| given(&format!("azbind-group:{}", Uuid::from_u128(n)));
+    let existing = adopting((0..41).map(group).collect(), &[]);
+    assert_eq!(existing.other_grants().count(), 40);
+    let warnings = existing.warnings(&profile());
+    assert!(matches!(&warnings[..], [only] if only.contains("has no room for it")));
 }

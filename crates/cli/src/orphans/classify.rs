@@ -7,6 +7,7 @@ use azbind_api::{
     v1alpha1::{DeletionPolicy, WorkloadIdentityBinding},
 };
 use azbind_core::{
+    adoption::Adoption,
     arm::{IdentityId, PrincipalId},
     azure::{Credential, Identity},
     azure_profile::Profile,
@@ -119,6 +120,13 @@ fn stem(credential: &str) -> &str {
         .map_or(credential, |(stem, _)| stem)
 }
 
+/// Tags get copied, so the name has to agree with them, unless they record an adoption.
+fn owner_of(identity: &Identity) -> Option<Owner> {
+    let is_adopted = !Adoption::of(&identity.tags).claims().is_empty();
+    Owner::from_tags(&identity.tags)
+        .filter(|owner| is_adopted || owner.named_identity(identity.id.name()))
+}
+
 struct Classifier<'a> {
     azure: &'a InAzure,
     cluster: &'a InCluster,
@@ -167,9 +175,7 @@ impl Classifier<'_> {
     }
 
     fn entries_of(&self, identity: &Identity) -> Vec<Option<Orphan>> {
-        // Tags get copied, so the name has to agree with them.
-        let owner = Owner::from_tags(&identity.tags);
-        if !owner.is_some_and(|owner| owner.named_identity(identity.id.name())) {
+        if owner_of(identity).is_none() {
             return Vec::new();
         }
         let (principal, mut orphans) = (identity.principal_id, Vec::new());
@@ -223,7 +229,7 @@ impl Classifier<'_> {
         }
         let id = key.id(principal);
         let identity = self.by_principal.get(&principal).copied();
-        let is_ours = self.cluster.issuers.iter().any(|i| claim.is_from(i));
+        let is_ours = self.is_ours(claim);
         let kept = match (self.binding(|live| live.owner == claim.owner), identity) {
             (None, _) => None,
             (Some(_), _) if !is_ours => return None,
@@ -263,7 +269,8 @@ impl Classifier<'_> {
     }
 
     fn credential(&self, identity: &Identity, credential: &Credential) -> Option<Orphan> {
-        let Credential { name, issuer, .. } = credential;
+        let adoption = Adoption::of(&identity.tags);
+        let (name, issuer) = (adoption.marked_name(&credential.name), &credential.issuer);
         if !cluster_made_credential(self.cluster_name, name) {
             return None;
         }
@@ -283,7 +290,7 @@ impl Classifier<'_> {
         let summary = format!("for account {who}, on {}", identity.id.name());
         let owner = (maker.map(|live| &live.owner))
             .or_else(|| self.owners.iter().find(|owner| owner.made_credential(name)));
-        let target = Target::Credential(identity.id.clone(), name.clone());
+        let target = Target::Credential(identity.id.clone(), credential.name.clone());
         let mut orphan = Orphan::new(target, identity.principal_id, owner, summary);
         orphan.spared = (!is_ours)
             .then(|| Spared::CredentialOfOtherIssuer(issuer.clone()))
@@ -294,16 +301,20 @@ impl Classifier<'_> {
         Some(orphan)
     }
 
-    /// The identity, and its tags as well if only somebody else's credential keeps it.
+    /// The identity, and its tags as well if only somebody else's credential keeps it. Of an
+    /// adopted one only the tags, since nothing shows what its deletion policy was.
     fn identity(&self, identity: &Identity) -> Option<Vec<Orphan>> {
         let id = &identity.id;
-        // Tags get copied, so the name has to agree with them.
-        let owner = Owner::from_tags(&identity.tags).filter(|owner| {
-            owner.cluster == self.cluster_name && owner.named_identity(id.name())
-        })?;
-        let is_ours = marks::tag(&identity.tags, marks::ISSUER_TAG).map(|digest| {
-            (self.cluster.issuers.iter()).any(|issuer| marks::issuer_digest(issuer) == digest)
-        });
+        let owner = owner_of(identity).filter(|owner| owner.cluster == self.cluster_name)?;
+        let adoption = Adoption::of(&identity.tags);
+        let is_adopted = !adoption.claims().is_empty();
+        let is_ours = match marks::tag(&identity.tags, marks::ISSUER_TAG) {
+            _ if is_adopted => Some(adoption.claims().iter().all(|claim| self.is_ours(claim))),
+            Some(digest) => Some(
+                (self.cluster.issuers.iter()).any(|issuer| marks::issuer_digest(issuer) == digest),
+            ),
+            None => None,
+        };
         // Elsewhere in the tenant, an unrelated cluster may have the same name.
         if !self.azure.is_named(id) && is_ours != Some(true) {
             return None;
@@ -327,14 +338,21 @@ impl Classifier<'_> {
             ..Orphan::new(target, identity.principal_id, Some(&owner), summary)
         };
         let whole = |spared| orphan(Target::Identity(id.clone()), name.clone(), spared);
+        let tags = |spared| {
+            orphan(
+                Target::Tags(id.clone()),
+                format!("azbind's, on {name}"),
+                spared,
+            )
+        };
         Some(match (in_use, foreign) {
+            _ if is_adopted && is_ours == Some(false) => {
+                vec![tags(Some(Spared::ClaimOfOtherIssuer))]
+            }
+            (in_use, _) if is_adopted => vec![tags(in_use.or(unknown))],
             (None, Some(foreign)) => vec![
                 whole(Some(Spared::ForeignCredential(foreign.clone()))),
-                orphan(
-                    Target::Tags(id.clone()),
-                    format!("azbind's, on {name}"),
-                    unknown,
-                ),
+                tags(unknown),
             ],
             (in_use, _) => vec![whole(in_use.or(unknown))],
         })
@@ -343,8 +361,9 @@ impl Classifier<'_> {
     /// A credential or a claim of azbind's that stays on the identity.
     fn remaining_mark(&self, identity: &Identity) -> Option<Spared> {
         let stays = |orphan: Option<Orphan>| orphan.is_none_or(|orphan| orphan.spared.is_some());
+        let adoption = Adoption::of(&identity.tags);
         let credential = (self.azure.credentials_of(&identity.id).iter())
-            .filter(|found| is_azbind_credential(&found.name))
+            .filter(|found| is_azbind_credential(adoption.marked_name(&found.name)))
             .find(|found| stays(self.credential(identity, found)));
         if let Some(credential) = credential {
             return Some(Spared::StillTrusts(credential.clone()));
@@ -372,6 +391,10 @@ impl Classifier<'_> {
             return Some(Spared::CredentialsUnknown);
         }
         (self.gaps.iter().any(may_hide_grants)).then_some(Spared::GrantsUnknown)
+    }
+
+    fn is_ours(&self, claim: &Claim) -> bool {
+        self.cluster.issuers.iter().any(|i| claim.is_from(i))
     }
 
     fn binding(&self, matches: impl Fn(&LiveBinding) -> bool) -> Option<&LiveBinding<'_>> {

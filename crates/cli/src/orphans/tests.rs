@@ -1,19 +1,19 @@
-mod azure;
 mod setup;
 
 use azbind_core::{
+    adoption,
     azure::{FailureKind, Write},
     discover::Listing,
     grants::Place,
-    marks::ISSUER_TAG,
+    marks::{Claim, ISSUER_TAG},
 };
 use serde_json::{Value, json};
 
-use self::setup::{GREEN, ISSUER, ROLE_SCOPE, Setup, owner, scope};
+use self::setup::{GREEN, ROLE_SCOPE, Setup, owner};
 use super::report::{Report, Spared};
 use crate::{
     exit::Exit,
-    fixtures::{self, CLIENT},
+    fixtures::{self, CLIENT, ISSUER, scope},
     ui,
 };
 
@@ -316,4 +316,38 @@ fn a_deletion_after_a_partial_search() {
     let report = setup.search_and_delete();
     let json = serde_json::to_string_pretty(&report).unwrap();
     insta::assert_snapshot!(format!("{}\n\n{json}", output(&report)));
+}
+
+#[test]
+fn an_adopted_identity_loses_what_was_adopted_and_its_marks_but_stays() {
+    let setup = Setup::adopted();
+    let report = setup.search_and_delete();
+    assert_eq!(setup.operations(), [ROLE, CREDENTIAL, "set_tags"]);
+    let (id, tags) = (
+        setup.identity.clone(),
+        [("team".into(), "shop".into())].into(),
+    );
+    assert_eq!(setup.writes()[2], Write::SetTags { id, tags });
+    assert_eq!(reasons(&report), [None, None, None]);
+}
+
+#[test]
+fn the_marks_of_an_adoption_stay_while_a_binding_or_another_cluster_has_it() {
+    let mut setup = Setup::adopted();
+    let id = setup.identity.to_string();
+    setup.add_binding("app", |binding, entry| {
+        binding["status"]["identityId"] = id.into();
+        record(binding, entry);
+    });
+    assert_eq!(reasons(&setup.search().unwrap()), []);
+
+    let mut setup = Setup::adopted();
+    let tags = &mut setup.azure.identities[0].tags;
+    *tags = adoption::claim(tags, &Claim::new(owner("app"), GREEN)).unwrap();
+    let report = setup.search_and_delete();
+    assert_eq!(setup.operations(), [ROLE, CREDENTIAL]);
+    assert_eq!(
+        reasons(&report),
+        [None, None, Some(Spared::ClaimOfOtherIssuer)]
+    );
 }

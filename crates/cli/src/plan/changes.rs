@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::{
     arm::IdentityId,
-    azure::{self, Assignment, Credential},
+    azure::{self, Credential, RoleAssignment},
     cluster::{self, Field, Fields, ObjectKey, OutputKind},
-    grants::{GrantId, GrantKey, Held, LedgerId, is_ledger_tag},
+    grants::{GrantId, GrantKey, Held, LedgerId, LedgerKey, is_ledger_tag},
     marks::Account,
     preview::{self, Overlay, Replaced},
     reconcile::Write,
 };
 
 use super::{
+    adoption::{self, Retagging},
     preview::Previewer,
     report::{Change, UNKNOWN, Verb},
 };
@@ -34,14 +35,15 @@ pub(super) async fn describe(
         after,
     } in writes
     {
-        let change = match write {
+        let described = match write {
             Write::Azure { profile, write } => {
-                in_azure(previewer, binding, profile, write, replaced).await?
+                in_azure(previewer, binding, profile, (write, replaced), writes).await?
             }
-            Write::Cluster(write) => in_cluster(binding, write, replaced),
+            Write::Cluster(write) => Vec::from_iter(in_cluster(binding, write, replaced)),
         };
-        changes.extend(change.map(|change| change.after(*after)));
+        changes.extend(described.into_iter().map(|change| change.after(*after)));
     }
+    changes.extend(adoption::unmanaged(binding, &changes));
     for account in previewer.state.deleted_accounts(binding) {
         let summary =
             format!("{account} goes with its namespace, and the identity still trusts it");
@@ -70,9 +72,9 @@ async fn in_azure(
     previewer: &Previewer<'_>,
     binding: &WorkloadIdentityBinding,
     profile: &str,
-    write: &azure::Write,
-    replaced: &Replaced,
-) -> anyhow::Result<Option<Change>> {
+    (write, replaced): (&azure::Write, &Replaced),
+    all: &[preview::Change],
+) -> anyhow::Result<Vec<Change>> {
     use azure::Write;
     let current = binding.status.as_ref().and_then(|s| s.identity_id.as_ref());
     // Only a replacement puts two identities in one plan.
@@ -105,7 +107,7 @@ async fn in_azure(
         change.on_old_identity = is_old(identity);
         change.with((verb != Verb::Delete).then_some(("issuer", Some(issuer.as_str()))))
     };
-    let role = async |verb, assignment: &Assignment| -> anyhow::Result<Change> {
+    let role = async |verb, assignment: &RoleAssignment| -> anyhow::Result<Change> {
         let scope = &assignment.id.scope;
         let name = previewer
             .cloud(profile)?
@@ -145,16 +147,23 @@ async fn in_azure(
             ..Change::new(verb, kind_name(label.kind()), key, summary)
         })
     };
-    Ok(Some(match (write, replaced) {
+    Ok(vec![match (write, replaced) {
         (Write::CreateIdentity { id, location, .. }, _) => {
             let summary = format!("{} in {} ({location})", id.name(), id.group_name());
             Change::new(Verb::Create, "identity", id, summary)
         }
         (Write::SetTags { id, tags }, Replaced::Identity(old)) => {
+            if let Some(retagging) = Retagging::new(old, tags, all) {
+                let mut changes = retagging.changes();
+                for (verb, id) in retagging.grants() {
+                    changes.push(grant(verb, &id).await?);
+                }
+                return Ok(changes);
+            }
             // The ledger only records the grants, which have lines of their own.
             let mut tags = Vec::from_iter(difference(&old.tags, tags));
             if !tags.is_empty() && tags.iter().all(|(key, _)| is_ledger_tag(key)) {
-                return Ok(None);
+                return Ok(Vec::new());
             }
             tags.retain(|(key, _)| !is_ledger_tag(key));
             let change = Change::new(
@@ -182,9 +191,12 @@ async fn in_azure(
                 (old.condition != new.condition).then_some(("condition", new.condition.as_deref())),
                 (old.claims != new.claims).then_some(("description", Some(claims.as_str()))),
             ];
-            role(Verb::Update, new)
-                .await?
-                .with(values.into_iter().flatten())
+            let verb = match (old.claims.is_empty(), new.claims.is_empty()) {
+                (true, false) if Held::ArmRole(new.clone()).has_foreign_id() => Verb::Adopt,
+                (false, true) => return Ok(vec![role(Verb::HandBack, new).await?]),
+                _ => Verb::Update,
+            };
+            role(verb, new).await?.with(values.into_iter().flatten())
         }
         (Write::PutGrant(Held::ArmRole(new)), _) => {
             let condition = new
@@ -198,14 +210,23 @@ async fn in_azure(
         }
         (Write::PutGrant(Held::Ledger(new)), _) => grant(Verb::Create, &new.id).await?,
         (Write::DeleteGrant(GrantId::Ledger(id)), _) => grant(Verb::Delete, id).await?,
+        (
+            Write::DeleteAdoptedCosmosRole {
+                principal, role, ..
+            },
+            _,
+        ) => {
+            let (principal, key) = (*principal, LedgerKey::CosmosRole(role.clone()));
+            grant(Verb::Delete, &LedgerId { principal, key }).await?
+        }
         // Nothing was there to change. Such a delete is only a precaution.
         (
             Write::SetTags { .. }
             | Write::DeleteCredential { .. }
             | Write::DeleteGrant(GrantId::ArmRole(_)),
             _,
-        ) => return Ok(None),
-    }))
+        ) => return Ok(Vec::new()),
+    }])
 }
 
 fn in_cluster(

@@ -47,7 +47,11 @@ pub(super) enum Verb {
     Update,
     Delete,
     Restart,
-    /// Something goes out of date, and azbind will do nothing about it.
+    /// Only marks are added: it stays as it is, and becomes azbind's.
+    Adopt,
+    #[strum(serialize = "hand back")]
+    HandBack,
+    /// Something goes out of date or stays unmanaged, and azbind will do nothing about it.
     Leave,
 }
 
@@ -233,6 +237,8 @@ fn change_lines(changes: &[Change]) -> Vec<Line> {
             Verb::Update => ("~", WARN),
             Verb::Delete => ("-", BAD),
             Verb::Restart => ("↻", WARN),
+            Verb::Adopt => ("←", GOOD),
+            Verb::HandBack => ("→", WARN),
             Verb::Leave => ("!", WARN),
         };
         let head = Line::new().styled(style, format_args!("  {sign} {:<width$} ", change.kind));

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::{
     cloud::relative_text,
-    grant_names::title,
+    grant_names::{title, unmanaged_title},
     ui::{Health, count},
 };
 
@@ -32,6 +32,8 @@ pub(super) struct Chain {
     pub roles: Vec<Link>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<Link>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unmanaged: Vec<Link>,
     pub accounts: Vec<Link>,
     pub config_maps: Vec<Link>,
     pub workloads: Vec<Link>,
@@ -66,6 +68,7 @@ impl Chain {
             credentials: credentials(binding, &status),
             roles: roles(&status),
             grants: grants(&status),
+            unmanaged: unmanaged(&status),
             accounts: status.service_accounts.iter().map(output).collect(),
             config_maps: status.config_maps.iter().map(output).collect(),
             workloads: workloads(binding, &status, pods.unwrap_or_default()),
@@ -125,7 +128,7 @@ fn identities(binding: &WorkloadIdentityBinding, status: &BindingStatus) -> Vec<
             (true, _) => (Health::Pending, Some("retiring")),
             (false, true) => (
                 health_of(binding, kind::IDENTITY_READY),
-                record.existing.then_some("existing"),
+                (record.adopted.then_some("adopted")).or(record.existing.then_some("existing")),
             ),
             (false, false) => (
                 health_of(binding, kind::IDENTITY_READY).max(Health::Pending),
@@ -182,6 +185,17 @@ fn grants(status: &BindingStatus) -> Vec<Link> {
     let links =
         entries.map(|entry| grant(title(entry, home), entry.state, entry.message.as_deref()));
     links.collect()
+}
+
+fn unmanaged(status: &BindingStatus) -> Vec<Link> {
+    let (entries, home) = (status.unmanaged_grants.iter(), home(status));
+    let more = status
+        .more_unmanaged_grants
+        .map(|n| format!("and {n} more"));
+    let names = entries
+        .map(|entry| unmanaged_title(entry, home))
+        .chain(more);
+    names.map(|name| link(name, Health::Warning, "")).collect()
 }
 
 fn home(status: &BindingStatus) -> Option<SubscriptionId> {

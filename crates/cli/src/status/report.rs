@@ -67,6 +67,7 @@ fn tree(chain: &Chain) -> Vec<Line> {
         ("credentials", &chain.credentials),
         ("roles", &chain.roles),
         ("other grants", &chain.grants),
+        ("unmanaged", &chain.unmanaged),
         ("accounts", &chain.accounts),
         ("config map", &chain.config_maps),
         ("workloads", &chain.workloads),

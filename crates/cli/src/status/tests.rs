@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::report::{Report, lines};
 use crate::{
-    fixtures::{OTHER, binding, parse, pod, set_condition, set_env},
+    fixtures::{OTHER, OWNER, binding, parse, pod, set_condition, set_env},
     ui,
 };
 
@@ -63,4 +63,17 @@ fn health_follows_the_conditions() {
             "{reason}"
         );
     }
+}
+
+#[test]
+fn adopted_and_with_unmanaged_grants() {
+    let mut binding = binding();
+    let status = &mut binding["status"];
+    status["inventory"][0]["adopted"] = true.into();
+    status["unmanagedGrants"] = json!([
+        {"kind": "ArmRole", "role": OWNER, "target": status["roleAssignments"][0]["scope"], "id": "1"},
+        {"kind": "FederatedCredential", "target": "repo:shop of https://ci.example.com", "id": "2"},
+    ]);
+    status["moreUnmanagedGrants"] = 3.into();
+    assert_snapshot!(text(&[binding], &[]));
 }

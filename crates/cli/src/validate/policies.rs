@@ -271,6 +271,7 @@ impl<'a> BindingCheck<'a> {
         let Verdict::Denied(denial) = verdict else {
             return None;
         };
+        let adoptable = self.policies().flat_map(|p| &p.spec.adoptable_identities);
         let mut doubt = None;
         let message = match denial {
             Denial::NoPolicy { namespace, profile } => {
@@ -283,8 +284,12 @@ impl<'a> BindingCheck<'a> {
             ),
             Denial::Identity(_) => {
                 let patterns = self.policies().flat_map(|p| &p.spec.existing_identities);
-                doubt = self.scope_doubt(field, patterns);
+                doubt = self.scope_doubt(field, patterns.chain(adoptable));
                 "no policy lists the identity in existingIdentities".into()
+            }
+            Denial::Adoption(_) => {
+                doubt = self.scope_doubt(field, adoptable);
+                "no policy lists the identity in adoptableIdentities".into()
             }
             Denial::Account(account) => {
                 format!("no policy lists {account} in foreignServiceAccounts")

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use crate::{
     arm::{AssignmentId, ClientId, IdentityId, PrincipalId, RoleId, Scope, TenantId},
     marks::Claims,
@@ -38,7 +40,7 @@ pub struct ScopedRole {
 
 /// A role assignment.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Assignment {
+pub struct RoleAssignment {
     pub id: AssignmentId,
     pub role: RoleId,
     pub principal: PrincipalId,
@@ -46,9 +48,11 @@ pub struct Assignment {
     pub condition: Option<String>,
     /// Stored as the description.
     pub claims: Claims,
+    /// To the second. `None` for one that Azure has not stored yet.
+    pub created_at: Option<Timestamp>,
 }
 
-impl Assignment {
+impl RoleAssignment {
     pub fn grant(&self) -> ScopedRole {
         ScopedRole {
             role: self.role,

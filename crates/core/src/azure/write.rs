@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use uuid::Uuid;
+
 use super::{
     read::IDENTITY_ROLE,
     resource::{Credential, Tags},
 };
 use crate::{
-    arm::IdentityId,
-    grants::{GrantId, Held},
+    arm::{IdentityId, PrincipalId, RoleId},
+    grants::{GrantId, GrantKey, Held, Kind, LedgerGrant, LedgerKey, Maker, cosmos_role::DataRole},
 };
 
 /// A call that changes something. It gets `Response::Done` unless it says otherwise, and
@@ -37,10 +39,17 @@ pub enum Write {
         name: String,
     },
 
-    /// These two may also get `Response::Accepted` or `Response::Queued`.
+    /// `Response::Grant` where Azure says when it was created. This and those below may also get
+    /// `Response::Accepted` or `Response::Queued`.
     PutGrant(Held),
     /// For a grant of the ledger, `Response::Absent` if there is none.
     DeleteGrant(GrantId),
+    /// Such an assignment cannot be renamed or marked, so it keeps the name that it was given.
+    DeleteAdoptedCosmosRole {
+        principal: PrincipalId,
+        role: DataRole<RoleId>,
+        name: Uuid,
+    },
 }
 
 impl Write {
@@ -49,6 +58,7 @@ impl Write {
         match self {
             Self::PutGrant(held) => held.id().place().kind().names().writer_role,
             Self::DeleteGrant(id) => id.place().kind().names().writer_role,
+            Self::DeleteAdoptedCosmosRole { .. } => Kind::CosmosRole.names().writer_role,
             Self::CreateIdentity { .. }
             | Self::SetTags { .. }
             | Self::DeleteIdentity(_)
@@ -67,14 +77,38 @@ impl Write {
             Self::DeleteCredential { .. } => "delete_credential",
             Self::PutGrant(held) => held.id().place().kind().names().put,
             Self::DeleteGrant(id) => id.place().kind().names().delete,
+            Self::DeleteAdoptedCosmosRole { .. } => Kind::CosmosRole.names().delete,
         }
     }
 
     pub fn is_deletion(&self) -> bool {
         matches!(
             self,
-            Self::DeleteIdentity(_) | Self::DeleteCredential { .. } | Self::DeleteGrant(_)
-        )
+            Self::DeleteIdentity(_) | Self::DeleteCredential { .. }
+        ) || self.deleted_grant().is_some()
+    }
+
+    pub fn deleted_grant(&self) -> Option<GrantId> {
+        match self {
+            Self::DeleteGrant(id) => Some(id.clone()),
+            Self::DeleteAdoptedCosmosRole {
+                principal, role, ..
+            } => Some(GrantKey::Ledger(LedgerKey::CosmosRole(role.clone())).id(*principal)),
+            _ => None,
+        }
+    }
+
+    /// The write that deletes the grant, if it is one that only its own name leads to.
+    pub fn delete_adopted(held: &Held) -> Option<Self> {
+        let LedgerGrant { id, maker, .. } = held.as_ledger()?;
+        let (LedgerKey::CosmosRole(role), &Maker::SomebodyElse(name)) = (&id.key, maker) else {
+            return None;
+        };
+        Some(Self::DeleteAdoptedCosmosRole {
+            principal: id.principal,
+            role: role.clone(),
+            name,
+        })
     }
 }
 
@@ -94,6 +128,13 @@ impl fmt::Display for Write {
             }
             Self::PutGrant(held) => write!(f, "assign {}", held.key().label()),
             Self::DeleteGrant(id) => write!(f, "delete {}", id.describe()),
+            Self::DeleteAdoptedCosmosRole { role, name, .. } => {
+                write!(
+                    f,
+                    "delete Cosmos DB role assignment {name} at {}",
+                    role.scope
+                )
+            }
         }
     }
 }

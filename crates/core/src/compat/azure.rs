@@ -1,16 +1,53 @@
 use std::fmt;
 
 use crate::{
-    arm::{AssignmentId, IdentityId, RoleId, Scope},
+    arm::{AssignmentId, IdentityId, PrincipalId, RoleId, Scope},
     azure::{
-        Assignment, Concern, Credential, Freshness, Identity, Read, Response, ScopedRole, Tags,
+        Concern, Credential, Freshness, Identity, Read, Response, RoleAssignment, ScopedRole, Tags,
         Write,
     },
     grants::{GrantId, Held, Place},
-    marks::Owner,
+    marks::{Claims, Owner},
 };
 
 pub type Grant = ScopedRole;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assignment {
+    pub id: AssignmentId,
+    pub role: RoleId,
+    pub principal: PrincipalId,
+    pub condition: Option<String>,
+    pub claims: Claims,
+}
+
+impl Assignment {
+    pub fn grant(&self) -> Grant {
+        RoleAssignment::from(self.clone()).grant()
+    }
+
+    pub(super) fn of(held: Held) -> Option<Self> {
+        held.into_assignment().map(Into::into)
+    }
+
+    pub(super) fn held(self) -> Held {
+        Held::ArmRole(self.into())
+    }
+}
+
+#[rustfmt::skip]
+impl From<Assignment> for RoleAssignment {
+    fn from(Assignment { id, role, principal, condition, claims }: Assignment) -> Self {
+        Self { id, role, principal, condition, claims, created_at: None }
+    }
+}
+
+#[rustfmt::skip]
+impl From<RoleAssignment> for Assignment {
+    fn from(RoleAssignment { id, role, principal, condition, claims, .. }: RoleAssignment) -> Self {
+        Self { id, role, principal, condition, claims }
+    }
+}
 
 /// A read or a write.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -133,7 +170,7 @@ impl Call {
             Self::DeleteCredential { identity, name } => {
                 Err(Write::DeleteCredential { identity, name })
             }
-            Self::PutAssignment(assignment) => Err(Write::PutGrant(Held::ArmRole(assignment))),
+            Self::PutAssignment(assignment) => Err(Write::PutGrant(assignment.held())),
             Self::DeleteAssignment(id) => Err(Write::DeleteGrant(GrantId::ArmRole(id))),
         }
     }
@@ -185,9 +222,9 @@ impl Call {
                 Self::PutCredential { identity, credential }
             }
             Write::DeleteCredential { identity, name } => Self::DeleteCredential { identity, name },
-            Write::PutGrant(Held::ArmRole(assignment)) => Self::PutAssignment(assignment),
+            Write::PutGrant(held) => Self::PutAssignment(Assignment::of(held)?),
             Write::DeleteGrant(GrantId::ArmRole(id)) => Self::DeleteAssignment(id),
-            Write::PutGrant(_) | Write::DeleteGrant(_) => return None,
+            Write::DeleteGrant(_) | Write::DeleteAdoptedCosmosRole { .. } => return None,
         })
     }
 }
@@ -203,9 +240,9 @@ impl From<Reply> for Response {
             Reply::Identities(listed) => Self::Identities(listed),
             Reply::Credentials(listed) => Self::Credentials(listed),
             Reply::Found(found) => Self::OwnedCredentials(found),
-            Reply::Assignment(found) => Self::Grant(found.map(Held::ArmRole)),
+            Reply::Assignment(found) => Self::Grant(found.map(Assignment::held)),
             Reply::Assignments(listed) => {
-                Self::Grants(listed.into_iter().map(Held::ArmRole).collect())
+                Self::Grants(listed.into_iter().map(Assignment::held).collect())
             }
         }
     }
@@ -226,13 +263,10 @@ impl From<Response> for Reply {
             Response::Identities(listed) => Self::Identities(listed),
             Response::Credentials(listed) => Self::Credentials(listed),
             Response::OwnedCredentials(found) => Self::Found(found),
-            Response::Grant(found) => Self::Assignment(found.and_then(Held::into_assignment)),
-            Response::Grants(listed) => Self::Assignments(
-                listed
-                    .into_iter()
-                    .filter_map(Held::into_assignment)
-                    .collect(),
-            ),
+            Response::Grant(found) => Self::Assignment(found.and_then(Assignment::of)),
+            Response::Grants(listed) => {
+                Self::Assignments(listed.into_iter().filter_map(Assignment::of).collect())
+            }
         }
     }
 }

@@ -83,8 +83,16 @@ pub struct Notice {
 pub fn plan(situation: &Situation, knowledge: &Knowledge, now: Timestamp) -> Plan {
     let input = Input::from(situation.clone());
     let next = reconcile::plan(&input, &Parsed::new(&input), &knowledge.0, now);
+    // A status that differs only in newer fields would be written for ever.
+    let written = knowledge.0.history().written_status().cloned();
+    let stored = (written.map(Into::into)).or_else(|| situation.binding.status.clone());
+    let is_stored = |step: &Step| {
+        matches!(&step.action, Action::Cluster(cluster::Call::WriteStatus(status))
+            if Some(&**status) == stored.as_ref())
+    };
+    let steps = next.steps.into_iter().filter_map(Step::of);
     Plan {
-        steps: next.steps.into_iter().filter_map(Step::of).collect(),
+        steps: steps.filter(|step| !is_stored(step)).collect(),
         wake_at: next.requeue.wake_at,
         retry: next.requeue.retry,
         timers: next.timers,

@@ -3,9 +3,12 @@ use std::time::Duration;
 use azbind_api::WorkloadIdentityBinding;
 use jiff::Timestamp;
 
-use super::plan::{Action, Outcome, Situation};
+use super::{
+    azure::Assignment,
+    plan::{Action, Outcome, Situation},
+};
 use crate::{
-    azure::{Assignment, Credential, Identity},
+    azure::{Credential, Identity},
     cluster::Object,
     preview::{Change, DryRun, Overlay, Replaced},
 };
@@ -68,7 +71,7 @@ impl Write {
                 Replaced::Nothing => Before::Nothing,
                 Replaced::Identity(identity) => Before::Identity(identity),
                 Replaced::Credential(credential) => Before::Credential(credential),
-                Replaced::Grant(held) => Before::Assignment(held.into_assignment()?),
+                Replaced::Grant(held) => Before::Assignment(Assignment::of(held)?),
                 Replaced::Object(object) => Before::Object(object),
             },
             after: change.after,

@@ -4,12 +4,16 @@ use std::collections::BTreeSet;
 
 use azbind_api::policy::PolicySpec;
 
-use super::{azure::Call, profile::Profile};
+use super::{
+    azure::{Assignment, Call},
+    profile::Profile,
+};
 use crate::{
+    adoption::Adoption,
     arm::{IdentityId, Scope},
-    azure::{Assignment, Credential},
+    azure::Credential,
     discover::{self, RetiredIssuers},
-    grants::{self, Held, Release},
+    grants::{self, Release},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,14 +31,14 @@ impl Sweep {
     }
 
     pub fn distrust(&self, identity: &IdentityId, credential: &Credential) -> Option<Call> {
-        (self.0.made_credential(credential)).then(|| Call::DeleteCredential {
+        (self.0.made_credential(credential, &Adoption::default())).then(|| Call::DeleteCredential {
             identity: identity.clone(),
             name: credential.name.clone(),
         })
     }
 
     pub fn release(&self, assignment: &Assignment) -> Option<Call> {
-        let held = Held::ArmRole(assignment.clone());
+        let held = assignment.clone().held();
         let released = grants::release(&held, |claim| self.0.made_claim(claim))?;
         Some(match released {
             Release::Keep(kept) => Call::PutAssignment(Assignment {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::walk::Walk;
 use crate::{
-    arm::{IdentityId, PrincipalId, Scope},
+    arm::{IdentityId, PrincipalId, Scope, ScopePattern},
     azure::Freshness,
     azure_profile::Profile,
     blocked::{Blocked, Progress, ProgressExt, all},
@@ -59,13 +59,9 @@ pub(crate) fn borrowable_identities(
 ) -> Progress<BTreeSet<IdentityId>> {
     let (mut ids, mut places) = (BTreeSet::new(), BTreeSet::new());
     for pattern in policy.identity_patterns() {
-        let home = || Scope::of_subscription(profile.subscription);
-        let root = pattern.root().unwrap_or_else(home);
-        if let Ok(id) = IdentityId::try_from(root.clone()) {
-            ids.insert(id);
-        } else {
-            let subscription = || root.subscription().map(Scope::of_subscription);
-            places.extend(root.group().or_else(subscription));
+        match pattern.root().map(IdentityId::try_from) {
+            Some(Ok(id)) => _ = ids.insert(id),
+            _ => places.extend(where_to_list(pattern, profile)),
         }
     }
     let mut list = |scope| {
@@ -76,4 +72,24 @@ pub(crate) fn borrowable_identities(
     };
     all(places.into_iter().map(|scope| list(scope).ignore_refusal()))?;
     Ok(ids)
+}
+
+/// Adds the owner's identities, among those that policy lets it adopt, to the known ones.
+pub(crate) fn list_adopted_identities(
+    observer: &Observer,
+    profile: &Profile,
+    owner: &Owner,
+    policy: &EffectivePolicy,
+) -> Progress {
+    let patterns = policy.adoptable_patterns().iter();
+    let places = BTreeSet::from_iter(patterns.filter_map(|p| where_to_list(p, profile)));
+    let list = |scope| (observer.list_own_identities(profile, scope, owner)).ignore_refusal();
+    all(places.into_iter().map(list))
+}
+
+/// The group or subscription that holds the identities which the pattern covers.
+fn where_to_list(pattern: &ScopePattern, profile: &Profile) -> Option<Scope> {
+    let home = || Scope::of_subscription(profile.subscription);
+    let root = pattern.root().unwrap_or_else(home);
+    (root.group()).or_else(|| root.subscription().map(Scope::of_subscription))
 }

@@ -1,10 +1,14 @@
-//! Takes claims off an identity's ledger where no binding is left to do it.
+//! Takes claims off an identity's tags where no binding is left to do it.
 
-use super::{reader::Reader, search::failure_of};
+use super::{
+    reader::Reader,
+    search::{credentials, failure_of},
+};
 use crate::{
+    adoption::{self, Adoption},
     arm::IdentityId,
     azure::{Failure, FailureKind, Identity, Read, Response, Write},
-    grants::{GrantKey, Ledger, LedgerKey},
+    grants::{GrantId, GrantKey, Kind, Ledger, LedgerKey},
     marks::{Claim, Owner},
 };
 
@@ -35,9 +39,7 @@ pub async fn release_ledger<F: Future<Output = Result<Response, Failure>>>(
         let mut result = Ok(());
         if claims.iter().all(|claim| leaves(key, claim)) {
             let grant = GrantKey::Ledger(key.clone()).id(identity.principal_id);
-            result = write(Write::DeleteGrant(grant))
-                .await
-                .and_then(require_ended);
+            result = remove(reader, &write, &identity, grant).await;
         }
         match result {
             Ok(()) => released.push(key.clone()),
@@ -65,6 +67,50 @@ pub async fn release_ledger<F: Future<Output = Result<Response, Failure>>>(
         .await?;
     }
     first_failure.map_or(Ok(()), Err)
+}
+
+async fn remove<F: Future<Output = Result<Response, Failure>>>(
+    reader: &impl Reader,
+    write: impl Fn(Write) -> F,
+    identity: &Identity,
+    grant: GrantId,
+) -> Result<(), Failure> {
+    let is_adopted = !Adoption::of(&identity.tags).claims().is_empty();
+    if is_adopted && grant.place().kind() == Kind::CosmosRole {
+        let found = match reader.read(&Read::Grant(grant.clone())).await {
+            Ok(Response::Grant(found)) => found,
+            other => return Err(failure_of(other)),
+        };
+        if let Some(delete) = found.as_ref().and_then(Write::delete_adopted) {
+            write(delete).await.and_then(require_ended)?;
+        }
+    }
+    write(Write::DeleteGrant(grant))
+        .await
+        .and_then(require_ended)
+}
+
+/// Takes the claims that leave off an adopted identity, and with the last of them every mark.
+/// Their grants and credentials must have been removed, since those are found by the marks.
+pub async fn release_adoption<F: Future<Output = Result<Response, Failure>>>(
+    reader: &impl Reader,
+    write: impl Fn(Write) -> F,
+    id: &IdentityId,
+    leaves: impl Fn(&Claim) -> bool,
+) -> Result<(), Failure> {
+    let present = credentials(reader, id).await?;
+    let identity = read_identity(reader, id).await?;
+    let is_claimed = |found: &Identity| Adoption::of(&found.tags).claims().iter().any(&leaves);
+    let Some(identity) = identity.filter(is_claimed) else {
+        return Ok(());
+    };
+    let is_present = |name: &str| present.iter().any(|found| found.name == name);
+    let tags = adoption::release(
+        &adoption::retain_credentials(&identity.tags, is_present),
+        leaves,
+    );
+    let id = id.clone();
+    write(Write::SetTags { id, tags }).await.map(drop)
 }
 
 /// Turns an operation that has not ended into a failure that says when to ask again.

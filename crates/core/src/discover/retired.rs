@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
+    adoption::Adoption,
     azure::Credential,
     azure_profile::Profile,
     marks::{Claim, cluster_made_credential},
@@ -35,8 +36,8 @@ impl RetiredIssuers {
         &self.issuers
     }
 
-    pub fn made_credential(&self, credential: &Credential) -> bool {
-        cluster_made_credential(&self.cluster, &credential.name)
+    pub fn made_credential(&self, credential: &Credential, on: &Adoption) -> bool {
+        cluster_made_credential(&self.cluster, on.marked_name(&credential.name))
             && self.issuers.contains(&credential.issuer)
     }
 

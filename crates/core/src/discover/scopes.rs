@@ -26,6 +26,7 @@ pub fn named_scopes<'a>(
         if policy.profiles.contains(&profile.name) {
             patterns.extend(arm_role::patterns(&ArmRole::rules(policy, &mut parser)).cloned());
             patterns.extend(parser.patterns("existingIdentities", &policy.existing_identities));
+            patterns.extend(parser.patterns("adoptableIdentities", &policy.adoptable_identities));
         }
     }
     let mut scopes = BTreeSet::from([

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     arm::{PrincipalId, RoleId, Scope, TenantId},
-    azure::{Assignment, Credential, Failure, FailureKind, Read, Response, Write},
+    azure::{Credential, Failure, FailureKind, Read, Response, RoleAssignment, Write},
     azure_profile::Profile,
     grants::{Held, Kind, Place},
     marks::{Claim, assignment_id},
@@ -46,12 +46,13 @@ fn held(at: &str, claims: &[(&str, &str)]) -> Held {
     let claim = |&(cluster, issuer): &(&str, &str)| {
         Claim::new(profile(cluster, issuer, &[]).owner("team", "app"), issuer)
     };
-    Held::ArmRole(Assignment {
+    Held::ArmRole(RoleAssignment {
         id: assignment_id(&scope(at), role, principal),
         role,
         principal,
         condition: Some("kept".into()),
         claims: claims.iter().map(claim).collect(),
+        created_at: None,
     })
 }
 
@@ -250,7 +251,7 @@ fn only_this_cluster_names_credentials_for_the_issuer_are_retired() {
             audiences: Vec::new(),
         };
         assert_eq!(
-            retired().made_credential(&credential),
+            retired().made_credential(&credential, &Default::default()),
             goes,
             "{credential:?}"
         );

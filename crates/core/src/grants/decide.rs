@@ -1,4 +1,4 @@
-//! What it takes for a binding to hold a grant, given what Azure has under azbind's id for it.
+//! What it takes for a binding to hold a grant, given what Azure has under its id.
 
 use super::held::{Grant, Held};
 use crate::{
@@ -55,7 +55,10 @@ pub(crate) fn decide(
         return Decision::Conflict(Conflict::TooManyClaims);
     }
     Decision::Write(Change {
-        held: wanted.held_by(principal, claims),
+        held: match found {
+            Some(held) => held.with_claims(claims).with_terms(wanted),
+            None => wanted.held_by(principal, claims),
+        },
         changes_access,
     })
 }

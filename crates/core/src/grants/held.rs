@@ -2,6 +2,9 @@
 
 use std::{fmt, str::FromStr, sync::LazyLock};
 
+use jiff::Timestamp;
+use uuid::Uuid;
+
 use super::{
     kind::{Catalog, GrantKind, Place, Problem},
     kinds::{
@@ -16,7 +19,7 @@ use super::{
 };
 use crate::{
     arm::{AssignmentId, PrincipalId},
-    azure::{Assignment, ScopedRole},
+    azure::{RoleAssignment, ScopedRole},
     marks::{self, Claims},
 };
 
@@ -167,7 +170,7 @@ impl FromStr for LedgerId {
 /// A grant that a principal holds in Azure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Held {
-    ArmRole(Assignment),
+    ArmRole(RoleAssignment),
     Ledger(LedgerGrant),
 }
 
@@ -177,6 +180,8 @@ pub struct LedgerGrant {
     pub maker: Maker,
     /// Azure stores it, but it gives no access, as in a vault that uses Azure RBAC.
     pub is_ignored: bool,
+    /// To the second, where Azure gives it.
+    pub created_at: Option<Timestamp>,
 }
 
 /// Who made a grant, as far as the grant itself shows. Only Cosmos DB's have a name that tells.
@@ -184,7 +189,8 @@ pub struct LedgerGrant {
 pub enum Maker {
     Azbind,
     Unknown,
-    SomebodyElse,
+    /// With the name that they gave it.
+    SomebodyElse(Uuid),
 }
 
 impl LedgerGrant {
@@ -193,6 +199,7 @@ impl LedgerGrant {
             id: LedgerId { principal, key },
             maker: Maker::Unknown,
             is_ignored: false,
+            created_at: None,
         }
     }
 }
@@ -223,6 +230,18 @@ impl Held {
         }
     }
 
+    pub fn created_at(&self) -> Option<Timestamp> {
+        match self {
+            Self::ArmRole(held) => held.created_at,
+            Self::Ledger(held) => held.created_at,
+        }
+    }
+
+    /// Whether it is stored under another id than the one that azbind derives.
+    pub fn has_foreign_id(&self) -> bool {
+        self.id() != self.key().id(self.principal())
+    }
+
     /// The claims that the grant itself carries.
     pub fn claims(&self) -> &Claims {
         static NONE: LazyLock<Claims> = LazyLock::new(Claims::default);
@@ -234,7 +253,7 @@ impl Held {
 
     pub fn with_claims(&self, claims: Claims) -> Self {
         match self {
-            Self::ArmRole(held) => Self::ArmRole(Assignment {
+            Self::ArmRole(held) => Self::ArmRole(RoleAssignment {
                 claims,
                 ..held.clone()
             }),
@@ -242,7 +261,20 @@ impl Held {
         }
     }
 
-    pub fn into_assignment(self) -> Option<Assignment> {
+    /// The same grant under the same id, but on the wanted terms. Terms that mean the same keep
+    /// their spelling.
+    pub fn with_terms(self, wanted: &Grant) -> Self {
+        let is_alike = self.grant() == *wanted;
+        match (self, wanted) {
+            (Self::ArmRole(held), Grant::ArmRole(wanted)) if !is_alike => {
+                let condition = wanted.condition.0.clone();
+                Self::ArmRole(RoleAssignment { condition, ..held })
+            }
+            (held, _) => held,
+        }
+    }
+
+    pub fn into_assignment(self) -> Option<RoleAssignment> {
         match self {
             Self::ArmRole(held) => Some(held),
             Self::Ledger(_) => None,

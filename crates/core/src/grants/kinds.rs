@@ -207,6 +207,14 @@ impl Rules {
         self.app_roles.extend(AppRole::rules(spec, parser));
     }
 
+    pub fn extend(&mut self, other: Self) {
+        self.arm_roles.extend(other.arm_roles);
+        self.groups.extend(other.groups);
+        self.cosmos_roles.extend(other.cosmos_roles);
+        self.vault_policies.extend(other.vault_policies);
+        self.app_roles.extend(other.app_roles);
+    }
+
     /// Whether any rule is about the entry's target at all.
     pub fn cover(&self, entry: &Entry) -> bool {
         fn any<K: GrantKind>(rules: &[K::Rule], entry: &K::Entry) -> bool {

@@ -78,6 +78,13 @@ impl Ledger {
         };
     }
 
+    pub fn release_all(&mut self, leaves: impl Fn(&Claim) -> bool) {
+        self.0.retain(|_, claims| {
+            *claims = claims.without(&leaves);
+            !claims.is_empty()
+        });
+    }
+
     /// The tags with their ledger changed. Those whose entries stay the same are not touched.
     pub fn edit(
         tags: &Tags,
@@ -127,7 +134,8 @@ impl Ledger {
     }
 }
 
-/// No other tag of azbind's has a colon in its key.
+/// Whether the tag is an entry of the ledger, or one of an adoption. Both record what nothing else
+/// in Azure shows, and no other tag of azbind's has a colon in its key.
 pub fn is_ledger_tag(key: &str) -> bool {
     key.contains(':') && marks::is_reserved_tag(key)
 }

@@ -17,6 +17,8 @@ pub(crate) struct Record {
     pub profile: String,
     pub id: IdentityId,
     pub ownership: Ownership,
+    /// When azbind was sure that nobody else had adopted it at the same time.
+    pub adopted_at: Option<Timestamp>,
     /// Both are set once the identity has been seen in Azure.
     pub client_id: Option<ClientId>,
     pub principal: Option<PrincipalId>,
@@ -37,6 +39,8 @@ pub(crate) struct Record {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct GrantRecord {
     pub key: GrantKey,
+    /// Where it is stored, if it was adopted under an id that azbind did not derive.
+    pub adopted_id: Option<GrantId>,
     /// It has been seen in Azure, and not only attempted.
     pub confirmed: bool,
 }
@@ -47,6 +51,7 @@ impl Record {
             profile: bound.profile.name.clone(),
             id: bound.id.clone(),
             ownership: bound.ownership,
+            adopted_at: None,
             client_id: None,
             principal: None,
             former_principals: Vec::new(),
@@ -66,7 +71,7 @@ impl Record {
             && former != principal
         {
             insert(&mut self.former_principals, former);
-            self.complete_since = None;
+            (self.complete_since, self.adopted_at) = (None, None);
             // A confirmed entry would be put back into the ledger, but the new one starts empty.
             (self.grants.iter_mut()).for_each(|g| g.confirmed &= g.key.as_ledger().is_none());
         }
@@ -86,12 +91,34 @@ impl Record {
         match self.grants.iter_mut().find(|record| record.key == key) {
             Some(record) => record.confirmed |= confirmed,
             None => {
-                self.grants.push(GrantRecord { key, confirmed });
+                self.grants.push(GrantRecord {
+                    key,
+                    adopted_id: None,
+                    confirmed,
+                });
                 // Status has two lists, and is read back in this order.
                 self.grants
                     .sort_by_key(|record| record.key.as_ledger().is_some());
             }
         }
+    }
+
+    /// Like `add_grant`, for one that may have been adopted under its own id.
+    pub fn add_grant_at(&mut self, key: GrantKey, id: &GrantId, confirmed: bool) {
+        let is_derived = self.principal.is_none_or(|of| key.id(of) == *id);
+        let adopted_id = (!is_derived).then(|| id.clone());
+        self.add_grant(key.clone(), confirmed);
+        if let Some(record) = self.grants.iter_mut().find(|record| record.key == key)
+            && record.adopted_id != adopted_id
+        {
+            (record.adopted_id, record.confirmed) = (adopted_id, confirmed);
+        }
+    }
+
+    /// Where the grant of the present principal is stored.
+    pub fn id_of(&self, key: &GrantKey) -> Option<GrantId> {
+        let adopted = self.grant(key).and_then(|record| record.adopted_id.clone());
+        adopted.or(Some(key.id(self.principal?)))
     }
 
     /// The key stays while it is needed to find a former principal's grant.
@@ -111,8 +138,7 @@ impl Record {
 
     /// The recorded grant of the present principal that has this id.
     pub fn key_of(&self, id: &GrantId) -> Option<&GrantKey> {
-        let principal = self.principal?;
-        self.grant_keys().find(|key| key.id(principal) == *id)
+        (self.grant_keys()).find(|key| self.id_of(key).as_ref() == Some(id))
     }
 
     /// Whether status has followed the identity while it was being set up. Otherwise it may have
@@ -159,6 +185,7 @@ impl Records {
         let record = &mut self.0[index];
         record.profile.clone_from(&bound.profile.name);
         record.ownership = bound.ownership;
+        record.adopted_at = record.adopted_at.filter(|_| bound.adopts());
         record
     }
 

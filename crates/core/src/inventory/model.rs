@@ -1,6 +1,6 @@
 //! All that the planner keeps in status, but for the conditions.
 
-use azbind_api::v1alpha1::{OtherCredential, RoleState};
+use azbind_api::v1alpha1::{OtherCredential, RoleState, UnmanagedGrant};
 use jiff::Timestamp;
 
 use super::{
@@ -21,6 +21,15 @@ pub(crate) struct Inventory {
     pub grants: Vec<GrantStatus>,
     /// Credentials that the binding made in other clusters with the same name.
     pub other_credentials: Vec<OtherCredential>,
+    pub unmanaged: Unmanaged,
+}
+
+/// What the identity holds that no binding asks for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Unmanaged {
+    pub listed: Vec<UnmanagedGrant>,
+    /// How many more there are.
+    pub more: usize,
 }
 
 impl Inventory {
@@ -62,6 +71,9 @@ pub(crate) struct GrantStatus {
     pub state: RoleState,
     pub id: Option<GrantId>,
     pub message: Option<String>,
+    /// The name of a policy.
+    pub allowed_by: Option<String>,
+    pub since: Option<Timestamp>,
 }
 
 impl GrantStatus {
@@ -71,6 +83,8 @@ impl GrantStatus {
             state: RoleState::Pending,
             id: None,
             message: None,
+            allowed_by: None,
+            since: None,
         }
     }
 }

@@ -9,11 +9,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 
 use super::{
     identities::{GrantRecord, Record},
-    model::{GrantStatus, Inventory, Published},
+    model::{GrantStatus, Inventory, Published, Unmanaged},
     outputs::{OutputRecord, Outputs, Revision},
 };
 use crate::{
-    arm::IdentityId,
+    arm::{AssignmentId, IdentityId, Scope},
     azure::ScopedRole,
     cluster::{ObjectKey, OutputKind},
     grants::{GrantId, GrantKey, Kind, arm_role},
@@ -42,6 +42,10 @@ impl Inventory {
                 .chain(status.grants.iter().flat_map(parse_grants))
                 .collect(),
             other_credentials: status.other_credentials.clone(),
+            unmanaged: Unmanaged {
+                listed: status.unmanaged_grants.clone(),
+                more: status.unmanaged_count() - status.unmanaged_grants.len(),
+            },
         }
     }
 
@@ -63,6 +67,8 @@ impl Inventory {
         status.grants = write_grants(others);
         status.claims_changed_at = published.claims_changed_at.map(Time);
         status.other_credentials.clone_from(&self.other_credentials);
+        status.unmanaged_grants.clone_from(&self.unmanaged.listed);
+        status.more_unmanaged_grants = (self.unmanaged.more.try_into().ok()).filter(|&n| n > 0);
     }
 }
 
@@ -77,17 +83,24 @@ impl Record {
 
 fn parse_record(record: &api::IdentityRecord) -> Option<Record> {
     let grant = |record: &api::GrantRecord| {
+        let (role, scope) = (
+            record.role_id.parse().ok()?,
+            record.scope.parse::<Scope>().ok()?,
+        );
+        let id = |name| {
+            let scope = scope.clone();
+            GrantId::ArmRole(AssignmentId { name, scope })
+        };
         Some(GrantRecord {
-            key: GrantKey::ArmRole(ScopedRole {
-                role: record.role_id.parse().ok()?,
-                scope: record.scope.parse().ok()?,
-            }),
+            adopted_id: parse(&record.name).next().map(id),
+            key: GrantKey::ArmRole(ScopedRole { role, scope }),
             confirmed: record.confirmed,
         })
     };
     let entry = |record: &api::LedgerRecord| {
         Some(GrantRecord {
             key: GrantKey::Ledger(record.entry.parse().ok()?),
+            adopted_id: None,
             confirmed: record.confirmed,
         })
     };
@@ -95,11 +108,12 @@ fn parse_record(record: &api::IdentityRecord) -> Option<Record> {
     Some(Record {
         profile: record.profile.clone(),
         id: record.id.parse().ok()?,
-        ownership: if record.existing {
-            Ownership::Borrowed
-        } else {
-            Ownership::Created
+        ownership: match (record.existing, record.adopted) {
+            (false, _) => Ownership::Created,
+            (true, true) => Ownership::Adopted,
+            (true, false) => Ownership::Borrowed,
         },
+        adopted_at: record.adopted_at.as_ref().map(|time| time.0),
         client_id: parse(&record.client_id).next(),
         principal: parse(&record.principal_id).next(),
         former_principals: parse(&record.former_principal_ids).collect(),
@@ -116,11 +130,16 @@ fn parse_record(record: &api::IdentityRecord) -> Option<Record> {
 
 fn write_record(record: &Record) -> api::IdentityRecord {
     let (mut grants, mut ledger) = (Vec::new(), Vec::new());
-    for &GrantRecord { ref key, confirmed } in &record.grants {
-        match key {
+    for grant in &record.grants {
+        let confirmed = grant.confirmed;
+        match &grant.key {
             GrantKey::ArmRole(ScopedRole { role, scope }) => grants.push(api::GrantRecord {
                 scope: scope.to_string(),
                 role_id: role.to_string(),
+                name: match &grant.adopted_id {
+                    Some(GrantId::ArmRole(id)) => Some(id.name.to_string()),
+                    _ => None,
+                },
                 confirmed,
             }),
             GrantKey::Ledger(key) => ledger.push(api::LedgerRecord {
@@ -132,7 +151,10 @@ fn write_record(record: &Record) -> api::IdentityRecord {
     api::IdentityRecord {
         profile: record.profile.clone(),
         id: record.id.to_string(),
-        existing: record.ownership == Ownership::Borrowed,
+        // Also when adopted, so that a release which knows no adoption never deletes it.
+        existing: record.ownership != Ownership::Created,
+        adopted: record.ownership == Ownership::Adopted,
+        adopted_at: record.adopted_at.map(MicroTime),
         client_id: write(&record.client_id).next(),
         principal_id: write(&record.principal).next(),
         former_principal_ids: write(&record.former_principals).collect(),
@@ -180,6 +202,8 @@ fn parse_role(status: &api::RoleAssignmentStatus) -> GrantStatus {
         state: status.state,
         id: parse(&status.id).next().map(GrantId::ArmRole),
         message: status.message.clone(),
+        allowed_by: status.allowed_by.clone(),
+        since: status.since.as_ref().map(|time| time.0),
     }
 }
 
@@ -190,6 +214,8 @@ fn write_role(status: &GrantStatus) -> api::RoleAssignmentStatus {
         state: status.state,
         id: write(&status.id).next(),
         message: status.message.clone(),
+        allowed_by: status.allowed_by.clone(),
+        since: status.since.map(Time),
     }
 }
 
@@ -208,6 +234,8 @@ fn parse_grants(status: &api::GrantStatus) -> Vec<GrantStatus> {
         state: status.state,
         id: parse(status.ids.get(index)).next().map(GrantId::Ledger),
         message: status.message.clone(),
+        allowed_by: status.allowed_by.clone(),
+        since: status.since.as_ref().map(|time| time.0),
     };
     names.into_iter().enumerate().map(grant).collect()
 }
@@ -216,7 +244,7 @@ fn write_grants(grants: Vec<&GrantStatus>) -> Vec<api::GrantStatus> {
     let shares_entry = |a: &&GrantStatus, b: &&GrantStatus| {
         [a, b].map(|grant| grant.label.kind()) == [Kind::VaultPolicy; 2]
             && (&a.label.target, a.state, &a.message) == (&b.label.target, b.state, &b.message)
-            && a.id.is_some() == b.id.is_some()
+            && (a.id.is_some(), &a.allowed_by) == (b.id.is_some(), &b.allowed_by)
     };
     let entry = |alike: &[&GrantStatus]| {
         let first = alike.first()?;
@@ -228,6 +256,8 @@ fn write_grants(grants: Vec<&GrantStatus>) -> Vec<api::GrantStatus> {
             state: first.state,
             ids: write(alike.iter().flat_map(|grant| &grant.id)).collect(),
             message: first.message.clone(),
+            allowed_by: first.allowed_by.clone(),
+            since: first.since.map(Time),
         })
     };
     grants.chunk_by(shares_entry).filter_map(entry).collect()

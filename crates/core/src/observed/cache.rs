@@ -89,11 +89,19 @@ impl Observed {
                         self.invalidate_credentials(identity);
                     }
                 }
-                Write::CreateIdentity { .. } | Write::SetTags { .. } | Write::DeleteIdentity(_) => {
-                }
+                // Only the identity's own binding has a ledger, and writes its tags.
+                Write::CreateIdentity { .. }
+                | Write::SetTags { .. }
+                | Write::DeleteIdentity(_)
+                | Write::DeleteAdoptedCosmosRole { .. } => {}
             }
         }
         self.recent_writes = writes;
+    }
+
+    /// Lets azbind put back marks of an adoption that it has put back before.
+    pub(crate) fn forget_restored_marks(&mut self) {
+        self.repairs.forget_marks();
     }
 
     /// Takes the timers that the last plan of a pass left running.
@@ -138,10 +146,17 @@ impl Observed {
                     (_, Err(_)) => {}
                 }
             }
-            (Step::Write(Write::Azure { write, .. }, _), Outcome::Azure(result)) => match result {
-                Ok(response) => self.record_write(write, response, now),
-                Err(_) => self.invalidate(write),
-            },
+            (Step::Write(Write::Azure { write, .. }, event), Outcome::Azure(result)) => {
+                match result {
+                    Ok(response) => {
+                        if event.as_ref().and_then(|event| event.drift) == Some(Drift::Mark) {
+                            self.repairs.record_marks(write);
+                        }
+                        self.record_write(write, response, now);
+                    }
+                    Err(_) => self.invalidate(write),
+                }
+            }
             (
                 Step::Write(
                     Write::Cluster(cluster::Write::Apply { key, .. }),
@@ -247,10 +262,14 @@ impl Observed {
                 let key = (identity.clone(), name.clone());
                 self.credentials.record_write(key, None, lag_ends);
             }
-            (Write::PutGrant(held), _) => {
+            (Write::PutGrant(_), Response::Grant(Some(held))) | (Write::PutGrant(held), _) => {
                 (self.grants).record_write(held.id(), Some(held.clone()), lag_ends);
             }
-            (Write::DeleteGrant(id), _) => self.grants.record_write(id.clone(), None, lag_ends),
+            (Write::DeleteGrant(_) | Write::DeleteAdoptedCosmosRole { .. }, _) => {
+                if let Some(id) = write.deleted_grant() {
+                    self.grants.record_write(id, None, lag_ends);
+                }
+            }
         }
     }
 
@@ -265,7 +284,9 @@ impl Observed {
                 self.invalidate_credentials(identity);
             }
             Write::PutGrant(held) => self.grants.invalidate(&held.id()),
-            Write::DeleteGrant(id) => self.grants.invalidate(id),
+            Write::DeleteGrant(_) | Write::DeleteAdoptedCosmosRole { .. } => {
+                (write.deleted_grant().iter()).for_each(|id| self.grants.invalidate(id));
+            }
         }
     }
 

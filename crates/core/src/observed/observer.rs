@@ -148,9 +148,12 @@ impl<'a> Observer<'a> {
     ) -> Progress<Option<&'a Identity>> {
         let (facts, id) = (&self.observed.identities, &bound.id);
         if recorded.is_some() {
-            if facts.current(id).is_none() && bound.profile.group.contains(id.scope()) {
+            let may_be_tagged = bound.adopts() || bound.profile.group.contains(id.scope());
+            if let Some(group) = id.scope().group().filter(|_| may_be_tagged)
+                && facts.current(id).is_none()
+            {
                 // If the listing fails, the read below says why.
-                (self.list_own_identities(bound.profile, bound.owner())).ignore_failure()?;
+                (self.list_own_identities(bound.profile, group, bound.owner())).ignore_failure()?;
             }
             // A listing can be minutes old, so it is believed only where it brings no news.
             if let Some(Some(identity)) = facts.current(id)
@@ -182,14 +185,18 @@ impl<'a> Observer<'a> {
         uncertain.max(self.observed.identities.contradiction_ends(id))
     }
 
-    /// Adds those in the profile's group that are tagged for the owner to the known identities.
-    pub fn list_own_identities(&self, profile: &Profile, owner: &Owner) -> Progress {
+    /// Adds those in the scope that are tagged for the owner to the known identities.
+    pub fn list_own_identities(&self, profile: &Profile, scope: Scope, owner: &Owner) -> Progress {
         let listing = azure::Read::Identities {
-            scope: profile.group.clone(),
+            scope,
             concern: concern(owner, None),
             freshness: self.listing_freshness(profile),
         };
         self.list(profile, listing)
+    }
+
+    pub fn known_identity(&self, id: &IdentityId) -> Option<&'a Identity> {
+        self.observed.identities.last(id)
     }
 
     pub fn known_identities(&self) -> impl Iterator<Item = &'a Identity> + use<'a> {
@@ -234,6 +241,10 @@ impl<'a> Observer<'a> {
 /// Federated credentials.
 impl<'a> Observer<'a> {
     pub fn credentials(&self, bound: &BoundIdentity) -> Progress<Vec<&'a Credential>> {
+        // Only its tags tell an adopted credential from somebody else's.
+        if bound.adopts() && self.observed.identities.current(&bound.id).is_none() {
+            self.fresh_identity(bound)?;
+        }
         let listing = azure::Read::Credentials(bound.id.clone());
         if self.observed.listings.contains(&listing) {
             return Ok(self.known_credentials(&bound.id));

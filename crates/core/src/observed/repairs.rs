@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use super::timers::after;
 use crate::{
     arm::IdentityId,
-    azure::{Identity, Tags},
+    azure::{Identity, Tags, Write},
     cluster::ObjectKey,
-    grants::is_ledger_tag,
+    grants::{GrantId, is_ledger_tag},
     marks,
 };
 
@@ -25,6 +25,15 @@ const TAG_WINDOW: Duration = Duration::from_hours(24);
 pub(crate) struct Repairs {
     objects: Vec<(ObjectKey, Timestamp)>,
     tags: Vec<TagWrites>,
+    /// Where the marks of an adoption have been put back. That is done only once.
+    marks: Vec<Marked>,
+}
+
+/// Something that bears a mark of an adoption.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Marked {
+    Identity(IdentityId),
+    Grant(GrantId),
 }
 
 /// The writes that gave one tag the same value.
@@ -46,6 +55,22 @@ impl Repairs {
     pub fn is_tag_contested(&self, identity: &IdentityId, key: &str, value: &str) -> bool {
         (self.tags.iter())
             .any(|tag| tag.is(identity, key) && tag.value == value && tag.count >= MAX_REPAIRS)
+    }
+
+    pub fn has_restored(&self, marked: &Marked) -> bool {
+        self.marks.contains(marked)
+    }
+
+    pub(super) fn record_marks(&mut self, write: &Write) {
+        match write {
+            Write::SetTags { id, .. } => self.marks.push(Marked::Identity(id.clone())),
+            Write::PutGrant(held) => self.marks.push(Marked::Grant(held.id())),
+            _ => {}
+        }
+    }
+
+    pub(super) fn forget_marks(&mut self) {
+        self.marks.clear();
     }
 
     pub(super) fn record_object(&mut self, key: &ObjectKey, now: Timestamp) {

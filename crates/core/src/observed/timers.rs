@@ -30,6 +30,8 @@ pub(crate) enum Timer {
     CredentialAbsent(IdentityId, String),
     /// Reads do not show a tag of azbind's that may have been added a moment ago.
     MarkAbsent(IdentityId),
+    /// Reads show the marks of an adoption, which another cluster may yet overwrite.
+    MarkPresent(IdentityId),
     /// Reads do not show a claim that may have been added a moment ago.
     ClaimAbsent(GrantId),
     /// Azure does not show a grant of the ledger, which may have been added a moment ago.

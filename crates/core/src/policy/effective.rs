@@ -8,7 +8,7 @@ use kube::core::{Selector, SelectorExt};
 use crate::{
     arm::{IdentityId, ScopePattern},
     azure_profile::Profile,
-    grants::{Ignored, RuleParser, Rules},
+    grants::{Catalog, Entry, Ignored, RuleParser, Rules},
     marks::Account,
 };
 
@@ -19,7 +19,11 @@ pub struct EffectivePolicy {
     /// One for each policy that applies; `None` sets no limit.
     quotas: Vec<Option<usize>>,
     rules: Rules,
+    /// The same rules, by the name of their policy.
+    rules_by_policy: BTreeMap<String, Rules>,
+    /// With the adoptable ones.
     identities: Vec<ScopePattern>,
+    adoptable: Vec<ScopePattern>,
     accounts: Vec<Account>,
     mistakes: Vec<String>,
 }
@@ -66,8 +70,14 @@ impl EffectivePolicy {
         let name = policy.metadata.name.as_deref().unwrap_or_default();
         let spec = &policy.spec;
         let mut parser = RuleParser::new(profile.context(&self.namespace));
-        self.rules.add(spec, &mut parser);
+        let mut rules = Rules::default();
+        rules.add(spec, &mut parser);
+        self.rules.extend(rules.clone());
+        self.rules_by_policy.insert(name.into(), rules);
         (self.identities).extend(parser.patterns("existingIdentities", &spec.existing_identities));
+        let adoptable = parser.patterns("adoptableIdentities", &spec.adoptable_identities);
+        self.identities.extend_from_slice(&adoptable);
+        self.adoptable.extend(adoptable);
         for Ignored { text, cause, .. } in parser.ignored {
             (self.mistakes).push(format!("policy {name} has {text:?} ignored: {cause}"));
         }
@@ -94,8 +104,23 @@ impl EffectivePolicy {
         &self.rules
     }
 
+    /// The first policy by name that allows the entry.
+    pub fn allowed_by<C: Catalog>(&self, entry: &Entry, catalog: &C) -> Option<&str> {
+        let mut policies = self.rules_by_policy.iter();
+        let found = policies.find(|(_, rules)| matches!(rules.allow(entry, catalog), Ok(true)));
+        found.map(|(name, _)| name.as_str())
+    }
+
+    pub fn adoptable_patterns(&self) -> &[ScopePattern] {
+        &self.adoptable
+    }
+
     pub fn identity_patterns(&self) -> &[ScopePattern] {
         &self.identities
+    }
+
+    pub fn allows_adoption(&self, id: &IdentityId) -> bool {
+        self.adoptable.iter().any(|p| p.covers(id.scope()))
     }
 
     pub fn covers_identity(&self, id: &IdentityId) -> bool {

@@ -40,6 +40,8 @@ pub enum Denial {
     Quota(usize),
     #[error("identity {0} is not in existingIdentities")]
     Identity(IdentityId),
+    #[error("identity {0} is not in adoptableIdentities")]
+    Adoption(IdentityId),
     #[error("identity {0} is the operator's own, which no policy can allow")]
     OperatorsIdentity(IdentityId),
     #[error("identity {0} was made by azbind, so existingIdentities must name it exactly")]
@@ -103,6 +105,10 @@ impl EffectivePolicy {
         if ownership == Ownership::Created {
             return Verdict::Allowed;
         }
+        let adopts = ownership == Ownership::Adopted;
+        if adopts && !self.allows_adoption(id) {
+            return Verdict::Denied(Denial::Adoption(id.clone()));
+        }
         if !self.covers_identity(id) {
             return Verdict::Denied(Denial::Identity(id.clone()));
         }
@@ -110,7 +116,8 @@ impl EffectivePolicy {
             Ok(Some(IdentityUser::Operator)) => {
                 Verdict::Denied(Denial::OperatorsIdentity(id.clone()))
             }
-            Ok(Some(IdentityUser::AnotherBinding)) if !self.names_identity(id) => {
+            // No policy can make it adoptable, and the adoption itself says whose it is.
+            Ok(Some(IdentityUser::AnotherBinding)) if !adopts && !self.names_identity(id) => {
                 Verdict::Denied(Denial::AnotherBindingsIdentity(id.clone()))
             }
             Ok(_) => Verdict::Allowed,

@@ -165,6 +165,7 @@ pub fn lint(spec: &PolicySpec, profiles: &[Profile]) -> Vec<Lint> {
             RuleParser::new(profile.map_or(missing_profile, |p| p.context(ANY_NAMESPACE)));
         Rules::default().add(spec, &mut parser);
         parser.patterns("existingIdentities", &spec.existing_identities);
+        parser.patterns("adoptableIdentities", &spec.adoptable_identities);
         // A profile that does not exist yet may come with the variable.
         if profile.is_none() {
             (parser.ignored).retain(|part| !matches!(part.cause, ParseError::UnknownVariable(_)));
@@ -242,6 +243,7 @@ mod tests {
             for spec in [
                 json!({"grants": [{"roles": ["Reader"], "scopes": [scope]}]}),
                 json!({"existingIdentities": [scope]}),
+                json!({"adoptableIdentities": [scope]}),
             ] {
                 let ready = ready(spec);
                 assert_eq!((&*ready.status, &ready.message), ("True", &expected));

@@ -60,6 +60,7 @@ fn outcome(verdict: &Verdict<()>) -> &'static str {
         Verdict::Denied(Denial::NoPolicy { .. }) => "NoPolicy",
         Verdict::Denied(Denial::Quota(_)) => "Quota",
         Verdict::Denied(Denial::Identity(_)) => "Identity",
+        Verdict::Denied(Denial::Adoption(_)) => "Adoption",
         Verdict::Denied(Denial::OperatorsIdentity(_)) => "OperatorsIdentity",
         Verdict::Denied(Denial::AnotherBindingsIdentity(_)) => "AnotherBindingsIdentity",
         Verdict::Denied(Denial::Account(_)) => "Account",

@@ -167,7 +167,10 @@ impl Overlay {
             Write::PutGrant(held) => {
                 (self.grants.write(held.id(), Some(held.clone()))).map(Replaced::Grant)
             }
-            Write::DeleteGrant(id) => self.grants.write(id.clone(), None).map(Replaced::Grant),
+            Write::DeleteGrant(_) | Write::DeleteAdoptedCosmosRole { .. } => {
+                let deleted = write.deleted_grant();
+                deleted.and_then(|id| self.grants.write(id, None).map(Replaced::Grant))
+            }
         };
         (Response::Done, replaced)
     }

@@ -32,6 +32,8 @@ impl Authorized<'_> {
 pub(super) struct Review<'a> {
     pub label: &'a Label,
     pub result: Reviewed,
+    /// The policy that allows it.
+    pub allowed_by: Option<String>,
     /// What users should know of a grant that works.
     pub warning: Option<String>,
 }
@@ -110,9 +112,14 @@ fn review_grant<'a>(
         Reviewed::Allowed(grant) => lookup.rename_warning(&grant.key()),
         _ => None,
     };
+    let allowed_by = match (&entry.parsed, &result) {
+        (Ok(entry), Reviewed::Allowed(_)) => policy.allowed_by(entry, lookup).map(Into::into),
+        _ => None,
+    };
     Review {
         label: &entry.label,
         result,
+        allowed_by,
         warning,
     }
 }

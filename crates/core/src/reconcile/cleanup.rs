@@ -67,10 +67,12 @@ fn remove_from_azure(
 
     match seen.value() {
         _ if deletes(cx, bound) => identity::delete(cx, writer, bound, seen),
-        Some(found) if marks::tag(&found.tags, ISSUER_TAG).is_none() => {
+        Some(found)
+            if marks::tag(&found.tags, ISSUER_TAG).is_none() && !bound.is_adopted_here() =>
+        {
             identity::confirm_unmarked(cx, bound)
         }
-        Some(_) => tags::mark_retained(cx, writer, bound, seen, None),
+        Some(_) => identity::retain(cx, writer, bound, seen, None),
         // One that is to stay cannot be deleted blindly, with whatever credentials it has.
         None => identity::confirm_absent(cx, bound),
     }

@@ -75,7 +75,8 @@ impl<'a> Context<'a> {
     }
 
     pub fn bind(&self, profile: &'a Profile, id: IdentityId, how: Ownership) -> BoundIdentity<'a> {
-        BoundIdentity::new(self.binding, profile, id, how)
+        let last_seen = self.observer.known_identity(&id);
+        BoundIdentity::new(self.binding, profile, id, how, last_seen)
     }
 
     /// The identity of each record, or why it cannot be worked on now.

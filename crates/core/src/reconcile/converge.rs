@@ -3,15 +3,16 @@
 use azbind_api::conditions::kind;
 
 use super::{
+    adopt,
     authorize::{self, Authorized},
     context::Context,
     enforce,
     grants::{self, Retained},
-    identity,
+    hand_back, identity,
     input::has_finalizer,
     publish, recover,
     report::Report,
-    retire, tags, trust,
+    retire, tags, trust, unmanaged,
     writer::Writer,
 };
 use crate::{
@@ -70,9 +71,10 @@ fn admit<'a>(
     let (reviews, verdict) = authorize::review(cx, &target, record, desired);
     if verdict.as_ref().is_err_and(|b| !b.is_unobserved()) {
         let records = &mut inventory.identities;
-        report.housekeeping(grants::prune_while_denied(
-            cx, writer, records, desired, &reviews,
-        ));
+        if !hand_back::is_pending(records, &target) {
+            let pruned = grants::prune_while_denied(cx, writer, records, desired, &reviews);
+            report.housekeeping(pruned);
+        }
         let record = records.get(&target.id);
         inventory.grants = grants::status::while_denied(cx.previous, record, &reviews);
         if let Some(record) = record {
@@ -106,9 +108,18 @@ fn build(
         Err(blocked) => {
             if blocked.is_progressing() && !blocked.is_planned() {
                 retire::replaced(cx, writer, inventory, authorized, None, report);
-            } else if blocked.reason == Reason::IdentityConflict {
+            } else if [Reason::IdentityConflict, Reason::AdoptionContested]
+                .contains(&blocked.reason)
+            {
                 let records = &mut inventory.identities;
                 report.housekeeping(grants::prune_in_conflict(cx, writer, records, authorized));
+            } else if blocked.reason == Reason::IdentityNotFound {
+                report.housekeeping(adopt::clean_up_deleted(
+                    cx,
+                    writer,
+                    &mut inventory.identities,
+                    target,
+                ));
             }
             return report.set(kind::IDENTITY_READY, Err(blocked));
         }
@@ -129,8 +140,9 @@ fn build(
     if let Ok(others) = trust::in_other_clusters(&cx.observer, target) {
         inventory.other_credentials = others;
     }
-    let mut under_way = Vec::new();
+    let (mut under_way, mut listing) = (Vec::new(), None);
     let assigned = grants::assign(cx, writer, record, authorized, principal).and_then(|assigned| {
+        listing = Some(assigned.listing.clone());
         report.housekeeping(assigned.listing);
         (assigned.blocked.iter()).for_each(|blocked| report.retry_for(blocked));
         (inventory.grants, under_way) = (assigned.statuses, assigned.under_way);
@@ -148,6 +160,10 @@ fn build(
     let record = inventory.identities.upsert(target);
     let pruned = grants::prune(cx, writer, record, authorized, principal, &under_way);
     report.housekeeping(pruned.former_principals);
+    if let Some(listing) = listing {
+        let found = unmanaged::find(cx, record, authorized, identity, listing.is_ok());
+        report.housekeeping(found.map(|found| inventory.unmanaged = found));
+    }
     if let Some(wanted) = authorized.wanted_keys() {
         grants::status::add_other_clusters(cx, &mut inventory.grants, target, identity, &wanted);
     }
@@ -177,6 +193,7 @@ fn ensure_identity<'a>(
         target, desired, ..
     }: &Authorized,
 ) -> Progress<&'a Identity> {
+    hand_back::ensure(cx, writer, records, target, desired)?;
     let identity = identity::ensure(cx, writer, records, target, desired)?;
     if (cx.input.profiles.get(&target.profile.name)).is_some_and(|state| !state.frozen) {
         writer.freeze_profile(target.profile)?;

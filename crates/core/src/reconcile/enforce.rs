@@ -3,16 +3,22 @@
 //! It judges what the binding holds in Azure and ignores the spec, `suspend` included, so that no
 //! edit by a tenant can keep a grant that the administrator has taken away.
 
+use std::sync::Arc;
+
 use azbind_api::v1alpha1::OnPolicyViolation;
 
 use super::{context::Context, grants, identity, lookup::Lookup, recover, trust, writer::Writer};
 use crate::{
+    arm::PrincipalId,
+    azure::Identity,
     azure_profile::Profile,
-    blocked::{Progress, ProgressExt, all},
+    blocked::{Blocked, Progress, ProgressExt, Reason, all},
     bound::BoundIdentity,
+    grants::GrantKey,
     inventory::{Record, Records, insert},
     marks::Account,
     observed::Timer,
+    policy::EffectivePolicy,
     request::Ownership,
 };
 
@@ -57,62 +63,30 @@ fn enforce(
     };
     let principal = found.principal_id;
     // Neither a place that cannot be listed nor a grant that cannot be judged shields the others.
-    let mut results = Vec::new();
+    let mut listed = Ok(());
     if !cx.observer.is_new(principal) {
-        let listed = grants::list(cx, record, bound, Some(principal), []);
+        listed = grants::list(cx, record, bound, Some(principal), []);
         listed.clone().ignore_failure()?;
-        results.push(listed);
     }
-    let policy = cx.policy(bound.profile);
-    let lookup = Lookup::new(cx, bound, record.principal);
-    // The record's word is not enough: whatever Azure does not show as the binding's own needs
-    // to be allowed.
-    let ownership = if bound.is_borrowed() || !identity::is_owned(&cx.observer, bound, found)? {
-        Ownership::Borrowed
-    } else {
-        Ownership::Created
-    };
-    let may_have_identity = policy
-        .evaluate_identity(&bound.id, ownership, &lookup)
-        .is_allowed()?;
+    let judge = Judge::new(cx, record, bound, found)?;
     let is_overdue = |timer| cx.timers.has_lasted(timer, cx.input.grace.revoke);
 
-    let mut keys: Vec<_> = record.grant_keys().cloned().collect();
-    for held in cx.observer.known_grants() {
-        if held.principal() == principal && held.claims().contains(&bound.claim) {
-            insert(&mut keys, held.key());
-        }
-    }
-    for key in grants::claimed_keys(&cx.observer, bound, principal, |c| *c == bound.claim) {
-        insert(&mut keys, key);
-    }
     let mut forbidden_keys = Vec::new();
-    results.extend(keys.into_iter().map(|key| {
-        let is_allowed =
-            may_have_identity && policy.evaluate_grant(&key.entry(), &lookup).is_allowed()?;
-        if !is_allowed && is_overdue(Timer::ForbiddenGrant(bound.id.clone(), key.clone())) {
+    let results = judge.held_keys(record).into_iter().map(|key| {
+        if !judge.allows(&key)? && is_overdue(Timer::ForbiddenGrant(bound.id.clone(), key.clone()))
+        {
             // One that cannot be read must stay in status, where pruning would give up on it.
             cx.observer.fresh_grant(bound.profile, &key.id(principal))?;
             forbidden_keys.push(key);
         }
         Ok(())
-    }));
-    let judged = all(results);
+    });
+    let judged = all([listed].into_iter().chain(results));
     judged.clone().ignore_failure()?;
 
-    let mut forbidden_accounts = record.accounts.clone();
-    let made = cx
-        .observer
-        .credentials(bound)?
-        .into_iter()
-        .filter(|c| bound.made(c));
-    for account in made.filter_map(|credential| Account::from_subject(&credential.subject)) {
-        insert(&mut forbidden_accounts, account);
-    }
-    forbidden_accounts.retain(|account| {
-        !(may_have_identity && policy.allows_account(account))
-            && is_overdue(Timer::ForbiddenAccount(bound.id.clone(), account.clone()))
-    });
+    let mut forbidden_accounts = judge.forbidden_accounts(record)?;
+    forbidden_accounts
+        .retain(|account| is_overdue(Timer::ForbiddenAccount(bound.id.clone(), account.clone())));
 
     if forbidden_keys.is_empty() && forbidden_accounts.is_empty() {
         return judged;
@@ -126,4 +100,99 @@ fn enforce(
             !forbidden_accounts.contains(account)
         }),
     ])
+}
+
+/// Holds back the handing back of an identity until `Revoke` has nothing left to remove from it.
+/// What has been handed back is beyond policy's reach.
+pub(super) fn require_compliance(
+    cx: &Context,
+    record: &Record,
+    bound: &BoundIdentity,
+    identity: &Identity,
+) -> Progress {
+    if !revokes(bound.profile) {
+        return Ok(());
+    }
+    let judge = Judge::new(cx, record, bound, identity)?;
+    let accounts = judge.forbidden_accounts(record)?.into_iter();
+    let mut forbidden = Vec::from_iter(accounts.map(|account| format!("trust in {account}")));
+    for key in judge.held_keys(record) {
+        forbidden.extend((!judge.allows(&key)?).then(|| key.label().to_string()));
+    }
+    if forbidden.is_empty() {
+        return Ok(());
+    }
+    let (name, forbidden) = (bound.id.name(), forbidden.join(", "));
+    let cause = format!("identity {name} holds what policy does not allow: {forbidden}");
+    let remedy = "it is handed back once that has been revoked, or a policy allows it";
+    Err(Blocked::transient(Reason::PolicyDenied, cause).remedy(remedy))
+}
+
+/// Holds what a binding has on one identity against policy.
+struct Judge<'a> {
+    policy: Arc<EffectivePolicy>,
+    lookup: Lookup<'a>,
+    principal: PrincipalId,
+    may_have_identity: bool,
+}
+
+impl<'a> Judge<'a> {
+    fn new(
+        cx: &'a Context<'a>,
+        record: &Record,
+        bound: &'a BoundIdentity<'a>,
+        identity: &Identity,
+    ) -> Progress<Self> {
+        let policy = cx.policy(bound.profile);
+        let lookup = Lookup::new(cx, bound, record.principal);
+        // The record's word is not enough: whatever Azure does not show to be the binding's own
+        // making needs to be allowed.
+        let is_created = !bound.is_borrowed()
+            && !bound.has_foreign_past()
+            && identity::is_owned(&cx.observer, bound, identity)?;
+        let ownership = match is_created {
+            true => Ownership::Created,
+            false => Ownership::Borrowed,
+        };
+        let verdict = policy.evaluate_identity(&bound.id, ownership, &lookup);
+        Ok(Self {
+            may_have_identity: verdict.is_allowed()?,
+            principal: identity.principal_id,
+            policy,
+            lookup,
+        })
+    }
+
+    fn held_keys(&self, record: &Record) -> Vec<GrantKey> {
+        let (observer, bound) = (&self.lookup.cx.observer, self.lookup.bound);
+        let mut keys: Vec<_> = record.grant_keys().cloned().collect();
+        for held in observer.known_grants() {
+            if held.principal() == self.principal && held.claims().contains(&bound.claim) {
+                insert(&mut keys, held.key());
+            }
+        }
+        for key in grants::claimed_keys(observer, bound, self.principal, |c| *c == bound.claim) {
+            insert(&mut keys, key);
+        }
+        keys
+    }
+
+    fn allows(&self, key: &GrantKey) -> Progress<bool> {
+        let verdict = || self.policy.evaluate_grant(&key.entry(), &self.lookup);
+        Ok(self.may_have_identity && verdict().is_allowed()?)
+    }
+
+    fn forbidden_accounts(&self, record: &Record) -> Progress<Vec<Account>> {
+        let (observer, bound) = (&self.lookup.cx.observer, self.lookup.bound);
+        let mut accounts = record.accounts.clone();
+        let made = observer
+            .credentials(bound)?
+            .into_iter()
+            .filter(|c| bound.made(c));
+        for account in made.filter_map(|credential| Account::from_subject(&credential.subject)) {
+            insert(&mut accounts, account);
+        }
+        accounts.retain(|account| !(self.may_have_identity && self.policy.allows_account(account)));
+        Ok(accounts)
+    }
 }

@@ -14,5 +14,5 @@ pub(super) use self::{
     ledger::claimed_keys,
     list::{list, list_known_places},
     retain::Retained,
-    revoke::{prune, prune_in_conflict, prune_while_denied, revoke_except, withdraw},
+    revoke::{hand_back, prune, prune_in_conflict, prune_while_denied, revoke_except, withdraw},
 };

@@ -1,6 +1,6 @@
 //! The identity itself: whose it is, its creation and its deletion.
 
-use super::{context::Context, tags, writer::Writer};
+use super::{adopt, context::Context, hand_back, tags, unmanaged, writer::Writer};
 use crate::{
     azure::Identity,
     blocked::{Blocked, Progress, Reason},
@@ -9,11 +9,11 @@ use crate::{
     inventory::Records,
     marks::{self, Owner, Tagged},
     observed::{FreshIdentity, Observer, Timer, after},
-    request::Desired,
+    request::{Desired, Ownership},
     step::{Drift, Event},
 };
 
-/// Finds or creates the identity, and records its ids.
+/// Finds, adopts or creates the identity, and records its ids.
 pub(super) fn ensure<'a>(
     cx: &Context<'a>,
     writer: &mut Writer,
@@ -23,7 +23,7 @@ pub(super) fn ensure<'a>(
 ) -> Progress<&'a Identity> {
     let id = &target.id;
     let Some(identity) = cx.observer.identity(target, records.principal_of(id))? else {
-        if target.is_borrowed() {
+        if target.ownership != Ownership::Created {
             let cause = format!("identity {id} does not exist");
             let blocked = Blocked::transient(Reason::IdentityNotFound, cause);
             return Err(blocked.remedy("azbind waits for it").polled());
@@ -31,7 +31,9 @@ pub(super) fn ensure<'a>(
         create(cx, writer, records, target, desired)?;
         return Err(Blocked::unexpected_response());
     };
-    if !target.is_borrowed() && !is_owned(&cx.observer, target, identity)? {
+    if target.adopts() {
+        adopt::identity(cx, writer, records, target, identity)?;
+    } else if !target.is_borrowed() && !is_owned(&cx.observer, target, identity)? {
         let cause = match Owner::from_tags(&identity.tags) {
             Some(owner) => format!("identity {id} belongs to {owner}"),
             None => format!("identity {id} does not carry this binding's tags"),
@@ -111,8 +113,8 @@ pub(super) fn delete(
     // Two clusters that leave together each look after removing their own credential, so the
     // later one sees none.
     let remaining = cx.observer.remaining_credentials(bound)?;
-    let names = remaining.iter().map(|credential| &*credential.name);
-    let foreign = Vec::from_iter(names.filter(|name| !marks::is_azbind_credential(name)));
+    let foreign = remaining.iter().filter(|found| bound.is_foreign(found));
+    let foreign = Vec::from_iter(foreign.map(|credential| &*credential.name));
     if !foreign.is_empty() {
         let message = format!(
             "kept identity {name}, since it has a federated credential that azbind did not make: \
@@ -120,15 +122,48 @@ pub(super) fn delete(
             foreign.join(", ")
         );
         let event = Event::new("IdentityKept", message);
-        return tags::mark_retained(cx, writer, bound, seen, Some(event));
+        return retain(cx, writer, bound, seen, Some(event));
     }
     // That listing can lag, so another cluster's claim on a grant counts as well.
-    if !remaining.is_empty() || has_claimed_grants(cx, bound, identity)? {
-        return tags::mark_retained(cx, writer, bound, seen, None);
+    let is_adopted_elsewhere = !(bound.adoption.claims().iter()).all(|c| bound.withdraws(c));
+    if !remaining.is_empty() || is_adopted_elsewhere || has_claimed_grants(cx, bound, identity)? {
+        return retain(cx, writer, bound, seen, None);
+    }
+    if bound.has_foreign_past() {
+        if let Some(grant) = unmanaged::find_forbidden(cx, bound, identity)? {
+            let message = format!(
+                "kept identity {name}, since somebody else gave it {grant}, which policy does not \
+                 let this binding ask for; delete the identity in Azure once nothing needs that"
+            );
+            let event = Event::new("IdentityKept", message);
+            return retain(cx, writer, bound, seen, Some(event));
+        }
+        if (cx.previous_record(bound)).is_none_or(|record| record.adopted_at.is_none()) {
+            adopt::wait_for_rivals(cx, bound)?;
+        }
     }
     tags::wait_for_disputed_ledger(cx, bound)?;
     let event = Event::new("IdentityDeleted", format!("deleted identity {name}"));
     writer.delete_identity(bound.profile, seen, Some(event))
+}
+
+/// Leaves an identity that stays. One that was adopted loses azbind's marks, so that it can be
+/// adopted again.
+pub(super) fn retain(
+    cx: &Context,
+    writer: &mut Writer,
+    bound: &BoundIdentity,
+    seen: &FreshIdentity,
+    event: Option<Event>,
+) -> Progress {
+    let has_issuer_tag = |found: &Identity| marks::tag(&found.tags, marks::ISSUER_TAG).is_some();
+    if bound.is_adopted_here() {
+        hand_back::remove_marks(cx, writer, bound, event)
+    } else if bound.has_foreign_past() && !seen.value().is_some_and(has_issuer_tag) {
+        confirm_unmarked(cx, bound)
+    } else {
+        tags::mark_retained(cx, writer, bound, seen, event)
+    }
 }
 
 fn has_claimed_grants(cx: &Context, bound: &BoundIdentity, identity: &Identity) -> Progress<bool> {
@@ -185,7 +220,9 @@ pub(super) fn confirm_absent(cx: &Context, bound: &BoundIdentity) -> Progress {
 /// Waits until a mark that reads do not show can no longer be one that an earlier pass has added.
 pub(super) fn confirm_unmarked(cx: &Context, bound: &BoundIdentity) -> Progress {
     let name = bound.id.name();
-    let may_be_marked = cx.previous_record(bound).is_some() && bound.owner().named_identity(name);
+    let may_be_marked = (cx.previous_record(bound)).is_some_and(|record| {
+        record.ownership == Ownership::Adopted || bound.owner().named_identity(name)
+    });
     if !may_be_marked || cx.observer.history().has_tagged(&bound.id) {
         return Ok(());
     }

@@ -67,7 +67,12 @@ impl<'a> Lookup<'a> {
         let Some(principal) = self.principal()? else {
             return Ok(false);
         };
-        let own_id = GrantKey::ArmRole(role.clone()).id(principal);
+        let (key, record) = (
+            GrantKey::ArmRole(role.clone()),
+            self.cx.previous_record(self.bound),
+        );
+        let own_id = record.and_then(|record| record.id_of(&key));
+        let own_id = own_id.unwrap_or_else(|| key.id(principal));
         let is_by_guid = |status: &GrantStatus| {
             status.label.name.parse().ok() == Some(RoleRef::Id(role.role))
                 && status

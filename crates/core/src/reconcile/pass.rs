@@ -4,6 +4,7 @@ use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use jiff::Timestamp;
 
 use super::{
+    adopt,
     input::{Input, Parsed},
     plan::{Requeue, plan},
     report::Retry,
@@ -44,6 +45,9 @@ impl Pass {
     /// `observed` is what the binding's last pass left, or the default.
     pub fn begin(input: Input, mut observed: Observed, check: Check, now: Timestamp) -> Self {
         observed.begin_pass(check, input.grace.lag, now);
+        if adopt::is_asked_to_resume(&input.binding) {
+            observed.forget_restored_marks();
+        }
         Self {
             parsed: Parsed::new(&input),
             input,

@@ -64,6 +64,8 @@ pub(super) fn identities(cx: &Context, records: &mut Records, profile: &Profile)
     all(others
         .iter()
         .map(|other| created_identities(cx, records, other)))?;
+    let profiles = [profile].into_iter().chain(others.iter().copied());
+    all(profiles.map(|profile| adopted_identities(cx, records, profile)))?;
     borrowed_identities(cx, records, profile)?;
     all(others
         .iter()
@@ -91,12 +93,14 @@ pub(super) fn created_identities(
     profile: &Profile,
 ) -> Progress {
     let observer = &cx.observer;
-    (observer.list_own_identities(profile, &cx.owner(profile))).ignore_refusal()?;
+    let (group, owner) = (profile.group.clone(), cx.owner(profile));
+    (observer.list_own_identities(profile, group, &owner)).ignore_refusal()?;
     let mut recover = |identity: &Identity| {
         let bound = cx.bind(profile, identity.id.clone(), Ownership::Created);
         if records.get(&bound.id).is_some()
             || !profile.group.contains(bound.id.scope())
             || bound.owner().judge(&identity.tags) != Tagged::Ours
+            || bound.has_foreign_past()
         {
             return Ok(());
         }
@@ -116,11 +120,33 @@ pub(super) fn created_identities(
     all((observer.known_identities()).map(|identity| recover(identity).ignore_refusal()))
 }
 
+/// Those that the spec names or policy lets the namespace adopt, and those in the profile's group.
+fn adopted_identities(cx: &Context, records: &mut Records, profile: &Profile) -> Progress {
+    let (observer, owner) = (&cx.observer, cx.owner(profile));
+    discover::list_adopted_identities(observer, profile, &owner, &cx.policy(profile))?;
+    if let Ok((target, _)) = cx.target()
+        && target.ownership != Ownership::Created
+        && records.get(&target.id).is_none()
+    {
+        observer
+            .fresh_identity(&target)
+            .map(drop)
+            .ignore_refusal()?;
+    }
+    all(observer.known_identities().map(|identity| {
+        let bound = cx.bind(profile, identity.id.clone(), Ownership::Adopted);
+        if records.get(&bound.id).is_some() || !bound.is_adopted_here() {
+            return Ok(());
+        }
+        record_existing(cx, records, &bound, &leftover_credentials(cx, &bound)?)
+    }))
+}
+
 /// A borrowed identity carries no tags of azbind's, so only a credential gives it away.
 fn borrowed_identities(cx: &Context, records: &mut Records, profile: &Profile) -> Progress {
     let mut among = discover::borrowable_identities(&cx.observer, profile, &cx.policy(profile))?;
     if let Ok((target, _)) = cx.target()
-        && target.is_borrowed()
+        && target.ownership != Ownership::Created
         && target.profile.name == profile.name
     {
         among.insert(target.id);
@@ -161,12 +187,22 @@ fn record_borrowed(
         return Ok(());
     }
     let leftovers = leftover_credentials(cx, bound)?;
-    if !leftovers.is_empty()
-        && let Some(identity) = cx.observer.fresh_identity(bound)?.value()
-    {
+    if leftovers.is_empty() {
+        return Ok(());
+    }
+    record_existing(cx, records, bound, &leftovers)
+}
+
+fn record_existing(
+    cx: &Context,
+    records: &mut Records,
+    bound: &BoundIdentity,
+    leftovers: &[&Credential],
+) -> Progress {
+    if let Some(identity) = cx.observer.fresh_identity(bound)?.value() {
         let record = records.upsert(bound);
         record.set_ids(identity);
-        // Only pods on a recorded account keep a borrowed identity from being retired.
+        // Only pods on a recorded account keep an existing identity from being retired.
         for account in leftovers
             .iter()
             .filter_map(|c| Account::from_subject(&c.subject))
@@ -207,8 +243,10 @@ pub(super) fn revoke_unrecorded(
     bound: &BoundIdentity,
 ) -> Progress {
     let unrecorded = unrecorded_grants(&cx.observer, records, &bound.claim).into_iter();
-    all(unrecorded
-        .map(|held| grants::withdraw(cx, writer, None, bound, &held.key(), held.principal())))
+    all(unrecorded.map(|held| {
+        let (key, id) = (held.key(), held.id());
+        grants::withdraw(cx, writer, None, bound, (&key, &id), held.principal())
+    }))
 }
 
 fn unrecorded_grants<'a>(

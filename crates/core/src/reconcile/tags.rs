@@ -10,6 +10,7 @@ use crate::{
     inventory::{Record, insert},
     marks::{self, ISSUER_TAG, MAX_TAGS, Owner},
     observed::FreshIdentity,
+    request::Ownership,
     step::{Drift, Event},
 };
 
@@ -21,7 +22,8 @@ pub(super) fn ensure(
     identity: &Identity,
     wanted: &Tags,
 ) -> Progress {
-    if target.is_borrowed() {
+    // An adopted identity keeps the tags that it had, and has a claim in place of the issuer tag.
+    if target.ownership != Ownership::Created {
         return Ok(());
     }
     // Another cluster may want other values. Only an edit of this spec overrules it, once.

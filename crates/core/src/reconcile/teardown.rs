@@ -10,7 +10,7 @@ use azbind_api::{
 use super::{
     cleanup::{clean_up, remove_recorded_access},
     context::Context,
-    enforce,
+    enforce, hand_back,
     input::has_finalizer,
     publish, recover,
     report::Report,
@@ -37,8 +37,11 @@ pub(super) fn tear_down(cx: &Context, writer: &mut Writer, inventory: &mut Inven
     else {
         return report;
     };
-    // These two waits are up to the tenant, who must not be able to dodge `Revoke` with them.
-    if matches!(blocked.reason, Reason::Suspended | Reason::HandingOver) {
+    // These waits are up to the tenant, who must not be able to dodge `Revoke` with them.
+    if matches!(
+        blocked.reason,
+        Reason::Suspended | Reason::HandingOver | Reason::PolicyDenied
+    ) {
         for result in enforce::revoke_forbidden(cx, writer, &mut inventory.identities, false) {
             report.housekeeping(result);
         }
@@ -69,6 +72,10 @@ fn finalize(cx: &Context, writer: &mut Writer, inventory: &mut Inventory) -> Pro
     if cx.binding.spec.suspend {
         let blocked = Blocked::stalled(Reason::Suspended, "the binding is suspended");
         return Err(blocked.remedy("clear spec.suspend"));
+    }
+    // A successor that is to adopt the identity cannot become ready before this.
+    if let Ok((target, desired)) = cx.target() {
+        hand_back::ensure(cx, writer, &mut inventory.identities, &target, desired)?;
     }
     wait_for_successors(cx, inventory)?;
 
@@ -115,7 +122,7 @@ fn identities<'a>(cx: &Context<'a>, records: &Records) -> Vec<Progress<BoundIden
     };
     match (identities.iter_mut().flatten()).find(|bound| bound.id == target.id) {
         // The spec has the last word on whether the identity is somebody else's.
-        Some(bound) if target.is_borrowed() => bound.ownership = Ownership::Borrowed,
+        Some(bound) if target.ownership != Ownership::Created => bound.ownership = target.ownership,
         Some(_) => {}
         None => identities.push(Ok(target)),
     }

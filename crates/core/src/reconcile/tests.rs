@@ -4,6 +4,7 @@
 //! The rows run whole passes, so they hold whatever the stages' signatures are. Crashes, races
 //! and most lag are left to the random histories in `tests/histories`.
 
+mod adopt;
 mod assign;
 mod authorize;
 mod enforce;
@@ -20,3 +21,4 @@ mod table;
 mod tags;
 mod teardown;
 mod trust;
+mod unmanaged;

@@ -5,7 +5,7 @@ use azbind_api::{
     v1alpha1::{OtherCredential, WorkloadIdentityBinding},
 };
 
-use super::{context::Context, writer::Writer};
+use super::{adopt, context::Context, tags, writer::Writer};
 use crate::{
     azure::Credential,
     blocked::{Blocked, Progress, ProgressExt, Reason, all},
@@ -84,7 +84,8 @@ fn add(
             // Its maker may have deleted it since the last drift check.
             cx.observer.fresh_credentials(target)?;
         }
-        return Ok(());
+        let adoptable = somebody_elses.filter(|_| target.adopts());
+        return adoptable.map_or(Ok(()), |found| adopt::credential(cx, writer, target, found));
     }
 
     cx.observer.fresh_identity(target)?;
@@ -161,7 +162,7 @@ pub(super) fn prune(
 
     let mut results = Vec::new();
     for credential in present.iter().filter(|c| bound.certainly_made(c)) {
-        let is_for = |account: &Account| bound.credential_for(account).name == credential.name;
+        let is_for = |account: &Account| bound.made_for(credential, account);
         match Account::from_subject(&credential.subject).filter(is_for) {
             Some(account) if keep(&account) => {}
             Some(account) => insert(&mut dropped, account),
@@ -185,7 +186,11 @@ pub(super) fn prune(
         }
         results.push(result);
     }
-    all(results)
+    all(results)?;
+    let wanted = kept
+        .iter()
+        .map(|account| bound.credential_for(account).name);
+    adopt::forget_credentials(cx, writer, bound, &Vec::from_iter(wanted))
 }
 
 /// Records the spec's accounts that are trusted through a credential which another binding left
@@ -228,7 +233,7 @@ fn remove(
     let own = present
         .iter()
         .copied()
-        .find(|found| found.name == ours.name);
+        .find(|found| bound.made_for(found, account));
     let trusting = find_equivalent(present, &ours);
     // One that somebody has edited is of no use to another binding.
     let is_edited = own.is_some() && own != trusting;
@@ -236,10 +241,12 @@ fn remove(
         return Ok(());
     }
     match (own, trusting) {
-        (Some(_), _) => delete(cx, writer, bound, &ours.name),
+        (Some(own), _) => delete(cx, writer, bound, &own.name),
         (None, Some(shared)) if is_abandoned(cx, bound, shared)? => {
             delete(cx, writer, bound, &shared.name)
         }
+        // The read may lag behind the mark of its adoption.
+        (None, Some(_)) if bound.adopts() => confirm_marks(cx, bound),
         (None, Some(_)) => Ok(()),
         (None, None) if cx.observer.knows_credential(&bound.id, &ours.name) => Ok(()),
         (None, None) => delete_unseen(cx, writer, bound, &ours.name),
@@ -249,6 +256,7 @@ fn remove(
 /// The listing may lag behind a write from before a crash. A lock refuses the delete whether or
 /// not there is anything to delete.
 fn delete_unseen(cx: &Context, writer: &mut Writer, bound: &BoundIdentity, name: &str) -> Progress {
+    require_mark(cx, bound, name)?;
     match writer.delete_credential(bound.profile, &bound.id, name, None) {
         Err(blocked) if blocked.is_refusal() => {
             let timer = Timer::CredentialAbsent(bound.id.clone(), name.into());
@@ -340,10 +348,24 @@ pub(super) fn prune_retired_issuers(
 }
 
 fn delete(cx: &Context, writer: &mut Writer, bound: &BoundIdentity, name: &str) -> Progress {
+    require_mark(cx, bound, name)?;
     let known = cx.observer.known_credentials(&bound.id);
     let found = known.iter().find(|credential| credential.name == name);
     let subject = found.map_or(name, |credential| &credential.subject);
     let message = format!("identity {} no longer trusts {subject}", bound.id.name());
     let event = Event::new("CredentialDeleted", message);
     writer.delete_credential(bound.profile, &bound.id, name, Some(event))
+}
+
+/// An adopted credential's name proves nothing, and its mark may have been taken off since.
+fn require_mark(cx: &Context, bound: &BoundIdentity, name: &str) -> Progress {
+    match marks::is_azbind_credential(name) {
+        true => Ok(()),
+        false => confirm_marks(cx, bound),
+    }
+}
+
+fn confirm_marks(cx: &Context, bound: &BoundIdentity) -> Progress {
+    cx.observer.fresh_identity(bound)?;
+    tags::wait_for_uncertain_tags(cx, bound)
 }

@@ -121,7 +121,8 @@ impl<'a> Writer<'a> {
         self.azure(profile, write, Some(event))
     }
 
-    /// This one needs no observation: the name is the mark of ownership, and cannot change.
+    /// This one needs no observation: a name that azbind derived is the mark of ownership, and
+    /// cannot change. For an adopted one, the caller reads the identity's tags.
     pub fn delete_credential(
         &mut self,
         profile: &Profile,
@@ -171,6 +172,21 @@ impl<'a> Writer<'a> {
     ) -> Progress<&'a Response> {
         let write = azure::Write::DeleteGrant(GrantId::Ledger(id));
         self.azure_as(profile, write, format_args!("remove {label}"), Some(event))
+    }
+
+    /// For a grant that the ledger claims, but that is stored under somebody else's name for it.
+    /// `None` if `seen` shows no such grant.
+    pub fn delete_adopted_grant(
+        &mut self,
+        profile: &Profile,
+        _ledger: &FreshIdentity,
+        seen: &FreshGrant,
+        label: &Label,
+        event: Event,
+    ) -> Progress<Option<&'a Response>> {
+        let write = seen.value().and_then(azure::Write::delete_adopted);
+        let call = format!("remove {label}");
+        (write.map(|write| self.azure_as(profile, write, call, Some(event)))).transpose()
     }
 
     /// Makes these the binding's fields on the object. It fails if the object has changed.

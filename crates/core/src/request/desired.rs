@@ -26,6 +26,8 @@ pub struct Desired {
 pub enum Ownership {
     /// azbind made it, and may tag and delete it.
     Created,
+    /// It is named in `identity.existing` with `adopt`, and is treated as if azbind had made it.
+    Adopted,
     /// It is named in `identity.existing`. azbind only adds credentials and grants to it.
     Borrowed,
 }
@@ -37,7 +39,11 @@ impl Desired {
         let (identity, ownership) = if let Some(existing) = &spec.existing {
             let id = Scope::resolve(&existing.id, &context).and_then(IdentityId::try_from);
             let unparsed = SpecError::unparsed("spec.identity.existing.id", &existing.id);
-            (id.map_err(unparsed)?, Ownership::Borrowed)
+            let ownership = match existing.adopt {
+                true => Ownership::Adopted,
+                false => Ownership::Borrowed,
+            };
+            (id.map_err(unparsed)?, ownership)
         } else {
             let owner = profile.owner(binding.namespace(), binding.name());
             let name = owner.identity_name(spec.name.as_deref());
@@ -74,9 +80,9 @@ impl Desired {
 /// What a kind of grant lacks, whichever entry asks for it.
 fn prerequisite(kind: Kind, ownership: Ownership, profile: &Profile) -> Option<String> {
     if kind != Kind::ArmRole && ownership == Ownership::Borrowed {
-        let problem = "needs an identity that azbind created, since it is recorded in the \
-                       identity's tags and azbind never changes an existing one; remove \
-                       spec.identity.existing, or have the identity's owner grant it";
+        let problem = "needs an identity that azbind created or adopted, since it is recorded in \
+                       the identity's tags and azbind never changes a borrowed one; set \
+                       spec.identity.existing.adopt, or have the identity's owner grant it";
         return Some(problem.into());
     }
     (kind.names().is_in_token && profile.graph.is_none()).then(|| {

@@ -19,6 +19,8 @@ const DATA: &str = "00000000-0000-0000-0000-00000000000a:data";
 const ACCOUNT: &str = "resourceGroups/data/providers/Microsoft.DocumentDB/databaseAccounts/shop";
 const VAULT: &str = "resourceGroups/data/providers/Microsoft.KeyVault/vaults/secrets";
 const CUSTOM_ROLE: u128 = 0xf3;
+/// The name of somebody else's assignment in Cosmos DB.
+pub const TWIN: Uuid = Uuid::max();
 const OPERATION: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_secs(5);
 
@@ -154,7 +156,7 @@ impl Services {
         let maker = match (holding.1.service(), is_there(false), is_there(true)) {
             (_, false, false) => return None,
             (Service::Cosmos, true, _) => Maker::Azbind,
-            (Service::Cosmos, false, true) => Maker::SomebodyElse,
+            (Service::Cosmos, false, true) => Maker::SomebodyElse(TWIN),
             _ => Maker::Unknown,
         };
         let held = LedgerGrant::new(holding.0, holding.1.key().clone());
@@ -185,8 +187,9 @@ impl Services {
         by: Actor,
         now: Timestamp,
         then: Timestamp,
+        is_foreign: bool,
     ) -> Response {
-        let (key, service) = (key_of(holding, false), holding.1.service());
+        let (key, service) = (key_of(holding, is_foreign), holding.1.service());
         let is_there = self.grants.get(&key).is_some();
         let is_seen = is_there && self.grants.get_as_of(&key, then).is_some();
         match service {

@@ -8,10 +8,10 @@ use std::{
 use azbind_core::{
     arm::{ClientId, IdentityId, PrincipalId, RoleId, Scope, TenantId},
     azure::{
-        Assignment, Concern, Credential, FailureKind, Freshness, Identity, Read, Response, Tags,
-        TargetId, Write,
+        Concern, Credential, FailureKind, Freshness, Identity, Read, Response, RoleAssignment,
+        Tags, TargetId, Write,
     },
-    grants::{GrantId, Held, Place},
+    grants::{GrantId, Held, LedgerKey, Place},
 };
 use jiff::Timestamp;
 use uuid::Uuid;
@@ -30,7 +30,7 @@ pub struct Azure {
     /// By the identity's id, a slash and the name.
     pub credentials: Table<Credential>,
     /// They outlive their principal.
-    pub assignments: Table<Assignment>,
+    pub assignments: Table<RoleAssignment>,
     pub services: Services,
     /// The identity that each principal belongs or belonged to.
     pub principals: BTreeMap<PrincipalId, String>,
@@ -311,9 +311,18 @@ impl Azure {
             Write::DeleteGrant(GrantId::Ledger(id)) => {
                 return Ok(self
                     .services
-                    .delete(holding(id), by, now, now - self.read_lag));
+                    .delete(holding(id), by, now, now - self.read_lag, false));
             }
             Write::DeleteGrant(_) => self.assignments.set(&key, None, by, now),
+            Write::DeleteAdoptedCosmosRole {
+                principal,
+                role,
+                name,
+            } => {
+                assert_eq!(*name, access::TWIN);
+                let holding = (*principal, Access::of(&LedgerKey::CosmosRole(role.clone())));
+                return Ok((self.services).delete(holding, by, now, now - self.read_lag, true));
+            }
         }
         Ok(Response::Done)
     }
@@ -369,6 +378,7 @@ pub fn write_key(write: &Write) -> String {
         | Write::DeleteCredential { identity, name } => format!("{identity}/{name}"),
         Write::PutGrant(held) => held.id().to_string(),
         Write::DeleteGrant(id) => id.to_string(),
+        Write::DeleteAdoptedCosmosRole { .. } => write.deleted_grant().unwrap().to_string(),
     }
 }
 
@@ -377,7 +387,7 @@ pub fn parent(key: &str) -> &str {
     key.rsplit_once('/').unwrap().0
 }
 
-pub fn role_of(assignment: &Assignment) -> Role {
+pub fn role_of(assignment: &RoleAssignment) -> Role {
     let is_it = |role: &Role| {
         role.definition().1 == assignment.role.0.as_u128()
             && role.scope() == assignment.id.scope.as_str()
@@ -388,7 +398,7 @@ pub fn role_of(assignment: &Assignment) -> Role {
         .expect("nobody asks for this role")
 }
 
-pub fn condition_of(assignment: &Assignment) -> Option<Condition> {
+pub fn condition_of(assignment: &RoleAssignment) -> Option<Condition> {
     assignment.condition.as_deref().map(Condition::parse)
 }
 

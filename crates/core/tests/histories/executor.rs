@@ -10,6 +10,7 @@ use azbind_core::{
 };
 
 use crate::{
+    adoption,
     azure::read_key,
     history::Fault,
     leaks::judge_replaced,
@@ -232,6 +233,7 @@ fn perform_write(model: &mut Model, pass: &mut Pass, write: &Write) -> Result<Ou
     Ok(match write {
         Write::Azure { write, .. } => {
             let response = model.azure.write(write, Some(owner), model.now);
+            adoption::follow_marks(model, Some(owner));
             if matches!(response, Ok(Response::Created(_))) {
                 pass.created_at = Some(model.now);
             }

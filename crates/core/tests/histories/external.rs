@@ -2,7 +2,7 @@
 
 use azbind_core::{
     arm::{AssignmentId, RoleId},
-    azure::{Assignment, Credential, Tags, Write},
+    azure::{Credential, RoleAssignment, Tags, Write},
     cluster::Field,
     grants::{GrantId, Held, LedgerGrant},
     marks::Claims,
@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use crate::{
     access::Service,
+    adoption,
     azure::parent,
     cluster::account_field,
     history::ExternalChange,
@@ -62,10 +63,12 @@ pub fn apply_external(model: &mut Model, what: ExternalChange, nth: usize) -> Op
                 grants.set(&key, None, None, model.now);
             }
         }
+        ExternalChange::TerraformApply => adoption::terraform_apply(model),
         _ => {
             let write = write_for(model, what, nth)?;
             model.azure.write(&write, None, model.now).ok()?;
             ledger::note_external(model, &write);
+            adoption::follow_marks(model, None);
             if model.azure.identities.get(&shared_identity()).is_none() {
                 model.azure.create_shared_identity(model.now);
             }
@@ -130,15 +133,15 @@ fn write_for(model: &Model, what: ExternalChange, nth: usize) -> Option<Write> {
             },
         },
         ExternalChange::DeleteAssignment => Write::DeleteGrant(GrantId::ArmRole(assignment?.id)),
-        ExternalChange::WipeDescription => Write::PutGrant(Held::ArmRole(Assignment {
+        ExternalChange::WipeDescription => Write::PutGrant(Held::ArmRole(RoleAssignment {
             claims: Claims::default(),
             ..assignment?
         })),
-        ExternalChange::EditCondition => Write::PutGrant(Held::ArmRole(Assignment {
+        ExternalChange::EditCondition => Write::PutGrant(Held::ArmRole(RoleAssignment {
             condition: Some(Condition::Edited.layouts()[0].into()),
             ..assignment?
         })),
-        ExternalChange::AddAssignment(role) => Write::PutGrant(Held::ArmRole(Assignment {
+        ExternalChange::AddAssignment(role) => Write::PutGrant(Held::ArmRole(RoleAssignment {
             id: AssignmentId {
                 name: Uuid::from_u128(model.now.as_millisecond().unsigned_abs().into()),
                 scope: role.scope().parse().unwrap(),
@@ -147,6 +150,7 @@ fn write_for(model: &Model, what: ExternalChange, nth: usize) -> Option<Write> {
             principal: identity.principal_id,
             condition: None,
             claims: Claims::default(),
+            created_at: None,
         })),
         ExternalChange::GiveAccess(access) => {
             let held = LedgerGrant::new(identity.principal_id, access.key().clone());

@@ -39,6 +39,41 @@ pub fn histories() -> impl Strategy<Value = Vec<Event>> {
     prop_oneof![4 => any_two, 1 => siblings].prop_map(|(opening, rest)| [opening, rest].concat())
 }
 
+/// Any other history, begun with two bindings that reach for Terraform's identity, and with
+/// adoptions and hand-backs among its episodes.
+pub fn adoptions() -> impl Strategy<Value = Vec<Event>> {
+    let adopt = Edit::UseIdentity(IdentityChoice::Legacy(true));
+    let edits = common_edits()
+        .into_iter()
+        .map(|edits| [edits, vec![adopt]].concat());
+    let edits = Vec::from_iter(edits);
+    let turn = |owner| {
+        let change = prop_oneof![
+            6 => any::<bool>().prop_map(move |adopts| Event::Apply(owner, Edit::UseIdentity(IdentityChoice::Legacy(adopts)))),
+            2 => Just(Event::External(ExternalChange::TerraformApply, 0)),
+            1 => any::<bool>().prop_map(move |revokes| Event::SetPolicy(owner.0, Restriction::Adoption, revokes)),
+            1 => Just(Event::LoseStatus(owner)),
+        ];
+        (change, pass(owner), rest(), pass(owner)).prop_map(|(a, b, c, d)| vec![a, b, c, d])
+    };
+    let history = move |second| {
+        let episode = prop_oneof![
+            4 => select(vec![APP, second]).prop_flat_map(turn),
+            3 => select(vec![APP, second]).prop_flat_map(disturbed_change),
+            1 => select(vec![APP, second]).prop_flat_map(status_loss),
+            1 => joint_change(second),
+        ];
+        let race = vec(select(vec![APP, second]).prop_flat_map(pass), 0..3);
+        (opening(edits.clone(), second), race, vec(episode, 1..5))
+    };
+    binding_key()
+        .prop_flat_map(history)
+        .prop_map(|(opening, race, episodes)| {
+            let made = Event::External(ExternalChange::TerraformApply, 0);
+            [vec![made], opening, race, episodes.concat()].concat()
+        })
+}
+
 /// Most changes are followed by a pass that something disturbs, since that is where bugs live.
 fn disturbed_change(owner: BindingKey) -> impl Strategy<Value = Vec<Event>> {
     let then = prop_oneof![rest(), change(owner)];

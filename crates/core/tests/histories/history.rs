@@ -88,6 +88,8 @@ pub enum ExternalChange {
     EditClientId(ClusterId),
     /// Helm applies the account, whether or not it exists.
     InstallAccount(BindingKey, Account),
+    /// Terraform makes the legacy identity, or resets its tags and its assignments' descriptions.
+    TerraformApply,
     // These four last to the end of the history, and so do not stop with the faults.
     RenameRole(Role),
     EnforceTag,

@@ -8,7 +8,7 @@ use crate::{
     marks::{claims, has_lost_every_mark, holders},
     model::Model,
     pass::Pass,
-    spec::{BindingKey, ClusterId, Role, shared_identity},
+    spec::{BindingKey, ClusterId, Role, legacy_identity, shared_identity},
     verdict::{Verdict, ensure},
 };
 
@@ -67,7 +67,9 @@ pub fn judge_room(model: &Model, pass: &Pass, new: &str) -> Verdict {
 /// that has got no role yet looks the same.
 fn may_have_been_published(model: &Model, owner: BindingKey, id: &str) -> bool {
     let key = (owner, id.into());
-    model.published.contains(&key) || model.once_abandoned.contains(&key) || id == shared_identity()
+    model.published.contains(&key)
+        || model.once_abandoned.contains(&key)
+        || [shared_identity(), legacy_identity()].contains(&key.1)
 }
 
 /// Nothing is taken from a binding that is suspended, or that waits for its successor.
@@ -170,7 +172,11 @@ fn judge_assignments(model: &Model) -> Verdict {
                 } else {
                     // A principal that only a lost status knew may be a live orphan's.
                     let is_unknown = model.once_abandoned.contains(&(owner, identity.clone()));
+                    let was_adopted =
+                        (binding.object.inventory().iter()).any(|r| r.adopted && r.id == *identity);
                     is_held_back(binding)
+                        || binding.reason("Ready") == "IdentityNotFound"
+                            && (is_unknown || !was_adopted)
                         || is_unknown && binding.spec.deletion == DeletionPolicy::Orphan
                 }
             };

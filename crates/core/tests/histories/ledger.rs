@@ -3,18 +3,19 @@
 use azbind_api::v1alpha1::DeletionPolicy;
 use azbind_core::{
     azure::{Tags, Write},
-    grants::{GrantId, Held, LedgerGrant},
+    grants::{GrantId, Held, LedgerGrant, LedgerKey},
 };
 use jiff::Timestamp;
 
 use crate::{
     access::{Access, Holding, Service, holding, key_of},
+    adoption,
     cluster::Binding,
     leaks::{accounts_for, circumstances, is_held_back},
     marks::{has_lost_every_mark, issuer_mark},
     model::Model,
     pass::Pass,
-    spec::{BindingKey, ClusterId},
+    spec::{BindingKey, ClusterId, legacy_identity},
     table::{Actor, is_outside},
     verdict::{Verdict, ensure},
 };
@@ -22,7 +23,7 @@ use crate::{
 const CLUSTERS: [ClusterId; 2] = [ClusterId::Blue, ClusterId::Green];
 
 /// Whether the tags record that the cluster needs the access.
-fn has_entry(tags: &Tags, access: Access, cluster_id: ClusterId) -> bool {
+pub fn has_entry(tags: &Tags, access: Access, cluster_id: ClusterId) -> bool {
     let (tag, item) = access.entry();
     let mut parts = tags
         .get(&tag)
@@ -97,7 +98,13 @@ pub fn judge_write(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
             judge_tags(model, pass, &id.to_string(), tags)
         }
         Write::PutGrant(Held::Ledger(new)) => judge_grant(model, pass, holding(&new.id)),
-        Write::DeleteGrant(GrantId::Ledger(id)) => judge_removal(model, pass, holding(id)),
+        Write::DeleteGrant(GrantId::Ledger(id)) => judge_removal(model, pass, holding(id), false),
+        Write::DeleteAdoptedCosmosRole {
+            principal, role, ..
+        } => {
+            let access = Access::of(&LedgerKey::CosmosRole(role.clone()));
+            judge_removal(model, pass, (*principal, access), true)
+        }
         Write::DeleteIdentity(id) => {
             // Its ledger goes with it, and may have an entry that the read did not show.
             let principal = model
@@ -115,7 +122,7 @@ pub fn judge_write(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
 }
 
 /// Whether somebody outside the cluster has written the identity since the moment that the pass saw.
-fn is_raced(model: &Model, pass: &Pass, id: &str) -> bool {
+pub fn is_raced(model: &Model, pass: &Pass, id: &str) -> bool {
     outside_writers(model, pass, id).next().is_some()
 }
 
@@ -172,7 +179,10 @@ fn judge_tags(model: &mut Model, pass: &Pass, id: &str, after: &Tags) -> Verdict
             [true, false] => {
                 ensure!(
                     is_shared
-                        || grants.creator(&key).is_none()
+                        || adoption::is_handing_back(pass, id)
+                        || [&key, &key_of((principal, access), true)]
+                            .iter()
+                            .all(|key| grants.creator(key).is_none())
                         || is_late(model, pass, &key)
                         || model.unrecorded.contains(&key),
                     "the entry for {access:?} goes before the grant"
@@ -216,8 +226,9 @@ fn judge_removal(
     model: &mut Model,
     pass: &Pass,
     holding @ (principal, access): Holding,
+    is_twin: bool,
 ) -> Verdict {
-    let (key, azure) = (key_of(holding, false), &model.azure);
+    let (key, azure) = (key_of(holding, is_twin), &model.azure);
     let identity = &azure.principals[&principal];
     if azure.services.grants.get(&key).is_none() || !azure.was_alive(principal, Timestamp::MAX) {
         return Ok(());
@@ -315,7 +326,8 @@ fn may_keep(model: &Model, owner: BindingKey, (principal, access): Holding) -> b
         && accounts_for(model, owner, identity, wants)
 }
 
-/// Only policy vouches for a vault's entry whose identity has been deleted.
+/// Only policy vouches for a vault's entry whose identity has been deleted, and for any grant of an
+/// adopted identity whose tags have been stripped. Handing that back gives them up.
 pub fn note_unvouched(model: &mut Model, pass: &Pass) {
     let unvouched = model
         .azure
@@ -324,10 +336,17 @@ pub fn note_unvouched(model: &mut Model, pass: &Pass) {
         .all()
         .filter(|&(_, &(principal, access))| {
             let identity = &model.azure.principals[&principal];
-            access.service() == Service::Vault
-                && !pass.restriction.allows_access(access)
-                && !model.azure.was_alive(principal, Timestamp::MAX)
-                && pass.has_lock_on(identity)
+            let is_allowed = pass.restriction.allows_access(access);
+            let is_unvouched = match model.azure.was_alive(principal, Timestamp::MAX) {
+                false => access.service() == Service::Vault && !is_allowed,
+                true => {
+                    *identity == legacy_identity()
+                        && claimants(model, (principal, access)).is_empty()
+                        && (adoption::is_handing_back(pass, identity)
+                            || !(is_allowed && pass.restriction.allows_adoption()))
+                }
+            };
+            is_unvouched && pass.has_lock_on(identity)
         });
     let keys = Vec::from_iter(unvouched.map(|(key, _)| key.clone()));
     model.unrecorded.extend(keys);

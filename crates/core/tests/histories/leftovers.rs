@@ -5,12 +5,13 @@ use azbind_api::v1alpha1::{BindingStatus, DeletionPolicy};
 use azbind_core::cluster::Write;
 
 use crate::{
+    adoption,
     azure::{parent, role_of},
     cluster::client_id,
     marks::{identity_with, issuer_mark},
     model::{Model, READ_LAG},
     pass::Pass,
-    spec::{BindingKey, Restriction, Role, shared_identity},
+    spec::{BindingKey, Restriction, Role, legacy_identity, shared_identity},
     verdict::{Verdict, ensure},
 };
 
@@ -140,6 +141,7 @@ pub fn expect_recovery(model: &mut Model, pass: &Pass) {
     if spec.deletion == DeletionPolicy::Orphan && pass.is_deleting() || spec.suspend {
         return;
     }
+    let has_adopted = adoption::is_adopted_by(model, owner);
     let can_be_found = |id: &str| {
         let mut credentials = azure.credentials_of(id);
         let is_trusted = credentials.any(|(key, _)| azure.credentials.creator(key) == Some(owner));
@@ -150,14 +152,17 @@ pub fn expect_recovery(model: &mut Model, pass: &Pass) {
                 .and_then(|found| found.tags.get(key))
                 .map(String::as_str)
         };
-        let is_adopted = azure.has_foreign_credential(id);
+        let is_taken_over = azure.has_foreign_credential(id);
         if id == shared_identity() {
             return is_trusted && pass.restriction.allows_identity(id);
+        }
+        if id == legacy_identity() {
+            return has_adopted && pass.restriction.allows_adoption();
         }
         (pass.restriction != Restriction::Everything
             || id.contains(&format!("Groups/{}/", spec.profile)))
             && tag("azbind-binding").is_some()
-            && (is_trusted || tag("azbind-issuer") == Some(issuer_mark(owner.0)) && !is_adopted)
+            && (is_trusted || tag("azbind-issuer") == Some(issuer_mark(owner.0)) && !is_taken_over)
     };
     let is_hub_named = spec.has_role(Role::ReadHub)
         || ![Restriction::Everything, Restriction::OfRole(Role::ReadHub)]

@@ -2,12 +2,15 @@
 //!
 //! `history` says what can happen, `generator` how often, and `runner` makes it happen. `safety`
 //! and `publication` judge every write, and `leaks` and `outcome` the state once the faults have
-//! stopped. `ledger` does both for the kinds of grant in `access`. No judge uses the planner's code. docs/reliability.md has the commands, and lists what
-//! the judges excuse.
+//! stopped. `ledger` does both for the kinds of grant in `access`, and `adoption` for the marks on
+//! an identity that somebody else made. No judge uses the planner's code. docs/reliability.md has
+//! the commands, and lists what the judges excuse.
 
 #![cfg(test)]
 
 mod access;
+mod adoption;
+mod adoption_scenarios;
 mod azure;
 mod cluster;
 mod executor;
@@ -68,12 +71,28 @@ struct Exploration {
 
 #[test]
 fn random_histories_keep_every_promise() {
-    let (cases, seed) = (setting("HISTORIES", 2000), setting("SEED", 1));
+    check(setting("HISTORIES", 2000), generator::histories);
+}
+
+#[test]
+fn random_adoptions_keep_every_promise() {
+    check(setting("HISTORIES", 2000) / 2, generator::adoptions);
+}
+
+fn check<S: Strategy<Value = Vec<Event>>>(cases: u64, histories: fn() -> S) {
+    let seed = setting("SEED", 1);
     // Not `println!`, which the test harness would swallow.
     writeln!(std::io::stderr(), "histories: AZBIND_SEED={seed}").unwrap();
     let shards: Vec<_> = thread::scope(|scope| {
-        let shard =
-            |n| scope.spawn(move || explore(cases.div_ceil(SHARDS), seed.wrapping_mul(SHARDS) + n));
+        let shard = |n| {
+            scope.spawn(move || {
+                explore(
+                    histories(),
+                    cases.div_ceil(SHARDS),
+                    seed.wrapping_mul(SHARDS) + n,
+                )
+            })
+        };
         let shards: Vec<_> = (0..SHARDS).map(shard).collect();
         shards.into_iter().map(|s| s.join().unwrap()).collect()
     });
@@ -101,13 +120,13 @@ fn setting(name: &str, default: u64) -> u64 {
     })
 }
 
-fn explore(cases: u64, seed: u64) -> Exploration {
+fn explore(histories: impl Strategy<Value = Vec<Event>>, cases: u64, seed: u64) -> Exploration {
     let mut runner = TestRunner::new(Config {
         rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
         ..Config::default()
     });
-    let (histories, mut found) = (generator::histories(), Exploration::default());
+    let mut found = Exploration::default();
     for _ in 0..cases {
         let events = histories.new_tree(&mut runner).unwrap().current();
         let mut model = Model::new();

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use azbind_core::azure::{Assignment, Identity};
+use azbind_core::azure::{Identity, RoleAssignment};
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The words by which an assignment's description names those who hold it.
-pub fn claims(assignment: &Assignment) -> Vec<String> {
+pub fn claims(assignment: &RoleAssignment) -> Vec<String> {
     let description = assignment.claims.to_string();
     let words = description.split(' ').filter(|word| word.contains('@'));
     words.map(Into::into).collect()
@@ -31,7 +31,7 @@ pub fn claim_of(owner: BindingKey) -> String {
 }
 
 /// The bindings whose claims are on the assignment.
-pub fn holders(assignment: &Assignment) -> impl Iterator<Item = BindingKey> + use<> {
+pub fn holders(assignment: &RoleAssignment) -> impl Iterator<Item = BindingKey> + use<> {
     let claims = claims(assignment);
     BindingKey::all().filter(move |&owner| claims.contains(&claim_of(owner)))
 }

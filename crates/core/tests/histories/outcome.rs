@@ -1,12 +1,15 @@
 //! What must hold once the faults have stopped: each binding is ready, or says truly why not.
 
+use std::collections::BTreeSet;
+
 use azbind_api::v1alpha1::AccountMode;
-use azbind_core::azure::{Assignment, Identity};
+use azbind_core::azure::{Identity, RoleAssignment};
 
 use crate::{
+    adoption,
     azure::{MAX_CREDENTIALS, condition_of, role_of},
     cluster::{Binding, client_id, is_azbinds},
-    marks::{has_lost_every_mark, holders},
+    marks::{claims, has_lost_every_mark, holders},
     model::Model,
     spec::{AUDIENCE, BindingKey, IdentityChoice, Role},
     verdict::{Verdict, ensure},
@@ -18,6 +21,7 @@ pub fn judge_outcome(model: &mut Model) -> Verdict {
         if binding.is_ready() {
             ready += 1;
             judge_ready(model, owner, binding)?;
+            judge_unmanaged(model, owner, binding)?;
         } else {
             let reason = binding.reason("Ready");
             ensure!(
@@ -81,7 +85,7 @@ fn judge_ready(model: &Model, owner: BindingKey, binding: &Binding) -> Verdict {
             "{owner:?} is ready, but {name} does not show its id"
         );
     }
-    if let Some(value) = spec.tag.filter(|_| spec.identity != IdentityChoice::Shared) {
+    if let Some(value) = spec.tag.filter(|_| !spec.is_existing()) {
         let is_contested = model.azure.credentials_of(id).any(|(key, _)| {
             model
                 .azure
@@ -98,6 +102,41 @@ fn judge_ready(model: &Model, owner: BindingKey, binding: &Binding) -> Verdict {
             "{owner:?} is ready without its tag"
         );
     }
+    Ok(())
+}
+
+/// Status lists the roles that nobody manages or asks for, in the subscriptions that the spec names.
+fn judge_unmanaged(model: &Model, owner: BindingKey, binding: &Binding) -> Verdict {
+    let (id, identity) = identity_for(model, owner, binding).unwrap();
+    let status = binding.object.status.as_ref().unwrap();
+    let listed = status
+        .unmanaged_grants
+        .iter()
+        .filter(|entry| entry.kind == "ArmRole");
+    let mut listed = BTreeSet::from_iter(listed.map(|entry| &entry.id));
+    let own = (model.azure.assignments.all()).filter(|(_, a)| a.principal == identity.principal_id);
+    for (key, assignment) in own.filter(|(_, assignment)| claims(assignment).is_empty()) {
+        let role = role_of(assignment);
+        let is_asked_for = (model.cluster(owner.0).bindings.iter()).any(|(&other, b)| {
+            let mut roles = b.object.status.iter().flat_map(|s| &s.role_assignments);
+            b.spec.names(other, id) && b.spec.has_role(role)
+                || roles.any(|r| r.id.as_ref() == Some(key))
+        });
+        let is_in_view = (binding.spec.roles.iter())
+            .any(|&(wanted, _)| (wanted == Role::ReadHub) == (role == Role::ReadHub));
+        if binding.spec.has_role(role) {
+            continue;
+        }
+        ensure!(
+            listed.remove(key) || is_asked_for || !is_in_view,
+            "an unmanaged {role:?} is hidden"
+        );
+    }
+    // One that is gone stays on the list until every place could be listed.
+    ensure!(
+        listed.is_empty() || model.azure.spare_is_down,
+        "a role is wrongly called unmanaged"
+    );
     Ok(())
 }
 
@@ -148,6 +187,11 @@ fn is_rightly_blocked(model: &Model, owner: BindingKey, binding: &Binding) -> bo
                     .objects
                     .contains_key(&(owner.namespace(), account.name().into()))
         }),
+        "IdentityNotFound" => {
+            matches!(spec.identity, IdentityChoice::Legacy(_)) && identity.is_none()
+        }
+        "IdentityConflict" if spec.adopts() => adoption::is_taken(model, owner),
+        "AdoptionContested" => spec.adopts() && adoption::has_been_reset_twice(model),
         "IdentityConflict" => identity.is_some_and(|(id, _)| has_lost_every_mark(model, id)),
         "CredentialLimit" => {
             identity.is_some_and(|(id, _)| azure.credentials_of(id).count() == MAX_CREDENTIALS)
@@ -180,7 +224,7 @@ fn is_in_the_way(
     owner: BindingKey,
     binding: &Binding,
     key: &str,
-    assignment: &Assignment,
+    assignment: &RoleAssignment,
 ) -> bool {
     let mut roles = binding.spec.roles.iter();
     let Some(wanted) = roles.find(|(role, _)| *role == role_of(assignment)) else {

@@ -32,7 +32,7 @@ const BOTH_SHARE: [Event; 2] = [
 
 /// The state right after the events, which must also keep every promise.
 #[track_caller]
-fn after(events: &[Event]) -> Model {
+pub fn after(events: &[Event]) -> Model {
     keeps_every_promise(events);
     let mut model = Model::new();
     for &event in events {
@@ -41,7 +41,7 @@ fn after(events: &[Event]) -> Model {
     model
 }
 
-fn reason<'a>(model: &'a Model, condition: &str) -> &'a str {
+pub fn reason<'a>(model: &'a Model, condition: &str) -> &'a str {
     model.cluster(Blue).bindings[&APP].reason(condition)
 }
 

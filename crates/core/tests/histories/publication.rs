@@ -2,7 +2,7 @@
 
 use azbind_api::v1alpha1::BindingStatus;
 use azbind_core::{
-    azure::{Assignment, Credential, Identity},
+    azure::{Credential, Identity, RoleAssignment},
     cluster,
 };
 
@@ -86,9 +86,9 @@ fn judge_publication(model: &Model, pass: &Pass, client_id: &str) -> Verdict {
         );
     }
     for &(role, _) in &pass.spec.roles {
-        let is_it = |a: &Assignment| a.principal == *principal_id && role_of(a) == role;
+        let is_it = |a: &RoleAssignment| a.principal == *principal_id && role_of(a) == role;
         // A sibling may assign and revoke it again after somebody has taken it from this binding.
-        let is_own = |a: &Assignment| is_it(a) && holders(a).any(|holder| holder == owner);
+        let is_own = |a: &RoleAssignment| is_it(a) && holders(a).any(|holder| holder == owner);
         ensure!(
             azure
                 .assignments

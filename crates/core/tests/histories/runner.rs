@@ -7,6 +7,7 @@ use azbind_core::reconcile::Check;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::{
+    adoption,
     cluster::Binding,
     executor::{reconcile, resume},
     external::apply_external,
@@ -52,6 +53,7 @@ pub fn run_history(model: &mut Model, events: &[Event]) -> Verdict {
     settle(model, true)?;
     judge_leaks(model)?;
     ledger::judge_leaks(model)?;
+    adoption::judge_marks(model)?;
     judge_outcome(model)?;
 
     for (owner, suspended) in model
@@ -67,6 +69,7 @@ pub fn run_history(model: &mut Model, events: &[Event]) -> Verdict {
     settle(model, true)?;
     judge_leaks(model)?;
     ledger::judge_leaks(model)?;
+    adoption::judge_marks(model)?;
     judge_outcome(model)
 }
 

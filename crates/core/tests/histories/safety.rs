@@ -2,12 +2,13 @@
 
 use azbind_api::v1alpha1::DeletionPolicy;
 use azbind_core::{
-    azure::{self, Assignment, Credential, Tags},
+    azure::{self, Credential, RoleAssignment, Tags},
     grants::{GrantId, Held},
     reconcile::Write,
 };
 
 use crate::{
+    adoption::{self, Judged},
     azure::{condition_of, parent, role_of, write_key},
     leaks::judge_room,
     ledger,
@@ -29,6 +30,9 @@ pub fn judge_write(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
     judge_grounds(model, pass, write, &key)?;
     ledger::judge_write(model, pass, write)?;
     let rivals = rivals(model, pass, &key);
+    if rivals.is_empty() && adoption::judge_write(model, pass, write)? == Judged::Wholly {
+        return Ok(());
+    }
     if !rivals.is_empty() {
         model.count("writes in a race");
         // The write may bring back what the other cluster has just given up.
@@ -46,7 +50,8 @@ pub fn judge_write(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
         azure::Write::DeleteIdentity(_) => judge_deletion(model, pass, &key),
         azure::Write::PutCredential { .. }
         | azure::Write::PutGrant(Held::Ledger(_))
-        | azure::Write::DeleteGrant(GrantId::Ledger(_)) => Ok(()),
+        | azure::Write::DeleteGrant(GrantId::Ledger(_))
+        | azure::Write::DeleteAdoptedCosmosRole { .. } => Ok(()),
         azure::Write::DeleteCredential { .. } => {
             ensure!(
                 parent(&key) != shared_identity() || pass.has_lock_on(parent(&key)),
@@ -210,7 +215,12 @@ fn judge_distrust(model: &Model, pass: &Pass, key: &str) -> Verdict {
     Ok(())
 }
 
-fn judge_assignment(model: &Model, pass: &Pass, key: &str, new: Option<&Assignment>) -> Verdict {
+fn judge_assignment(
+    model: &Model,
+    pass: &Pass,
+    key: &str,
+    new: Option<&RoleAssignment>,
+) -> Verdict {
     let old = model.azure.assignments.get(key);
     let Some(either) = old.or(new) else {
         return Ok(());

@@ -155,6 +155,12 @@ pub enum IdentityChoice {
     Named(u8),
     /// Somebody else's, with room for three more credentials.
     Shared,
+    /// Terraform's, and whether to adopt it.
+    Legacy(bool),
+}
+
+pub fn legacy_identity() -> String {
+    format!("{HOME}/resourceGroups/platform/{IDENTITIES}/legacy")
 }
 
 pub fn shared_identity() -> String {
@@ -205,6 +211,7 @@ impl Spec {
         let (group, namespace, name) = (self.profile, owner.namespace(), owner.name());
         let stem = match self.identity {
             IdentityChoice::Shared => return id == shared_identity(),
+            IdentityChoice::Legacy(_) => return id == legacy_identity(),
             IdentityChoice::Named(n) => format!("named{n}-{namespace}-{name}-"),
             IdentityChoice::Derived => format!("prod-{namespace}-{name}-"),
         };
@@ -219,7 +226,20 @@ impl Spec {
 
     /// An identity that is somebody else's can have no ledger.
     pub fn is_invalid(&self) -> bool {
-        self.identity == IdentityChoice::Shared && !self.access.is_empty()
+        let borrows =
+            [IdentityChoice::Shared, IdentityChoice::Legacy(false)].contains(&self.identity);
+        borrows && !self.access.is_empty()
+    }
+
+    pub fn is_existing(&self) -> bool {
+        matches!(
+            self.identity,
+            IdentityChoice::Shared | IdentityChoice::Legacy(_)
+        )
+    }
+
+    pub fn adopts(&self) -> bool {
+        self.identity == IdentityChoice::Legacy(true)
     }
 
     /// Whether the misspelt entry could be meant for this role.
@@ -249,6 +269,9 @@ impl Spec {
             IdentityChoice::Derived => json!({"tags": tags}),
             IdentityChoice::Named(n) => json!({"name": stem(n), "tags": tags}),
             IdentityChoice::Shared => json!({"existing": {"id": shared_identity()}}),
+            IdentityChoice::Legacy(adopt) => {
+                json!({"existing": {"id": legacy_identity(), "adopt": adopt}})
+            }
         };
         let roles = self.roles.iter().map(|(role, condition)| {
             let condition = condition.map(|condition| condition.layouts()[0]);
@@ -284,6 +307,8 @@ pub enum Restriction {
     OfRole(Role),
     OfAccess(Access),
     SharedIdentity,
+    /// The legacy identity may only be borrowed.
+    Adoption,
     ForeignAccount,
     /// The policy is deleted.
     Everything,
@@ -296,6 +321,7 @@ impl Restriction {
             Self::OfRole(role) => !spec.has_role(role),
             Self::OfAccess(access) => !spec.access.contains(&access) || spec.is_invalid(),
             Self::SharedIdentity => spec.identity != IdentityChoice::Shared,
+            Self::Adoption => !spec.adopts(),
             Self::ForeignAccount => spec.accounts.iter().all(|(a, _)| *a != Account::Keda),
             Self::Everything => false,
         }
@@ -303,6 +329,10 @@ impl Restriction {
 
     pub fn allows_role(self, identity: &str, role: Role) -> bool {
         self.allows_identity(identity) && self != Self::OfRole(role)
+    }
+
+    pub fn allows_adoption(self) -> bool {
+        ![Self::Adoption, Self::Everything].contains(&self)
     }
 
     pub fn allows_access(self, access: Access) -> bool {
@@ -335,6 +365,12 @@ impl Restriction {
             "existingIdentities": unless(Self::SharedIdentity, shared_identity()),
             "foreignServiceAccounts": unless(Self::ForeignAccount, "keda/operator".into()),
         });
+        let list = if self == Self::Adoption {
+            "existingIdentities"
+        } else {
+            "adoptableIdentities"
+        };
+        push(&mut spec[list], legacy_identity().into());
         for access in Access::ALL
             .into_iter()
             .filter(|&access| self.allows_access(access))

@@ -18,6 +18,8 @@ pub struct Table<T>(BTreeMap<String, Vec<Revision<T>>>);
 pub struct Revision<T> {
     pub at: Timestamp,
     pub by: Actor,
+    /// Whose the resource is, on the revision that begins its life. Only an adoption changes that.
+    owner: Actor,
     pub value: Option<T>,
 }
 
@@ -31,7 +33,12 @@ impl<T> Table<T> {
     pub fn set(&mut self, key: &str, value: Option<T>, by: Actor, at: Timestamp) {
         if value.is_some() || self.get(key).is_some() {
             let revisions = self.0.entry(key.into()).or_default();
-            revisions.push(Revision { at, by, value });
+            revisions.push(Revision {
+                at,
+                by,
+                owner: by,
+                value,
+            });
         }
     }
 
@@ -75,9 +82,24 @@ impl<T> Table<T> {
     }
 
     /// Who brought the present resource into being.
+    pub fn maker(&self, key: &str) -> Actor {
+        self.revisions(key)[self.birth(key)?].by
+    }
+
+    /// Its maker, or whoever has adopted it and so is held to the same promises.
     pub fn creator(&self, key: &str) -> Actor {
-        let life = self.revisions(key).iter().rev();
-        life.take_while(|r| r.value.is_some()).last()?.by
+        self.revisions(key)[self.birth(key)?].owner
+    }
+
+    pub fn transfer(&mut self, key: &str, to: Actor) {
+        if let Some(birth) = self.birth(key) {
+            self.0.get_mut(key).unwrap()[birth].owner = to;
+        }
+    }
+
+    fn birth(&self, key: &str) -> Option<usize> {
+        let life = self.revisions(key).iter().enumerate().rev();
+        Some(life.take_while(|(_, r)| r.value.is_some()).last()?.0)
     }
 
     /// Who has changed a resource whose key starts like this.

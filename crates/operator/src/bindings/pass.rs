@@ -14,7 +14,9 @@ use azbind_api::{
 use azbind_core::{
     azure_profile::Profile,
     cluster, policy,
-    reconcile::{Check, GracePeriods, Input, Pass, ProfileState, Retry, Step, Write},
+    reconcile::{
+        Check, GracePeriods, Input, Pass, ProfileState, Retry, Step, Write, new_unmanaged_grants,
+    },
 };
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -185,6 +187,7 @@ impl Reconciler {
                     && outcome.succeeded()
                 {
                     self.announce(&pass.input().binding, &reported, status);
+                    self.announce_unmanaged(&pass.input().binding, &reported, status);
                     reported.clone_from(status);
                 }
                 pass.record(step, outcome, Timestamp::now());
@@ -222,6 +225,24 @@ impl Reconciler {
                 (EventType::Warning, &*ready.reason)
             };
             emit(&self.cx, binding, kind, reason, &ready.message);
+        }
+    }
+
+    fn announce_unmanaged(
+        &self,
+        binding: &WorkloadIdentityBinding,
+        before: &BindingStatus,
+        after: &BindingStatus,
+    ) {
+        if let Some(news) = new_unmanaged_grants(before, after) {
+            warn!("{news}");
+            emit(
+                &self.cx,
+                binding,
+                EventType::Warning,
+                "UnmanagedGrant",
+                &news,
+            );
         }
     }
 }

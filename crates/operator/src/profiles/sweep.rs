@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use azbind_api::v1alpha1::AzureProfile;
 use azbind_azure::{Priority, Session, SessionReader};
 use azbind_core::{
+    adoption::Adoption,
     azure::{Failure, FailureKind, Identity, Response, Write},
     azure_profile::Profile,
     discover::{self, Gap, Listing, RetiredIssuers},
@@ -147,8 +148,14 @@ impl<'a> Pass<'a> {
             self.release(held, &identities.items).await;
         }
         for identity in &identities.items {
+            let earlier = self.first_failure.take();
             self.release_ledger(identity).await;
             self.delete_credentials(identity).await;
+            // What has failed to go is found again only by these marks.
+            if self.first_failure.is_none() {
+                self.release_adoption(identity).await;
+            }
+            self.first_failure = earlier.or(self.first_failure.take());
             // Only a list by principal is documented to reach below its scope.
             let own =
                 discover::grants_of(&self.reader, identity.principal_id, &grants.listed).await;
@@ -186,7 +193,8 @@ impl<'a> Pass<'a> {
             Ok(credentials) => credentials,
             Err(gap) => return self.record_gap(gap),
         };
-        credentials.retain(|credential| self.retired.made_credential(credential));
+        let adoption = Adoption::of(&identity.tags);
+        credentials.retain(|credential| self.retired.made_credential(credential, &adoption));
         for credential in credentials {
             let _lock = self.cx.sessions.lock([identity.id.clone()]).await;
             let write = Write::DeleteCredential {
@@ -209,6 +217,19 @@ impl<'a> Pass<'a> {
             discover::release_ledger(&self.reader, write, &identity.id, |_, claim| leaves(claim))
                 .await
         {
+            self.record_failure(failure);
+        }
+    }
+
+    async fn release_adoption(&mut self, identity: &Identity) {
+        let leaves = |claim: &Claim| self.retired.made_claim(claim);
+        if !Adoption::of(&identity.tags).claims().iter().any(leaves) {
+            return;
+        }
+        let _lock = self.cx.sessions.lock([identity.id.clone()]).await;
+        let write = |write| self.try_write(write);
+        let released = discover::release_adoption(&self.reader, write, &identity.id, leaves);
+        if let Err(failure) = released.await {
             self.record_failure(failure);
         }
     }

@@ -102,8 +102,7 @@ pub fn authorize(world: &World, call: &Call) -> Result<(), ArmError> {
 
 fn is_granted(world: &World, call: &Call, action: &str) -> bool {
     let view = call.replica(Replica::Role);
-    let mut held = world.assignments_of(&call.caller.oid, view);
-    held.any(|(_, assignment)| {
+    world.has_role(&call.caller.oid, view, |assignment| {
         world.contains(&assignment.scope, &call.route.target)
             && (world.definitions.seen(&assignment.role, view))
                 .is_some_and(|role| role.allows(action))

@@ -16,7 +16,7 @@ use crate::{
     clock::azure_time,
     settings::{Replica, Switch},
     wire::Reply,
-    world::{Assignment, Condition, Render, Row, Scope, View, World, is_guid},
+    world::{Assignment, Condition, Render, Row, Scope, View, World, directory::Object, is_guid},
 };
 
 #[derive(Deserialize)]
@@ -331,15 +331,17 @@ fn check_principal(
     typed: bool,
 ) -> Result<(), ArmError> {
     let id = assignment.principal_id.replace('-', "");
-    let principal = world
-        .directory
-        .principals
-        .seen(&assignment.principal_id, call.replica(Replica::Principal));
-    match principal.filter(|principal| principal.tenant_id == call.caller.tid) {
-        Some(_) if assignment.principal_type == "ServicePrincipal" => Ok(()),
-        Some(_) => {
+    let view = call.replica(Replica::Principal);
+    let found = (world.directory).object(&call.caller.tid, &assignment.principal_id, view);
+    let actual_type = found.map(|object| match object {
+        Object::Principal(_) => "ServicePrincipal",
+        Object::Group(_) => "Group",
+    });
+    match actual_type {
+        Some(actual) if assignment.principal_type == actual => Ok(()),
+        Some(actual) => {
             let message = format!(
-                "The PrincipalId '{id}' has type 'ServicePrincipal', which is different from specified PrincipalType '{}'.",
+                "The PrincipalId '{id}' has type '{actual}', which is different from specified PrincipalType '{}'.",
                 assignment.principal_type,
             );
             Err(ArmError::invalid("UnmatchedPrincipalType", message))

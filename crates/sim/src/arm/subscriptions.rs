@@ -46,11 +46,10 @@ pub fn read(world: &World, call: &Call) -> Outcome {
 fn subscriptions(world: &World, call: &Call) -> Vec<(String, Value)> {
     let describe = |id: &String| {
         let scope = Scope::from_segments(&["subscriptions", id])?;
-        world
-            .assignments_of(&call.caller.oid, call.replica(Replica::Role))
-            .find(|(_, held)| {
-                world.contains(&held.scope, &scope) || world.contains(&scope, &held.scope)
-            })?;
+        let overlaps = world.has_role(&call.caller.oid, call.replica(Replica::Role), |held| {
+            world.contains(&held.scope, &scope) || world.contains(&scope, &held.scope)
+        });
+        overlaps.then_some(())?;
         let item = json!({
             "id": scope.id,
             "subscriptionId": id,

@@ -3,7 +3,9 @@
 
 use azbind_api::conditions::{Condition, READY_PARTS, is_under_way, kind, reason};
 
-use crate::{doctor::observed::Binding, findings::Finding};
+use crate::{
+    doctor::observed::Binding, findings::Finding, grant_names::unmanaged_title, ui::and_more,
+};
 
 /// For a reason from a newer operator.
 const FALLBACK: &str = "correct what the message names; the operator tries again by itself";
@@ -34,6 +36,17 @@ pub(super) fn reconciled(binding: &Binding) -> Option<Finding> {
             advice(&unsynced.reason),
         ))
     }
+}
+
+/// Status has these beside the conditions, since they do not affect `Ready`.
+pub(super) fn unmanaged_grants(binding: &Binding) -> Option<Finding> {
+    let status = binding.status.as_ref()?;
+    let first = unmanaged_title(status.unmanaged_grants.first()?, None);
+    let more = and_more(status.unmanaged_count() - 1);
+    Some(Finding::warning(
+        format!("no binding asks for the identity's {first}{more}"),
+        "add it to the spec, or remove it in Azure; `azbind access` lists them all",
+    ))
 }
 
 /// One of the conditions that `Ready` sums up. Silent while it waits for an earlier one.
@@ -96,7 +109,10 @@ fn advice(reason: &str) -> &'static str {
             "ask for less, or ask a cluster administrator for a WorkloadIdentityPolicy that allows it"
         }
         IDENTITY_NOT_FOUND => "create the identity, or correct identity.existing",
-        IDENTITY_CONFLICT => "choose another identity.name, or restore the identity's tags",
+        IDENTITY_CONFLICT => {
+            "choose another identity, restore its tags, or have its owner hand it back"
+        }
+        ADOPTION_CONTESTED => "have the former manager let go, then run `azbind reconcile`",
         REPLACEMENT_LIMIT => "restart the pods that use an old identity, or delete an orphaned one",
         TAG_CONFLICT => "make the binding or profile agree with whatever else sets the tag",
         CREDENTIAL_LIMIT => {

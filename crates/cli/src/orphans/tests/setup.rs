@@ -1,11 +1,10 @@
 //! A cluster and a tenant in which the binding `shop/app` has left an identity, a credential and a
 //! role behind. A test changes them, and then runs the command.
 
-use azbind_api::v1alpha1::AzureProfile;
 use azbind_core::{
-    arm::{IdentityId, PrincipalId, Scope},
-    azure::{Assignment, Credential, Identity, Write},
-    azure_profile::Profile,
+    adoption,
+    arm::{IdentityId, PrincipalId},
+    azure::{Credential, Identity, RoleAssignment, Write},
     discover,
     grants::Held,
     marks::{self, Claim, Owner},
@@ -14,9 +13,8 @@ use futures::executor::block_on;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::azure::Azure;
 use crate::{
-    fixtures::{self, CLIENT, OTHER, SUBSCRIPTION, TENANT, parse},
+    fixtures::{self, CLIENT, ISSUER, READER, TENANT, azure::Azure, parse, profile, scope},
     grant_names::GrantNames,
     orphans::{
         classify, delete,
@@ -26,26 +24,9 @@ use crate::{
     ui::Progress,
 };
 
-pub const ISSUER: &str = "https://issuer.example.com/";
 pub const GREEN: &str = "https://green.example.com/";
 pub const ROLE_SCOPE: &str = "HOME/resourceGroups/dns";
-const READER: &str = "acdd72a7-3385-48ef-bd42-f606fba81ae7";
 const PRINCIPAL: PrincipalId = PrincipalId(Uuid::from_u128(1));
-
-/// No policy names `ELSEWHERE`.
-pub fn scope(short: &str) -> Scope {
-    let id = (short.replace("HOME", &format!("/subscriptions/{SUBSCRIPTION}")))
-        .replace("ELSEWHERE", &format!("/subscriptions/{OTHER}"))
-        .replace("ROOT", &format!("GROUPS/{TENANT}"))
-        .replace("GROUPS", "/providers/Microsoft.Management/managementGroups");
-    id.parse().unwrap()
-}
-
-fn profile() -> Profile {
-    let spec =
-        json!({"clusterName": "prod", "subscriptionId": SUBSCRIPTION, "resourceGroup": "ids"});
-    Profile::new(&AzureProfile::new("default", parse(&spec)), Some(ISSUER)).unwrap()
-}
 
 pub fn owner(binding: &str) -> Owner {
     profile().owner("shop", binding)
@@ -97,6 +78,20 @@ impl Setup {
         setup
     }
 
+    /// The binding had adopted the identity, with a credential that keeps the name `cluster`.
+    pub fn adopted() -> Self {
+        let mut setup = Self::new();
+        setup.identity = IdentityId::new(&scope("HOME/resourceGroups/ids"), "legacy").unwrap();
+        setup.azure.credentials.clear();
+        setup.trust("cluster", ISSUER, "system:serviceaccount:shop:app");
+        let tags = [("team".into(), "shop".into())].into();
+        let tags = adoption::claim(&tags, &Claim::new(owner("app"), ISSUER)).unwrap();
+        let identity = &mut setup.azure.identities[0];
+        identity.id = setup.identity.clone();
+        identity.tags = adoption::add_credential(&tags, &setup.azure.credentials[0].1).unwrap();
+        setup
+    }
+
     pub fn add_credential(&mut self, issuer: &str) {
         let subject = "system:serviceaccount:shop:app";
         self.trust(
@@ -126,12 +121,13 @@ impl Setup {
     pub fn add_role(&mut self, at: &str, claims: &[(&str, &str)]) {
         let role = READER.parse().unwrap();
         let claim = |&(binding, issuer): &(&str, &str)| Claim::new(owner(binding), issuer);
-        let held = Held::ArmRole(Assignment {
+        let held = Held::ArmRole(RoleAssignment {
             id: marks::assignment_id(&scope(at), role, PRINCIPAL),
             role,
             principal: PRINCIPAL,
             condition: None,
             claims: claims.iter().map(claim).collect(),
+            created_at: None,
         });
         self.azure.grants.retain(|other| other.id() != held.id());
         self.azure.grants.push(held);

@@ -6,7 +6,7 @@ use azbind_api::v1alpha1::{BindingSpec, PolicySpec, RoleAssignmentSpec};
 
 use crate::{
     arm::{Condition, Context, PrincipalId, RoleRef, Scope, ScopePattern, SubscriptionId},
-    azure::{Assignment, ScopedRole},
+    azure::{RoleAssignment, ScopedRole},
     grants::{
         kind::{Catalog, GrantKind, Place, Problem, SpecEntry, includes_role},
         label::{Kind, Label, Names},
@@ -172,14 +172,15 @@ impl RoleGrant {
         &self,
         principal: PrincipalId,
         claims: Claims,
-    ) -> Assignment {
+    ) -> RoleAssignment {
         let ScopedRole { role, ref scope } = self.key;
-        Assignment {
+        RoleAssignment {
             id: marks::assignment_id(scope, role, principal),
             role,
             principal,
             condition: self.condition.0.clone(),
             claims,
+            created_at: None,
         }
     }
 }
@@ -201,8 +202,8 @@ impl RoleEntry {
     }
 }
 
-impl From<&Assignment> for RoleGrant {
-    fn from(assignment: &Assignment) -> Self {
+impl From<&RoleAssignment> for RoleGrant {
+    fn from(assignment: &RoleAssignment) -> Self {
         Self {
             key: assignment.grant(),
             condition: Condition(assignment.condition.clone()),

@@ -6,7 +6,7 @@ use super::{
     ledger,
     list::list,
     sharing::{agreeing_holders, wait_for_uncertain_writes},
-    status::{also_held, previous_id},
+    status::{also_held, previous_id, since},
     wanted::{Wanted, trusts_listings},
 };
 use crate::{
@@ -16,13 +16,15 @@ use crate::{
     grants::{Conflict, Decision, Grant, Held, Label, Place, decide},
     inventory::{GrantStatus, Record},
     marks::Claims,
-    observed::FreshGrant,
+    observed::{FreshGrant, Marked, Timer},
     reconcile::{
+        adopt,
         authorize::{Authorized, Review, Reviewed},
         context::Context,
         lookup::Lookup,
         writer::Writer,
     },
+    step::Event,
 };
 
 pub(in crate::reconcile) struct Assigned {
@@ -113,6 +115,8 @@ pub(in crate::reconcile) fn assign(
         } else if let Some(warning) = &review.warning {
             status.message = Some(warning.clone());
         }
+        status.allowed_by.clone_from(&review.allowed_by);
+        status.since = status.id.as_ref().and_then(|id| since(cx, id));
         statuses.push(status);
     }
     Ok(Assigned {
@@ -132,7 +136,9 @@ fn twins<'r>(reviews: &'r [Review], grant: &Grant) -> impl Iterator<Item = &'r G
 
 fn state_of(blocked: &Blocked) -> RoleState {
     match blocked.severity {
-        _ if blocked.reason == Reason::RoleConflict => RoleState::Conflict,
+        _ if [Reason::RoleConflict, Reason::AdoptionContested].contains(&blocked.reason) => {
+            RoleState::Conflict
+        }
         Severity::Transient => RoleState::Pending,
         Severity::StalledAfterGrace | Severity::Stalled => RoleState::Failed,
     }
@@ -146,7 +152,8 @@ fn ensure(
     wanted: &Wanted,
     status: &mut GrantStatus,
 ) -> Progress {
-    if let Some(theirs) = find_external(cx, wanted)? {
+    let theirs = find_external(cx, record, wanted)?;
+    if let Some(theirs) = theirs.filter(|theirs| !takes_over(wanted, theirs)) {
         (status.state, status.id) = (RoleState::External, Some(theirs.id()));
         if theirs.grant() == *wanted.grant {
             return Ok(());
@@ -157,14 +164,28 @@ fn ensure(
             "match that condition, or delete their assignment",
         ));
     }
+    let id = theirs.map_or_else(|| wanted.id.clone(), Held::id);
+    let wanted = &Wanted { id, ..*wanted };
     let shared_with = ensure_own(cx, writer, record, wanted)?;
     (status.state, status.id) = (RoleState::Assigned, Some(wanted.id.clone()));
     status.message = also_held(&shared_with);
     Ok(())
 }
 
-/// Somebody else's grant with the same key. Azure allows no second one beside it.
-fn find_external<'a>(cx: &Context<'a>, wanted: &Wanted) -> Progress<Option<&'a Held>> {
+/// Whether a grant that azbind did not make is the binding's all the same, or is to become so. An
+/// adoption never changes its terms.
+fn takes_over(Wanted { target, grant, .. }: &Wanted, theirs: &Held) -> bool {
+    let claims = theirs.claims();
+    claims.contains(&target.claim)
+        || target.adopts() && (theirs.grant() == **grant || !claims.is_empty())
+}
+
+/// A grant with the same key, under an id that is not azbind's. Azure allows no second one.
+fn find_external<'a>(
+    cx: &Context<'a>,
+    record: &Record,
+    wanted: &Wanted,
+) -> Progress<Option<&'a Held>> {
     let (observer, profile, key) = (&cx.observer, wanted.target.profile, wanted.grant.key());
     let is_it = |held: &&Held| {
         held.principal() == wanted.principal && held.key() == key && held.id() != wanted.id
@@ -173,7 +194,8 @@ fn find_external<'a>(cx: &Context<'a>, wanted: &Wanted) -> Progress<Option<&'a H
         // A wide listing may stop at its own scope, so one is looked for where it was last seen.
         let external = (cx.previous.grants.iter())
             .filter(|status| matches!(status.state, RoleState::External | RoleState::Conflict))
-            .filter_map(|status| status.id.as_ref());
+            .filter_map(|status| status.id.as_ref())
+            .chain(record.grant(&key).and_then(|held| held.adopted_id.as_ref()));
         for id in external.filter(|id| id.place() == wanted.id.place()) {
             observer.grant(profile, id, trusts_listings(cx))?;
         }
@@ -189,7 +211,7 @@ fn find_external<'a>(cx: &Context<'a>, wanted: &Wanted) -> Progress<Option<&'a H
     }
 }
 
-/// Makes azbind's own grant carry the binding's claim. Gives the other claims on it.
+/// Makes the grant under the wanted id carry the binding's claim. Gives the other claims on it.
 fn ensure_own(
     cx: &Context,
     writer: &mut Writer,
@@ -215,7 +237,7 @@ fn ensure_own(
     };
     let decision = match decide(grant, principal, &target.claim, found, &agreeing) {
         Decision::InPlace { shared_with } => {
-            record.add_grant(grant.key(), true);
+            record.add_grant_at(grant.key(), id, true);
             return Ok(shared_with);
         }
         Decision::Write(change) => Ok(change),
@@ -228,16 +250,34 @@ fn ensure_own(
         None => read_for_write(cx, wanted)?,
     };
     let change = decision.map_err(|why| explain(label, why))?;
-    record.add_grant(grant.key(), false);
+    let event = match found.filter(|held| held.has_foreign_id() && !change.changes_access) {
+        Some(held) => adoption_event(cx, wanted, held)?,
+        None => wanted.event(cx, found.is_some()),
+    };
+    record.add_grant_at(grant.key(), id, false);
     if change.changes_access {
         record.complete_since = None;
     }
-    let event = wanted.event(cx, found.is_some());
     let written = writer.put_grant(profile, &seen, change.held, label, event);
     if (written.as_ref()).is_err_and(|b| b.azure_failure() == Some(FailureKind::Duplicate)) {
         observer.relist_grants(target, principal, id.place())?;
     }
     written.map(|_| Claims::default())
+}
+
+/// For a write that only adds the binding's claim to a grant that azbind did not make.
+fn adoption_event(cx: &Context, wanted: &Wanted, held: &Held) -> Progress<Event> {
+    let Wanted { label, id, .. } = wanted;
+    let recorded = (cx.previous_record(wanted.target)).and_then(|record| record.grant(&held.key()));
+    let was_adopted = recorded.is_some_and(|r| r.confirmed && r.adopted_id.as_ref() == Some(id));
+    if !was_adopted || !held.claims().is_empty() {
+        return Ok(wanted.adoption_event());
+    }
+    if !adopt::is_contested(cx.binding) {
+        let what = format_args!("{label} has lost azbind's mark");
+        cx.wait_out_lag(Timer::ClaimAbsent(id.clone()), what)?;
+    }
+    adopt::restore_marks(cx, &Marked::Grant(id.clone()), &label.to_string())
 }
 
 fn read_for_write<'a>(cx: &Context<'a>, wanted: &Wanted) -> Progress<FreshGrant<'a>> {

@@ -107,10 +107,8 @@ impl<'a> Retained<'a> {
     }
 
     fn status_of(&self, key: &GrantKey) -> Option<&GrantStatus> {
-        let principals = self.previous.identities.iter().filter_map(|r| r.principal);
-        let ids: Vec<_> = principals
-            .map(|principal| Some(key.id(principal)))
-            .collect();
+        let records = self.previous.identities.iter();
+        let ids = Vec::from_iter(records.map(|r| r.id_of(key)).filter(Option::is_some));
         (self.previous.grants.iter()).find(|status| ids.contains(&status.id))
     }
 }

@@ -150,41 +150,41 @@ fn revoke_from(
     principal: PrincipalId,
     keep: impl Fn(&GrantKey) -> bool,
 ) -> Vec<(GrantKey, Progress)> {
+    let in_ledger = ledger::claimed_keys(&cx.observer, bound, principal, |c| bound.withdraws(c));
     let listed: Vec<_> = (cx.observer.known_grants())
         .filter(|held| held.principal() == principal)
         .filter(|held| held.claims().iter().any(|claim| bound.withdraws(claim)))
-        .map(|held| held.key())
-        .chain(ledger::claimed_keys(&cx.observer, bound, principal, |c| {
-            bound.withdraws(c)
-        }))
+        .map(|held| (held.key(), held.id()))
+        .chain(in_ledger.iter().map(|key| (key.clone(), key.id(principal))))
         .collect();
-    let mut keys = Vec::new();
-    for key in record.grant_keys().chain(&listed).filter(|key| !keep(key)) {
-        insert(&mut keys, key.clone());
+    let recorded = record.grants.iter().flat_map(|grant| {
+        // An adopted id is that of one principal's grant, so a former one's may be elsewhere.
+        let may_be_derived = grant.adopted_id.is_none() || record.principal != Some(principal);
+        let derived = may_be_derived.then(|| grant.key.id(principal));
+        (derived.into_iter().chain(grant.adopted_id.clone())).map(|id| (grant.key.clone(), id))
+    });
+    let mut grants = Vec::new();
+    for grant in recorded.chain(listed.clone()).filter(|(key, _)| !keep(key)) {
+        insert(&mut grants, grant);
     }
-    let revoke = |key: GrantKey| {
-        if let GrantId::Ledger(id) = key.id(principal) {
-            return (key, ledger::withdraw(cx, writer, record, bound, &id));
+    let revoke = |(key, id): (GrantKey, GrantId)| {
+        if let GrantId::Ledger(id) = &id {
+            return (key, ledger::withdraw(cx, writer, record, bound, id));
         }
         let recorded = record.grant(&key);
-        let result = withdraw(
-            cx,
-            writer,
-            recorded.and(Some(record)),
-            bound,
-            &key,
-            principal,
-        );
+        let record = recorded.and(Some(record));
+        let result = withdraw(cx, writer, record, bound, (&key, &id), principal);
         let result = match recorded {
-            Some(grant) if grant.confirmed => result
-                .or_else(|blocked| give_up_if_out_of_reach(cx, bound, &key, principal, blocked)),
+            Some(grant) if grant.confirmed => {
+                result.or_else(|blocked| give_up_if_out_of_reach(cx, bound, id, principal, blocked))
+            }
             // An attempt at a scope where azbind has no rights must not block for ever.
-            Some(_) if !listed.contains(&key) => result.ignore_refusal(),
+            Some(_) if listed.iter().all(|(other, _)| *other != key) => result.ignore_refusal(),
             _ => result,
         };
         (key, result)
     };
-    keys.into_iter().map(revoke).collect()
+    grants.into_iter().map(revoke).collect()
 }
 
 /// A scope that is deleted takes azbind's rights on it along, so Azure answers 403 and not 404.
@@ -192,13 +192,12 @@ fn revoke_from(
 fn give_up_if_out_of_reach(
     cx: &Context,
     bound: &BoundIdentity,
-    key: &GrantKey,
+    id: GrantId,
     principal: PrincipalId,
     blocked: Blocked,
 ) -> Progress {
     let is_forbidden_read =
         |b: &Blocked| b.is_unobserved() && b.azure_failure() == Some(FailureKind::Forbidden);
-    let id = key.id(principal);
     let read = cx.observer.fresh_grant(bound.profile, &id);
     if !read.is_err_and(|b| is_forbidden_read(&b)) {
         return Err(blocked);
@@ -224,21 +223,30 @@ pub(in crate::reconcile) fn withdraw(
     writer: &mut Writer,
     recorded: Option<&Record>,
     bound: &BoundIdentity,
-    key: &GrantKey,
+    (key, id): (&GrantKey, &GrantId),
     principal: PrincipalId,
 ) -> Progress {
-    let (profile, id) = (bound.profile, key.id(principal));
-    let seen = cx.observer.fresh_grant(profile, &id)?;
+    let profile = bound.profile;
+    let seen = cx.observer.fresh_grant(profile, id)?;
     wait_for_uncertain_writes(cx, bound, &seen)?;
+    // Any other id may come from a forged status, so there only a claim counts.
+    let is_derived = *id == key.id(principal);
+    if !is_derived
+        && seen
+            .value()
+            .is_none_or(|held| held.principal() != principal)
+    {
+        return Ok(());
+    }
     let Some(held) = seen.value() else {
         // One that reads still show after the binding's own delete may be another cluster's by now.
-        if recorded.is_none() || cx.observer.grant_in_doubt_until(&id).is_some() {
+        if recorded.is_none() || cx.observer.grant_in_doubt_until(id).is_some() {
             return Ok(());
         }
         // The read may lag behind a write from before a crash. A lock refuses the delete whether
         // or not there is anything to delete.
         return match writer.delete_grant(profile, &seen, None) {
-            Err(blocked) if blocked.is_refusal() => confirm_withdrawn(cx, &id),
+            Err(blocked) if blocked.is_refusal() => confirm_withdrawn(cx, id),
             deleted => deleted,
         };
     };
@@ -248,14 +256,15 @@ pub(in crate::reconcile) fn withdraw(
         (None, None) => return Ok(()),
         // Wiping the claims must not make a grant permanent. Its id is still azbind's.
         (None, Some(record))
-            if held.claims().is_empty()
+            if is_derived
+                && held.claims().is_empty()
                 && has_credential_on(&cx.observer, record, bound, principal)? =>
         {
             Release::Delete
         }
-        (None, Some(_)) => return confirm_withdrawn(cx, &id),
+        (None, Some(_)) => return confirm_withdrawn(cx, id),
     };
-    let label = previous_label(cx.previous, key, &id);
+    let label = previous_label(cx.previous, key, id);
     let event = |outcome: &str| Event::new("RoleRevoked", format!("gave up {label}{outcome}"));
     match release {
         Release::Delete => writer.delete_grant(profile, &seen, Some(event(""))),
@@ -267,6 +276,31 @@ pub(in crate::reconcile) fn withdraw(
                 .map(drop)
         }
     }
+}
+
+/// Takes the binding's claim off an adopted grant, which stays even if that was its last.
+pub(in crate::reconcile) fn hand_back(
+    cx: &Context,
+    writer: &mut Writer,
+    record: &Record,
+    bound: &BoundIdentity,
+    id: &GrantId,
+) -> Progress {
+    let seen = cx.observer.fresh_grant(bound.profile, id)?;
+    wait_for_uncertain_writes(cx, bound, &seen)?;
+    let Some(held) = seen
+        .value()
+        .filter(|held| Some(held.principal()) == record.principal)
+    else {
+        return Ok(());
+    };
+    if !held.claims().contains(&bound.claim) {
+        return confirm_withdrawn(cx, id);
+    }
+    let label = previous_label(cx.previous, &held.key(), id);
+    let event = Event::new("RoleHandedBack", format!("handed back {label}"));
+    let rest = held.with_claims(held.claims().without(|claim| bound.withdraws(claim)));
+    (writer.put_grant(bound.profile, &seen, rest, &label, event)).map(drop)
 }
 
 /// A recorded claim that a read does not show may have been added a moment ago.

@@ -1,12 +1,13 @@
 //! What status says about grants that this pass is not assigning.
 
 use azbind_api::v1alpha1::RoleState;
+use jiff::{SignedDuration, Timestamp};
 
 use super::retain::Retained;
 use crate::{
     azure::Identity,
     bound::BoundIdentity,
-    grants::{GrantId, GrantKey, Label, Ledger},
+    grants::{GrantId, GrantKey, Held, Label, Ledger},
     inventory::{GrantStatus, Inventory, Record},
     marks::Claims,
     reconcile::{
@@ -21,7 +22,8 @@ pub(in crate::reconcile) fn while_denied(
     record: Option<&Record>,
     reviews: &[Review],
 ) -> Vec<GrantStatus> {
-    let status = |Review { label, result, .. }: &Review| {
+    let status = |review: &Review| {
+        let Review { label, result, .. } = review;
         let before = previous_status(previous, label);
         let id = previous_id(previous, record, label);
         let (state, message) = match (result, &id) {
@@ -39,8 +41,10 @@ pub(in crate::reconcile) fn while_denied(
         GrantStatus {
             label: (*label).clone(),
             state,
+            since: id.as_ref().and_then(|id| previous_since(previous, id)),
             id,
             message,
+            allowed_by: review.allowed_by.clone(),
         }
     };
     reviews.iter().map(status).collect()
@@ -76,6 +80,7 @@ pub(in crate::reconcile) fn add_unrevoked(
                 "has left the spec, but is not revoked yet; the conditions say why{}",
                 before.label.removal_note()
             )),
+            allowed_by: None,
             ..before.clone()
         });
     }
@@ -95,17 +100,19 @@ pub(in crate::reconcile) fn add_other_clusters(
     let principal = identity.principal_id;
     let roles = (cx.observer.known_grants()).filter(|held| held.principal() == principal);
     let ledger = Ledger::of(&identity.tags, target.owner());
-    let mut grants: Vec<_> = (roles.map(|held| (held.key(), held.claims())))
-        .chain((ledger.iter()).map(|(key, claims)| (GrantKey::Ledger(key.clone()), claims)))
-        .filter(|(key, claims)| !wanted.contains(key) && is_another_clusters(claims))
+    let entries = (ledger.iter()).map(|(key, claims)| (GrantKey::Ledger(key.clone()), claims));
+    let mut grants: Vec<_> = (roles.map(|held| (held.id(), held.key(), held.claims())))
+        .chain(entries.map(|(key, claims)| (key.id(principal), key, claims)))
+        .filter(|(_, key, claims)| !wanted.contains(key) && is_another_clusters(claims))
         .collect();
-    grants.sort_by_key(|(key, _)| key.id(principal));
-    for (key, claims) in grants {
-        let id = key.id(principal);
+    grants.sort_by(|(a, ..), (b, ..)| a.cmp(b));
+    for (id, key, claims) in grants {
         statuses.retain(|status| status.id.as_ref() != Some(&id));
         statuses.push(GrantStatus {
             label: previous_label(cx.previous, &key, &id),
             state: RoleState::Dropped,
+            allowed_by: None,
+            since: since(cx, &id),
             id: Some(id),
             message: Some(format!(
                 "is not in this spec, but another issuer still holds it ({}); if that cluster is \
@@ -114,6 +121,23 @@ pub(in crate::reconcile) fn add_other_clusters(
             )),
         });
     }
+}
+
+/// When Azure says that the grant was created. The reply to a write can be a moment off, which
+/// must not cost a write of status later.
+pub(super) fn since(cx: &Context, id: &GrantId) -> Option<Timestamp> {
+    let seen = cx.observer.known_grant(id).and_then(Held::created_at);
+    let is_about = |known: &Timestamp| {
+        seen.is_none_or(|seen| seen.duration_since(*known).abs() < SignedDuration::from_mins(1))
+    };
+    previous_since(cx.previous, id).filter(is_about).or(seen)
+}
+
+fn previous_since(previous: &Inventory, id: &GrantId) -> Option<Timestamp> {
+    let mut statuses = previous.grants.iter();
+    statuses
+        .find(|status| status.id.as_ref() == Some(id))?
+        .since
 }
 
 /// Azure knows a grant only by GUIDs, so its name comes from status where that has one.

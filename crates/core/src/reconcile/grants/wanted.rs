@@ -46,6 +46,10 @@ impl Wanted<'_> {
         }
     }
 
+    pub fn adoption_event(&self) -> Event {
+        Event::new("RoleAdopted", format!("took over {}", self.label))
+    }
+
     pub fn repair_event(&self, exists: bool) -> Event {
         let (label, how) = (self.label, if exists { "changed" } else { "deleted" });
         Event::repair(Drift::Assignment, format!("{label} was {how} in Azure"))

@@ -256,7 +256,7 @@ fn borrow_the_same_identity(a: &WorkloadIdentityBinding, b: &WorkloadIdentityBin
     let existing = |binding: &WorkloadIdentityBinding| {
         Some((
             binding.spec.profile.clone(),
-            binding.spec.identity.clone()?.existing?,
+            binding.spec.identity.clone()?.existing?.id,
         ))
     };
     existing(a).is_some() && existing(a) == existing(b)

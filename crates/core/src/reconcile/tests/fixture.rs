@@ -142,6 +142,19 @@ impl Fixture {
             .edit_policy("existingIdentities: [resourceGroups/shared]")
     }
 
+    /// The same, but the binding takes it over.
+    pub fn adopt(&mut self, name: &str) -> &mut Self {
+        let id = fixtures::shared_identity(name);
+        self.edit(&format!(
+            "identity: {{name: null, existing: {{id: {id}, adopt: true}}}}"
+        ))
+        .edit_policy("adoptableIdentities: [resourceGroups/shared]")
+    }
+
+    pub fn hand_back(&mut self) -> &mut Self {
+        self.edit("identity: {existing: {adopt: false}}")
+    }
+
     pub fn edit_policy(&mut self, changes: &str) -> &mut Self {
         let policy = &mut self.input.policies[0];
         *policy = WorkloadIdentityPolicy::new("shop", patched(&policy.spec, changes)).into();

@@ -19,13 +19,16 @@ impl Fixture {
     /// A settled binding whose profile and policy allow every kind.
     fn allowed() -> Self {
         let mut fixture = Self::settled();
-        fixture.edit_profile("graph: {enabled: true}").edit_policy(&format!(
+        fixture.allow_every_kind().settle();
+        fixture
+    }
+
+    pub fn allow_every_kind(&mut self) -> &mut Self {
+        self.edit_profile("graph: {enabled: true}").edit_policy(&format!(
             "groups: [{GROUP}], appRoles: [{{api: {API}, roles: [Invoices.Read, Invoices.Approve]}}],
              cosmosRoles: [{{accounts: [{COSMOS}], roles: [Cosmos DB Built-in Data Reader, Reader]}}],
              keyVaultPolicies: [{{vaults: [{VAULT}], secrets: [all]}}]"
-        ));
-        fixture.settle();
-        fixture
+        ))
     }
 
     /// The same, as a member of the group and with two permissions in the vault.
@@ -35,23 +38,23 @@ impl Fixture {
         fixture
     }
 
-    fn join(&mut self) -> &mut Self {
+    pub fn join(&mut self) -> &mut Self {
         self.edit(&format!("groups: [{{id: {GROUP}}}]"))
     }
 
-    fn want_secrets(&mut self, permissions: &str) -> &mut Self {
+    pub fn want_secrets(&mut self, permissions: &str) -> &mut Self {
         self.edit(&format!(
             "keyVaultPolicies: [{{vault: {VAULT}, secrets: [{permissions}]}}]"
         ))
     }
 
-    fn want_cosmos(&mut self, role: &str) -> &mut Self {
+    pub fn want_cosmos(&mut self, role: &str) -> &mut Self {
         self.edit(&format!(
             "cosmosRoles: [{{account: {COSMOS}, role: {role}, database: Orders}}]"
         ))
     }
 
-    fn want_app_role(&mut self, role: &str) -> &mut Self {
+    pub fn want_app_role(&mut self, role: &str) -> &mut Self {
         self.edit(&format!("appRoles: [{{api: {API}, role: {role}}}]"))
     }
 
@@ -77,7 +80,7 @@ impl Fixture {
     }
 }
 
-fn secrets(name: &str) -> LedgerKey {
+pub fn secrets(name: &str) -> LedgerKey {
     LedgerKey::VaultPolicy(
         Permission::new(Objects::Secrets, name)
             .unwrap()

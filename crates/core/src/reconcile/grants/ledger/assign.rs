@@ -53,7 +53,7 @@ pub(in crate::reconcile::grants) fn ensure(
     let claims = ledger.unwrap_or_default().claims(key);
     let grant_key = wanted.grant.key();
     status.id = Some(id.clone());
-    if !is_azbinds(found, &claims, record.is_confirmed(&grant_key)) {
+    if !target.adopts() && !is_azbinds(found, &claims, record.is_confirmed(&grant_key)) {
         let was_external =
             |s: &GrantStatus| s.state == RoleState::External && s.id.as_ref() == Some(id);
         if !cx.previous.grants.iter().any(was_external) {
@@ -73,9 +73,10 @@ pub(in crate::reconcile::grants) fn ensure(
             target.id.name(),
             wanted.label
         );
-        let event = record
-            .is_confirmed(&grant_key)
-            .then(|| Event::repair(Drift::Tag, lost));
+        let event = match record.is_confirmed(&grant_key) {
+            true => Some(Event::repair(Drift::Tag, lost)),
+            false => target.adopts().then(|| wanted.adoption_event()),
+        };
         record.add_grant(grant_key.clone(), false);
         edit_ledger(cx, writer, target, event, |l| {
             l.add(key, target.claim.clone())
@@ -93,7 +94,7 @@ fn is_azbinds(found: &LedgerGrant, claims: &Claims, is_confirmed: bool) -> bool 
     match found.maker {
         Maker::Azbind => true,
         Maker::Unknown => !claims.is_empty() || is_confirmed,
-        Maker::SomebodyElse => false,
+        Maker::SomebodyElse(_) => false,
     }
 }
 

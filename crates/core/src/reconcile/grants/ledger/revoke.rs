@@ -3,7 +3,7 @@
 use super::write::{edit_ledger, wait_for_operation};
 use crate::{
     arm::PrincipalId,
-    azure::{FailureKind, Freshness, Response, TargetId},
+    azure::{FailureKind, Freshness, Identity, Response, TargetId},
     blocked::{Blocked, Progress, Reason, Severity},
     bound::BoundIdentity,
     grants::{GrantId, GrantKey, Held, Kind, Label, Ledger, LedgerId, LedgerKey, Maker},
@@ -54,7 +54,8 @@ pub(in crate::reconcile::grants) fn withdraw(
     else {
         return remove_from_former(cx, writer, bound, &seen, id);
     };
-    if !is_owned(&cx.observer, bound, identity)? {
+    if !is_owned(&cx.observer, bound, identity)? && !has_lost_its_marks(cx, record, bound, identity)
+    {
         return Ok(());
     }
     wait_for_disputed_ledger(cx, bound)?;
@@ -80,7 +81,9 @@ pub(in crate::reconcile::grants) fn withdraw(
             id,
             &format!(", which stays since it is {others}"),
         )),
-        None => match remove(cx, writer, bound, &seen, id) {
+        None => match remove_adopted(cx, writer, bound, &seen, id)
+            .and_then(|()| remove(cx, writer, bound, &seen, id))
+        {
             Err(blocked) if blocked.is_refusal() => {
                 if is_out_of_reach(cx, bound, id, is_recorded, blocked)? {
                     return Ok(());
@@ -95,6 +98,19 @@ pub(in crate::reconcile::grants) fn withdraw(
     })
 }
 
+/// Whether status has an adoption that the tags no longer show. It can be forged, so it counts only
+/// where the binding could adopt the identity anew.
+fn has_lost_its_marks(
+    cx: &Context,
+    record: &Record,
+    bound: &BoundIdentity,
+    identity: &Identity,
+) -> bool {
+    record.adopted_at.is_some()
+        && bound.owner().judge(&identity.tags) == Tagged::Unclear
+        && cx.policy(bound.profile).allows_adoption(&bound.id)
+}
+
 /// Whether the grant is azbind's although somebody has stripped its tag.
 fn has_lost_its_entry(
     cx: &Context,
@@ -105,7 +121,10 @@ fn has_lost_its_entry(
     let Some(recorded) = record.grant(&GrantKey::Ledger(id.key.clone())) else {
         return Ok(false);
     };
-    if cx.observer.history().has_removed(id) {
+    // An adopted identity has others' grants, which a forged status must not be a way to remove.
+    if cx.observer.history().has_removed(id)
+        || bound.has_foreign_past() && !is_allowed(cx, bound, &id.key)?
+    {
         return Ok(false);
     }
     let found = match cx
@@ -118,6 +137,25 @@ fn has_lost_its_entry(
     Ok(found.is_some_and(|held| {
         held.maker == Maker::Azbind || held.maker == Maker::Unknown && recorded.confirmed
     }))
+}
+
+/// A Cosmos DB assignment that was adopted has a name of its maker's, which only a read shows.
+fn remove_adopted(
+    cx: &Context,
+    writer: &mut Writer,
+    bound: &BoundIdentity,
+    seen: &FreshIdentity,
+    id: &LedgerId,
+) -> Progress {
+    if !bound.has_foreign_past() || id.key.place().kind() != Kind::CosmosRole {
+        return Ok(());
+    }
+    let found = (cx.observer).fresh_grant(bound.profile, &GrantId::Ledger(id.clone()))?;
+    let (label, event) = (label(cx, id), gave_up(cx, id, ""));
+    match writer.delete_adopted_grant(bound.profile, seen, &found, &label, event)? {
+        Some(response) => wait_for_operation(cx, response, &format!("remove {label}")),
+        None => Ok(()),
+    }
 }
 
 /// Removes the grant whether or not reads show it, since they lag.
@@ -213,9 +251,10 @@ fn remove_from_former(
 
 /// A Cosmos DB assignment has a name that azbind derived, but a vault's entry has no mark at all.
 fn may_have_given(cx: &Context, bound: &BoundIdentity, key: &LedgerKey) -> Progress<bool> {
-    if key.place().kind() != Kind::VaultPolicy {
-        return Ok(true);
-    }
+    Ok(key.place().kind() != Kind::VaultPolicy || is_allowed(cx, bound, key)?)
+}
+
+fn is_allowed(cx: &Context, bound: &BoundIdentity, key: &LedgerKey) -> Progress<bool> {
     let lookup = Lookup::new(cx, bound, None);
     (cx.policy(bound.profile)
         .evaluate_grant(&key.entry(), &lookup))

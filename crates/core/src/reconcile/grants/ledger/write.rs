@@ -1,11 +1,11 @@
 //! Changing the ledger, and waiting for an operation on one of its grants.
 
 use crate::{
-    azure::{self, Response, Tags},
-    blocked::{Access, Blocked, Progress, Reason},
+    azure::Response,
+    blocked::{Blocked, Progress, Reason},
     bound::BoundIdentity,
-    grants::{Ledger, LedgerFull},
-    reconcile::{context::Context, tags, writer::Writer},
+    grants::Ledger,
+    reconcile::{context::Context, entries, writer::Writer},
     step::Event,
 };
 
@@ -17,54 +17,9 @@ pub(super) fn edit_ledger(
     event: Option<Event>,
     change: impl Fn(&mut Ledger),
 ) -> Progress {
-    let seen = cx.observer.fresh_identity(bound)?;
-    let identity = seen.value().ok_or_else(Blocked::unexpected_response)?;
-    let edit = |tags: &Tags| Ledger::edit(tags, bound.owner(), &change);
-    let shows_it = |tags: &Tags| edit(tags).is_ok_and(|edited| edited == *tags);
-    tags::wait_for_uncertain_tags(cx, bound)?;
-    if shows_it(&identity.tags) {
-        return Ok(());
-    }
-    match cx.observer.history().tag_writes(&bound.id).next() {
-        Some((tags, Err(failure))) => {
-            let (id, tags) = (bound.id.clone(), tags.clone());
-            let write = azure::Write::SetTags { id, tags };
-            let role = write.needed_role();
-            return Err(Blocked::azure_failed(Access::Write, write, role, failure));
-        }
-        Some((tags, Ok(_))) if shows_it(tags) => return Err(not_stored(bound)),
-        _ => {}
-    }
-    let so_far = writer.planned_ledger(&bound.id).unwrap_or(&identity.tags);
-    let edited = edit(so_far).or_else(|_| edit(&tags::without_issuer_tag(so_far)));
-    let mut tags = edited.map_err(|why| full(bound, &why))?;
-    tags::take_over_issuer_tag(&mut tags, bound);
-    Err(writer.plan_ledger(bound.profile, &seen, tags, event))
-}
-
-fn full(bound: &BoundIdentity, why: &LedgerFull) -> Blocked {
-    let name = bound.id.name();
-    let cause = format!("there is no room to record this grant on identity {name}, since {why}");
-    Blocked::stalled(Reason::LedgerFull, cause).polled().remedy(match why {
-        LedgerFull::Tags => {
-            "free a tag for each such grant: remove some from spec.identity.tags, the profile's \
-             tags or the identity itself, or drop a group, Cosmos DB role, vault or app role"
-        }
-        LedgerFull::Value(_) => {
-            "use shorter names, or add the clusters that are gone to the profile's retiredIssuers"
-        }
+    entries::edit(cx, writer, bound, "this grant", event, |tags| {
+        Ledger::edit(tags, bound.owner(), &change)
     })
-}
-
-fn not_stored(bound: &BoundIdentity) -> Blocked {
-    let cause = format!(
-        "Azure did not store the tags of identity {} as sent",
-        bound.id.name()
-    );
-    let remedy = "exempt the tags that begin with azbind- from the Azure Policy that changes them";
-    Blocked::stalled(Reason::TagConflict, cause)
-        .remedy(remedy)
-        .polled()
 }
 
 /// Ends the pass while Azure is busy with an operation, so that it holds no worker.

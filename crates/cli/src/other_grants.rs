@@ -1,31 +1,30 @@
-//! The groups, Cosmos DB roles, vault permissions and app roles that existing identities have.
+//! The groups, Cosmos DB roles, vault permissions and app roles that identities have.
 
 use std::collections::BTreeSet;
 
 use azbind_core::{
     arm::{PrincipalId, Scope},
-    azure_profile::Profile,
     discover::{self, Gap, Reader},
     grants::{Held, Kind, Place},
 };
 
-pub(super) struct OtherGrants {
+pub(crate) struct OtherGrants {
     /// Every principal's.
-    in_resources: Vec<Held>,
+    pub in_resources: Vec<Held>,
     /// None while the profile has Graph off.
     in_graph: &'static [Place],
-    gaps: Vec<Gap>,
+    pub gaps: Vec<Gap>,
 }
 
 impl OtherGrants {
     pub async fn search(
         reader: &impl Reader,
-        profile: &Profile,
+        has_graph: bool,
         subscriptions: &BTreeSet<Scope>,
     ) -> Self {
         let mut found = Self {
             in_resources: Vec::new(),
-            in_graph: if profile.graph.is_some() {
+            in_graph: if has_graph {
                 &[Place::Group, Place::AppRole]
             } else {
                 &[]
@@ -37,6 +36,7 @@ impl OtherGrants {
             found.in_resources.extend(listed.items);
             found.gaps.extend(listed.gaps);
         }
+        (found.in_resources).retain(|held| held.as_ledger().is_some_and(|held| !held.is_ignored));
         found
     }
 
@@ -44,14 +44,6 @@ impl OtherGrants {
         let listed = discover::grants_of(reader, principal, self.in_graph).await;
         self.gaps.extend(listed.gaps);
         let own = (self.in_resources.iter()).filter(|held| held.principal() == principal);
-        let mut grants = Vec::from_iter(own.cloned().chain(listed.items));
-        grants.retain(|held| held.as_ledger().is_some_and(|held| !held.is_ignored));
-        grants
-    }
-
-    pub fn warnings(&self) -> Vec<String> {
-        let gaps = BTreeSet::from_iter(self.gaps.iter().map(|gap| gap.listing.to_string()));
-        let describe = |listing| format!("cannot list {listing}, so the identities may have more");
-        gaps.iter().map(describe).collect()
+        own.cloned().chain(listed.items).collect()
     }
 }
