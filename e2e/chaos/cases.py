@@ -152,8 +152,8 @@ class Edit(Enum):
             cell.lose_status()
         elif self is Edit.RECREATE and end:
             cell.recreate(end)
-        elif self is Edit.ROLES and not end:
-            cell.edit_if_there(Spec(grants=ALLOWED[3:]))
+        elif self is Edit.ROLES and not end and scenario.before:
+            cell.edit_if_there(replace(scenario.before, grants=ALLOWED[3:]))
         elif self is not Edit.NONE:
             cell.apply(end)
 

@@ -98,7 +98,7 @@ def test_more_bindings_cost_access_no_more_calls_for_roles(tenant):
         identities = report(tenant, "access")["identities"]
         user = tenant.azure.owner_login["clientId"]
         made = [c for c in tenant.azure.requests(since) if c.get("clientId") == user]
-        return len(identities), [c["path"] for c in made if "roleAssignments" in c["path"]]
+        return len(identities), sorted(c["path"] for c in made if "roleAssignments" in c["path"])
 
     tenant.bind()
     _, for_one = calls()
