@@ -78,7 +78,7 @@ def test_every_kind_is_adopted_in_place_and_then_revoked_by_an_edit(tenant, lega
     imported = tenant.azbind("import", "--adopt")
     objects = list(yaml.safe_load_all(imported.stdout))
     assert "credential pipeline stays unmanaged" in imported.stderr
-    assert "also without its condition" in imported.stderr
+    assert CONDITION in [grant.get("condition") for grant in objects[0]["spec"]["grants"]]
     command = imported.stderr[imported.stderr.index("azbind bootstrap") :].partition("\n#")[0]
     planned = tenant.run(*shlex.split(command.replace("\\\n", "")), "--dry-run").stderr
     assert f"Managed Identity Contributor at resourceGroups/{tenant.name}-ids/" in planned

@@ -1,14 +1,17 @@
 //! What a cluster administrator allows. Policies add up, as RBAC does.
 
+mod deletion;
 mod effective;
 mod evaluate;
 mod report;
+mod selection;
 #[cfg(test)]
 mod tests;
 
-pub use self::effective::selects;
+pub use self::selection::selects;
 #[doc(hidden)]
 pub use self::{
+    deletion::DeletionPolicies,
     effective::EffectivePolicy,
     evaluate::{Denial, Evaluation, Facts, IdentityUser, Verdict},
     report::{Lint, PolicyState, has_malformed_selector, lint},

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::v1alpha1::{self, default_profiles};
 pub use crate::v1alpha1::{
-    Exposure, GrantSpec, NamespaceSelection, NodeMetadata, NodeMetadataStatus, PolicyStatus,
+    Exposure, NamespaceSelection, NodeMetadata, NodeMetadataStatus, PolicyStatus,
 };
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +45,13 @@ pub struct PolicySpec {
     pub node_metadata: NodeMetadata,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "v1alpha1::GrantSpec")]
+pub struct GrantSpec {
+    pub roles: Vec<String>,
+    pub scopes: Vec<String>,
+}
+
 impl From<WorkloadIdentityPolicy> for v1alpha1::WorkloadIdentityPolicy {
     fn from(from: WorkloadIdentityPolicy) -> Self {
         Self {
@@ -60,7 +67,7 @@ impl From<PolicySpec> for v1alpha1::PolicySpec {
         Self {
             namespaces: from.namespaces,
             profiles: from.profiles,
-            grants: from.grants,
+            grants: from.grants.into_iter().map(Into::into).collect(),
             existing_identities: from.existing_identities,
             foreign_service_accounts: from.foreign_service_accounts,
             max_bindings_per_namespace: from.max_bindings_per_namespace,
@@ -70,6 +77,17 @@ impl From<PolicySpec> for v1alpha1::PolicySpec {
             cosmos_roles: Vec::new(),
             key_vault_policies: Vec::new(),
             app_roles: Vec::new(),
+            deletion_policies: Vec::new(),
+        }
+    }
+}
+
+impl From<GrantSpec> for v1alpha1::GrantSpec {
+    fn from(from: GrantSpec) -> Self {
+        Self {
+            roles: from.roles,
+            scopes: from.scopes,
+            condition: None,
         }
     }
 }

@@ -5,7 +5,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::grants::{AppRoleRule, CosmosRoleRule, KeyVaultPolicyRule};
+use super::{
+    binding::DeletionPolicy,
+    grants::{AppRoleRule, CosmosRoleRule, KeyVaultPolicyRule},
+};
 use crate::{conditions::Condition, schema};
 
 /// What the bindings of some namespaces may ask for. Policies add up, and with none a
@@ -80,6 +83,12 @@ pub struct PolicySpec {
     #[schemars(length(max = 100), transform = schema::each(schema::account_pattern))]
     pub foreign_service_accounts: Vec<String>,
 
+    /// The deletion policies that a binding may choose. When omitted, all. A binding that is
+    /// deleted with another one is cleaned up as under RetainIdentity.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 3))]
+    pub deletion_policies: Vec<DeletionPolicy>,
+
     /// How many bindings each namespace may have. When omitted, any number.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
@@ -129,6 +138,12 @@ pub struct GrantSpec {
     /// $(NAMESPACE) and the profile's variables are expanded.
     #[schemars(length(min = 1, max = 50), transform = schema::each(schema::scope_pattern))]
     pub scopes: Vec<String>,
+
+    /// The roles are allowed only with this ABAC condition, whatever its layout. $(NAMESPACE) and
+    /// the profile's variables are expanded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 8192))]
+    pub condition: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

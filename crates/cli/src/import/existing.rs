@@ -134,12 +134,6 @@ impl Existing {
                      identity that azbind created or adopted"
                 ));
             }
-            if matches!(held, Held::ArmRole(found) if found.condition.is_some()) {
-                warn(format!(
-                    "the policy allows {name} at {target} also without its condition, which is \
-                     more than the identity has"
-                ));
-            }
             if matches!(held, Held::ArmRole(found) if roles::assigns_roles(found.role)) {
                 warn(format!(
                     "the policy will let the namespace have {name} at {target}; review it"

@@ -113,10 +113,17 @@ pub(super) fn roles(existing: &Existing) -> impl Iterator<Item = Role<'_>> {
 fn policies(existing: &Existing, binding: &str, profile: &Profile) -> Vec<Value> {
     let mut scopes = BTreeMap::<_, Vec<_>>::new();
     for role in roles(existing) {
-        scopes.entry(role.reference).or_default().push(role.scope);
+        let terms = (role.reference, role.condition);
+        scopes.entry(terms).or_default().push(role.scope);
     }
-    let grants = scopes.iter().flat_map(|(role, scopes)| {
-        (scopes.chunks(MAX_ENTRIES)).map(move |scopes| json!({"roles": [role], "scopes": scopes}))
+    let grants = scopes.iter().flat_map(|((role, condition), scopes)| {
+        scopes.chunks(MAX_ENTRIES).map(move |scopes| {
+            let mut grant = json!({"roles": [role], "scopes": scopes});
+            if let Some(condition) = *condition {
+                grant["condition"] = condition.into();
+            }
+            grant
+        })
     });
     let grants: Vec<_> = grants.collect();
     // No binding has so many roles that they need a third.

@@ -256,6 +256,7 @@ impl<'a> BindingCheck<'a> {
             return Vec::from_iter(binding);
         }
         let identity = self.violation("spec.identity.existing.id", evaluation.identity);
+        let deletion = self.violation("spec.deletionPolicy", evaluation.deletion_policy);
         let accounts = evaluation.accounts.into_iter().enumerate();
         let accounts = accounts.filter_map(|(index, verdict)| {
             self.violation(&format!("spec.serviceAccounts[{index}]"), verdict)
@@ -263,6 +264,7 @@ impl<'a> BindingCheck<'a> {
         let grants = desired.grants.iter().zip(evaluation.grants);
         let grants = grants.filter_map(|(grant, verdict)| self.grant_violation(grant, &verdict));
         (identity.into_iter().chain(accounts).chain(grants))
+            .chain(deletion)
             .chain(binding)
             .collect()
     }
@@ -327,9 +329,15 @@ impl<'a> BindingCheck<'a> {
         };
         let mut label = entry.label();
         label.target = relative_text(&label.target, self.profile.subscription).into();
+        let message = match verdict {
+            Verdict::Denied(Denial::Condition { condition, .. }) => {
+                format!("policy allows {label} only with the condition {condition}")
+            }
+            _ => format!("no policy allows {label}"),
+        };
         Some(Violation {
             field: grant.field.clone(),
-            message: format!("no policy allows {label}"),
+            message,
             doubt,
         })
     }

@@ -40,4 +40,11 @@ pub enum ParseError {
          `az ad sp list --display-name NAME --query '[].appId'` prints"
     )]
     NotAnAppId(String),
+    #[error(
+        "the value of $({0}) could change what the condition means; use only letters, digits and \
+         the characters - _ . / in it"
+    )]
+    NotPlain(String),
+    #[error("it is blank; leave the field out to allow the roles with any condition")]
+    BlankCondition,
 }

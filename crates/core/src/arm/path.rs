@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use super::{error::ParseError, guid::SubscriptionId};
+use super::{condition::Condition, error::ParseError, guid::SubscriptionId};
 
 /// What a scope in a binding or a policy is relative to.
 #[derive(Clone, Copy, Debug)]
@@ -34,16 +34,38 @@ impl Context<'_> {
         self.expand(text.trim())?.parse()
     }
 
-    fn expand(&self, mut text: &str) -> Result<String, ParseError> {
+    /// Expands the variables of an ABAC condition. No value can end a quoted text, or be a wildcard.
+    pub(crate) fn condition(&self, text: &str) -> Result<Condition, ParseError> {
+        let is_plain = |c: char| c.is_alphanumeric() || "-_./".contains(c);
+        let expanded = self.expand_with(text.trim(), |name, value| match value.trim() {
+            value if !value.is_empty() && value.chars().all(is_plain) => Ok(value),
+            _ => Err(ParseError::NotPlain(name.into())),
+        })?;
+        match expanded.is_empty() {
+            true => Err(ParseError::BlankCondition),
+            false => Ok(Condition(Some(expanded))),
+        }
+    }
+
+    fn expand(&self, text: &str) -> Result<String, ParseError> {
+        self.expand_with(text, |_, value| Ok(without_outer_slashes(value)))
+    }
+
+    /// `insert` gets the name and value of each variable, and says what takes its place.
+    fn expand_with(
+        &self,
+        mut text: &str,
+        insert: impl for<'v> Fn(&str, &'v str) -> Result<&'v str, ParseError>,
+    ) -> Result<String, ParseError> {
         let mut expanded = String::new();
         while let Some((before, rest)) = text.split_once("$(") {
             let (name, after) = rest.split_once(')').ok_or(ParseError::Character('$'))?;
             let value = match self.variables.get(name) {
                 _ if name == "NAMESPACE" => self.namespace.to_owned(),
-                Some(value) => without_outer_slashes(value).replace("$(NAMESPACE)", self.namespace),
+                Some(value) => value.replace("$(NAMESPACE)", self.namespace),
                 None => return Err(ParseError::UnknownVariable(name.into())),
             };
-            expanded.extend([before, &value]);
+            expanded.extend([before, insert(name, &value)?]);
             text = after;
         }
         Ok(expanded + text)

@@ -10,7 +10,7 @@ use super::{
     kinds::{
         Entry, LedgerKey,
         app_role::AppRole,
-        arm_role::{ArmRole, RoleGrant},
+        arm_role::{ArmRole, RoleEntry, RoleGrant},
         cosmos_role::CosmosRole,
         group::Group,
         vault_policy::VaultPolicy,
@@ -220,6 +220,17 @@ impl Held {
         match self {
             Self::ArmRole(held) => Grant::ArmRole(held.into()),
             Self::Ledger(held) => Grant::Ledger(held.id.key.clone()),
+        }
+    }
+
+    /// An entry that asks for just this, terms included.
+    pub fn entry(&self) -> Entry {
+        match self.grant() {
+            Grant::ArmRole(RoleGrant { key, condition }) => Entry::ArmRole(RoleEntry {
+                condition,
+                ..ArmRole::entry_for(&key)
+            }),
+            Grant::Ledger(key) => key.entry(),
         }
     }
 

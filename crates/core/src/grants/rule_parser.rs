@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::arm::{Context, ParseError, RoleRef, ScopePattern};
+use crate::arm::{Condition, Context, ParseError, RoleRef, ScopePattern};
 
 pub struct RuleParser<'a> {
     context: Context<'a>,
@@ -40,6 +40,10 @@ impl<'a> RuleParser<'a> {
 
     pub fn roles(&mut self, field: &str, texts: &[String]) -> Vec<RoleRef> {
         self.list(field, texts, str::parse)
+    }
+
+    pub fn condition(&mut self, field: &str, text: &str) -> Option<Condition> {
+        self.note(field, text, self.context.condition(text))
     }
 
     /// A value that may be a variable.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use azbind_api::v1alpha1::{NamespaceSelection, WorkloadIdentityPolicy};
-use kube::core::{Selector, SelectorExt};
+use azbind_api::v1alpha1::WorkloadIdentityPolicy;
 
+use super::{deletion::DeletionPolicies, selection::selects};
 use crate::{
     arm::{IdentityId, ScopePattern},
     azure_profile::Profile,
@@ -25,21 +25,8 @@ pub struct EffectivePolicy {
     identities: Vec<ScopePattern>,
     adoptable: Vec<ScopePattern>,
     accounts: Vec<Account>,
+    pub(super) deletion_policies: DeletionPolicies,
     mistakes: Vec<String>,
-}
-
-/// Whether a policy's `namespaces` include this one. A malformed selector selects nothing.
-pub fn selects(
-    selection: &NamespaceSelection,
-    namespace: &str,
-    labels: &BTreeMap<String, String>,
-) -> bool {
-    let selector = selection
-        .selector
-        .clone()
-        .and_then(|s| Selector::try_from(s).ok());
-    selection.names.iter().any(|name| name == namespace)
-        || selector.is_some_and(|selector| selector.matches(labels))
 }
 
 impl EffectivePolicy {
@@ -50,7 +37,9 @@ impl EffectivePolicy {
         namespace: &str,
         labels: &BTreeMap<String, String>,
     ) -> Self {
+        let policies = Vec::from_iter(policies);
         let mut effective = Self {
+            deletion_policies: DeletionPolicies::of(policies.iter().copied(), namespace, labels),
             namespace: namespace.into(),
             profile: profile.name.clone(),
             ..Self::default()

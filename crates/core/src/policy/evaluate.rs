@@ -2,10 +2,12 @@
 //!
 //! A denial is a value, and every denial is listed. Not knowing is a third answer, never a "no".
 
-use super::effective::EffectivePolicy;
+use azbind_api::v1alpha1::DeletionPolicy;
+
+use super::{deletion::DeletionPolicies, effective::EffectivePolicy};
 use crate::{
     arm::IdentityId,
-    grants::{Catalog, Entry, Label},
+    grants::{Catalog, Entry, Label, arm_role},
     marks::Account,
     request::{Desired, Ownership},
 };
@@ -50,6 +52,13 @@ pub enum Denial {
     Account(Account),
     #[error("{} is not allowed {}", .0.what(), .0.place())]
     Grant(Label),
+    #[error("{} is allowed {} only with the condition {condition}", .grant.what(), .grant.place())]
+    Condition { grant: Label, condition: String },
+    #[error("deletionPolicy {chosen:?} is not in deletionPolicies, so choose {allowed}")]
+    Deletion {
+        chosen: DeletionPolicy,
+        allowed: DeletionPolicies,
+    },
 }
 
 /// A verdict on each part of a binding's spec.
@@ -58,6 +67,7 @@ pub struct Evaluation<U> {
     /// On the namespace's right to this binding: that a policy applies, and the quota.
     pub binding: Verdict<U>,
     pub identity: Verdict<U>,
+    pub deletion_policy: Verdict<U>,
     /// One for each of [`Desired::accounts`].
     pub accounts: Vec<Verdict<U>>,
     /// One for each of [`Desired::grants`]. An entry that does not parse asks for nothing, and so
@@ -71,6 +81,7 @@ impl EffectivePolicy {
         Evaluation {
             binding: self.evaluate_binding(facts),
             identity: self.evaluate_identity(&desired.identity, desired.ownership, facts),
+            deletion_policy: self.evaluate_deletion(desired.deletion_policy),
             accounts: accounts.map(|a| self.evaluate_account(a)).collect(),
             grants: grants
                 .map(|grant| grant.parsed.as_ref())
@@ -131,8 +142,30 @@ impl EffectivePolicy {
     }
 
     pub fn evaluate_grant<C: Catalog>(&self, entry: &Entry, catalog: &C) -> Verdict<C::Unknown> {
-        let is_allowed = self.rules().allow(entry, catalog);
-        Verdict::of(is_allowed, || Denial::Grant(entry.label()))
+        let rules = self.rules();
+        let is_allowed = rules.allow(entry, catalog);
+        let required = match (&is_allowed, entry.as_role()) {
+            (Ok(false), Some(role)) => {
+                arm_role::required_condition(&rules.arm_roles, role, catalog)
+            }
+            _ => Ok(None),
+        };
+        match required.map(|condition| condition?.0.clone()) {
+            Ok(None) => Verdict::of(is_allowed, || Denial::Grant(entry.label())),
+            Ok(Some(condition)) => Verdict::Denied(Denial::Condition {
+                grant: entry.label(),
+                condition,
+            }),
+            Err(unknown) => Verdict::Unknown(unknown),
+        }
+    }
+
+    fn evaluate_deletion<U>(&self, chosen: DeletionPolicy) -> Verdict<U> {
+        let allowed = &self.deletion_policies;
+        Verdict::of(Ok(allowed.allow(chosen)), || Denial::Deletion {
+            chosen,
+            allowed: allowed.clone(),
+        })
     }
 
     fn no_policy<U>(&self) -> Verdict<U> {

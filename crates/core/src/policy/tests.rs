@@ -65,6 +65,8 @@ fn outcome(verdict: &Verdict<()>) -> &'static str {
         Verdict::Denied(Denial::AnotherBindingsIdentity(_)) => "AnotherBindingsIdentity",
         Verdict::Denied(Denial::Account(_)) => "Account",
         Verdict::Denied(Denial::Grant(_)) => "Grant",
+        Verdict::Denied(Denial::Condition { .. }) => "Condition",
+        Verdict::Denied(Denial::Deletion { .. }) => "Deletion",
     }
 }
 
@@ -333,5 +335,91 @@ fn another_namespaces_account_must_be_listed() {
             Known::default(),
         );
         assert_eq!(outcome(&evaluation.accounts[0]), expected, "{name}");
+    }
+}
+
+const READER_IF: &str = "grants: [{roles: [Reader], scopes: [resourceGroups/dns], condition: ";
+
+#[test]
+fn a_rule_with_a_condition_allows_only_that_condition() {
+    let narrow = &*format!("{READER_IF}\"@R[c] StringEquals '$(NAMESPACE)-$(GROUP)'\"}}]");
+    let open = "grants: [{roles: [Reader], scopes: [resourceGroups/dns]}]";
+    let exact = "@R[c] StringEquals 'shop-dns'";
+    for (policies, role, condition, expected) in [
+        (&[narrow][..], "Reader", exact, "Allowed"),
+        (
+            &[narrow],
+            "Reader",
+            "@R[c]  stringequals'shop-dns'",
+            "Allowed",
+        ),
+        (&[narrow], "Reader", "", "Condition"),
+        (
+            &[narrow],
+            "Reader",
+            "@R[c] StringEquals 'bank-dns'",
+            "Condition",
+        ),
+        (
+            &[narrow],
+            "Reader",
+            &format!("{exact} OR {exact}"),
+            "Condition",
+        ),
+        (&[narrow], "Owner", exact, "Grant"),
+        (&[narrow, open], "Reader", "", "Allowed"),
+        (&[open], "Reader", exact, "Allowed"),
+    ] {
+        let spec = format!(
+            "roleAssignments: [{{role: {role}, scope: resourceGroups/dns, condition: {condition:?}}}]"
+        );
+        let verdict = &evaluate(policies, &spec, Known::default()).grants[0];
+        assert_eq!(outcome(verdict), expected, "{role} if {condition}");
+        if let Verdict::Denied(denial @ Denial::Condition { .. }) = verdict {
+            assert!(denial.to_string().ends_with(exact), "{denial}");
+        }
+    }
+}
+
+#[test]
+fn a_variable_cannot_change_what_a_condition_means() {
+    let policies = [policy(&format!(
+        "{READER_IF}\"@R[c] StringLike '$(PATH)*'\"}}]"
+    ))];
+    for (value, expected) in [
+        ("logs/$(NAMESPACE)/", Some("@R[c] StringLike 'logs/shop/*'")),
+        ("a' OR @R[c] StringLike '", None),
+        ("*", None),
+        ("a?", None),
+        (" ", None),
+    ] {
+        let profile = profile(&format!("variables: {{PATH: {value:?}}}"));
+        let policy = EffectivePolicy::of(&policies, &profile, "shop", &[].into());
+        let rules = policy.rules().arm_roles.iter();
+        let conditions = rules.map(|rule| rule.condition.clone().and_then(|c| c.0));
+        let expected = Vec::from_iter(expected.map(|text| Some(text.to_owned())));
+        assert_eq!(Vec::from_iter(conditions), expected, "{value}");
+        let is_reported = policy
+            .mistakes()
+            .iter()
+            .any(|m| m.contains("value of $(PATH)"));
+        assert_eq!(is_reported, expected.is_empty(), "{value}");
+    }
+}
+
+#[test]
+fn the_most_generous_deletion_policies_apply() {
+    let (strict, elsewhere) = ("deletionPolicies: [Delete]", "namespaces: {names: [bank]}");
+    for (policies, chosen, expected) in [
+        (&[""][..], "Orphan", "Allowed"),
+        (&[strict], "Delete", "Allowed"),
+        (&[strict], "Orphan", "Deletion"),
+        (&[strict, "deletionPolicies: [Orphan]"], "Orphan", "Allowed"),
+        (&[strict, ""], "Orphan", "Allowed"),
+        (&[strict, elsewhere], "Orphan", "Deletion"),
+    ] {
+        let spec = format!("deletionPolicy: {chosen}");
+        let verdict = evaluate(policies, &spec, Known::default()).deletion_policy;
+        assert_eq!(outcome(&verdict), expected, "{policies:?}");
     }
 }

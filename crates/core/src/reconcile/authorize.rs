@@ -76,9 +76,14 @@ pub(super) fn review<'a>(
         Reviewed::Undecided(blocked) => Verdict::Unknown(blocked.clone()),
         Reviewed::Allowed(_) | Reviewed::Unresolved(_) => Verdict::Allowed,
     });
-    let verdicts = ([evaluation.binding, evaluation.identity].into_iter())
-        .chain(evaluation.accounts)
-        .chain(of_grants);
+    let verdicts = ([
+        evaluation.binding,
+        evaluation.identity,
+        evaluation.deletion_policy,
+    ]
+    .into_iter())
+    .chain(evaluation.accounts)
+    .chain(of_grants);
     let verdict = conclude(&policy, verdicts);
     (reviews, verdict)
 }

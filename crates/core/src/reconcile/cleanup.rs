@@ -110,5 +110,5 @@ fn remove_access(
 }
 
 fn deletes(cx: &Context, bound: &BoundIdentity) -> bool {
-    cx.binding.deletion_policy() == DeletionPolicy::Delete && !bound.is_borrowed()
+    cx.deletion_policy() == DeletionPolicy::Delete && !bound.is_borrowed()
 }

@@ -17,7 +17,7 @@ use crate::{
     inventory::{Inventory, Record, Records},
     marks::Owner,
     observed::{Observed, Observer, Timer, Timers},
-    policy::EffectivePolicy,
+    policy::{DeletionPolicies, EffectivePolicy},
     request::{Desired, Ownership, SpecError},
 };
 
@@ -28,6 +28,7 @@ pub(super) struct Context<'a> {
     pub previous: &'a Inventory,
     pub observer: Observer<'a>,
     pub timers: Timers<'a>,
+    pub deletion_policies: &'a DeletionPolicies,
     desired: Option<&'a Result<Desired, SpecError>>,
     policies: &'a BTreeMap<String, Arc<EffectivePolicy>>,
 }
@@ -45,6 +46,7 @@ impl<'a> Context<'a> {
             previous: &parsed.status,
             observer: Observer::new(observed),
             timers: observed.timers(now),
+            deletion_policies: &parsed.deletion_policies,
             desired: parsed.desired.as_ref(),
             policies: &parsed.policies,
         }
@@ -118,9 +120,13 @@ impl<'a> Context<'a> {
         self.binding.is_observed() && self.binding.holds(condition)
     }
 
-    /// Whether `deletionPolicy` is `Orphan`.
+    /// The spec's, if policy allows it.
+    pub fn deletion_policy(&self) -> DeletionPolicy {
+        self.deletion_policies.apply(self.binding.deletion_policy())
+    }
+
     pub fn is_orphaning(&self) -> bool {
-        self.binding.deletion_policy() == DeletionPolicy::Orphan
+        self.deletion_policy() == DeletionPolicy::Orphan
     }
 
     /// Whether the identity was replaced and left as it is. Its record stays, for `Revoke`.

@@ -18,7 +18,7 @@ use crate::{
     inventory::{Record, Records, insert},
     marks::Account,
     observed::Timer,
-    policy::EffectivePolicy,
+    policy::{Denial, EffectivePolicy, Verdict},
     request::Ownership,
 };
 
@@ -73,7 +73,8 @@ fn enforce(
 
     let mut forbidden_keys = Vec::new();
     let results = judge.held_keys(record).into_iter().map(|key| {
-        if !judge.allows(&key)? && is_overdue(Timer::ForbiddenGrant(bound.id.clone(), key.clone()))
+        if !judge.allows(record, &key)?
+            && is_overdue(Timer::ForbiddenGrant(bound.id.clone(), key.clone()))
         {
             // One that cannot be read must stay in status, where pruning would give up on it.
             cx.observer.fresh_grant(bound.profile, &key.id(principal))?;
@@ -117,7 +118,7 @@ pub(super) fn require_compliance(
     let accounts = judge.forbidden_accounts(record)?.into_iter();
     let mut forbidden = Vec::from_iter(accounts.map(|account| format!("trust in {account}")));
     for key in judge.held_keys(record) {
-        forbidden.extend((!judge.allows(&key)?).then(|| key.label().to_string()));
+        forbidden.extend((!judge.allows(record, &key)?).then(|| key.label().to_string()));
     }
     if forbidden.is_empty() {
         return Ok(());
@@ -177,9 +178,21 @@ impl<'a> Judge<'a> {
         keys
     }
 
-    fn allows(&self, key: &GrantKey) -> Progress<bool> {
-        let verdict = || self.policy.evaluate_grant(&key.entry(), &self.lookup);
-        Ok(self.may_have_identity && verdict().is_allowed()?)
+    fn allows(&self, record: &Record, key: &GrantKey) -> Progress<bool> {
+        if !self.may_have_identity {
+            return Ok(false);
+        }
+        let evaluate = |entry| self.policy.evaluate_grant(&entry, &self.lookup);
+        match evaluate(key.entry()) {
+            // A key has no terms, so only Azure shows which condition the role has.
+            Verdict::Denied(Denial::Condition { .. }) => {
+                let (observer, bound) = (&self.lookup.cx.observer, self.lookup.bound);
+                let id = record.id_of(key).unwrap_or_else(|| key.id(self.principal));
+                let held = observer.grant(bound.profile, &id, true)?;
+                held.map_or(Ok(true), |held| evaluate(held.entry()).is_allowed())
+            }
+            verdict => verdict.is_allowed(),
+        }
     }
 
     fn forbidden_accounts(&self, record: &Record) -> Progress<Vec<Account>> {

@@ -17,7 +17,7 @@ use crate::{
     arm::{ClientId, IdentityId},
     azure_profile::{Profile, ProfileError},
     inventory::Inventory,
-    policy::EffectivePolicy,
+    policy::{DeletionPolicies, EffectivePolicy},
     request::{Desired, SpecError},
 };
 
@@ -90,21 +90,23 @@ pub(crate) struct Parsed {
     pub status: Inventory,
     /// What policy allows the namespace, by the name of the profile.
     pub policies: BTreeMap<String, Arc<EffectivePolicy>>,
+    pub deletion_policies: DeletionPolicies,
 }
 
 impl Parsed {
     pub fn new(input: &Input) -> Self {
         let binding = &input.binding;
         let profile = input.profile(&binding.spec.profile);
+        let policies = || input.policies.iter().map(AsRef::as_ref);
+        let (namespace, labels) = (binding.namespace(), &input.namespace_labels);
         let policy = |profile: &Profile| {
-            let policies = input.policies.iter().map(AsRef::as_ref);
-            let (namespace, labels) = (binding.namespace(), &input.namespace_labels);
-            let policy = EffectivePolicy::of(policies, profile, namespace, labels);
+            let policy = EffectivePolicy::of(policies(), profile, namespace, labels);
             (profile.name.clone(), Arc::new(policy))
         };
         let profiles = input.profiles.values().flat_map(|state| &state.parsed);
         Self {
             policies: profiles.map(policy).collect(),
+            deletion_policies: DeletionPolicies::of(policies(), namespace, labels),
             desired: profile.map(|profile| Desired::new(binding, profile)),
             status: Inventory::of(binding),
         }

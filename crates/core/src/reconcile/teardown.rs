@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use azbind_api::{
     conditions::kind,
-    v1alpha1::{OutputState, WorkloadIdentityBinding},
+    v1alpha1::{DeletionPolicy, OutputState, WorkloadIdentityBinding},
 };
 
 use super::{
@@ -46,20 +46,24 @@ pub(super) fn tear_down(cx: &Context, writer: &mut Writer, inventory: &mut Inven
             report.housekeeping(result);
         }
     }
-    report.set(kind::READY, Err(explain(blocked)));
+    report.set(kind::READY, Err(explain(cx, blocked)));
     report
 }
 
-fn explain(blocked: Blocked) -> Blocked {
+fn explain(cx: &Context, blocked: Blocked) -> Blocked {
     if blocked.is_progressing() {
         return Blocked {
             reason: Reason::Deleting,
             ..blocked
         };
     }
+    let remedy = match cx.deletion_policies.allow(DeletionPolicy::Orphan) {
+        true => "To let go and leave Azure as it is, set spec.deletionPolicy: Orphan",
+        false => "Policy does not let the binding go and leave Azure as it is",
+    };
     Blocked {
         cause: format!("deletion is waiting: {blocked}"),
-        remedy: Some("To let go and leave Azure as it is, set spec.deletionPolicy: Orphan".into()),
+        remedy: Some(remedy.into()),
         ..blocked
     }
 }

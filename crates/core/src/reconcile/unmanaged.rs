@@ -121,11 +121,10 @@ pub(super) fn find_forbidden(
     let policy = cx.policy(bound.profile);
     let lookup = Lookup::new(cx, bound, Some(identity.principal_id));
     for held in unclaimed(cx, bound, identity) {
-        let key = held.key();
-        if !policy.evaluate_grant(&key.entry(), &lookup).is_allowed()? {
+        if !policy.evaluate_grant(&held.entry(), &lookup).is_allowed()? {
             // The listing may still show one that has been removed.
             cx.observer.fresh_grant(bound.profile, &held.id())?;
-            return Ok(Some(key.label()));
+            return Ok(Some(held.key().label()));
         }
     }
     Ok(None)

@@ -1,6 +1,6 @@
 //! What a binding wants in Azure.
 
-use azbind_api::v1alpha1::{AccountMode, WorkloadIdentityBinding};
+use azbind_api::v1alpha1::{AccountMode, DeletionPolicy, WorkloadIdentityBinding};
 
 use super::error::SpecError;
 use crate::{
@@ -19,6 +19,7 @@ pub struct Desired {
     pub tags: Tags,
     pub accounts: Vec<Account>,
     pub grants: Vec<SpecEntry<Entry>>,
+    pub deletion_policy: DeletionPolicy,
 }
 
 /// How a binding came by an identity.
@@ -63,6 +64,7 @@ impl Desired {
             tags: tags(spec.tags, &profile.spec.tags)?,
             accounts: accounts(binding)?,
             grants,
+            deletion_policy: binding.deletion_policy(),
         })
     }
 

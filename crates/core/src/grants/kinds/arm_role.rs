@@ -31,6 +31,8 @@ pub struct RoleEntry {
 pub struct RoleRule {
     pub roles: Vec<RoleRef>,
     pub scopes: Vec<ScopePattern>,
+    /// `None` allows any condition, and none.
+    pub condition: Option<Condition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,14 +75,20 @@ impl GrantKind for ArmRole {
     }
 
     fn rules(spec: &PolicySpec, parser: &mut RuleParser<'_>) -> Vec<RoleRule> {
-        let rules = spec
-            .grants
-            .iter()
-            .enumerate()
-            .map(|(index, rule)| RoleRule {
-                roles: parser.roles(&format!("grants[{index}].roles"), &rule.roles),
-                scopes: parser.patterns(&format!("grants[{index}].scopes"), &rule.scopes),
-            });
+        let rules = spec.grants.iter().enumerate().filter_map(|(index, rule)| {
+            let roles = parser.roles(&format!("grants[{index}].roles"), &rule.roles);
+            let scopes = parser.patterns(&format!("grants[{index}].scopes"), &rule.scopes);
+            // Without its condition the rule would allow more, so it allows nothing.
+            let condition = match &rule.condition {
+                Some(text) => Some(parser.condition(&format!("grants[{index}].condition"), text)?),
+                None => None,
+            };
+            Some(RoleRule {
+                roles,
+                scopes,
+                condition,
+            })
+        });
         rules.collect()
     }
 
@@ -93,7 +101,10 @@ impl GrantKind for ArmRole {
         entry: &RoleEntry,
         catalog: &C,
     ) -> Result<bool, C::Unknown> {
-        let covering = rules.iter().filter(|rule| Self::covers(rule, entry));
+        let covering = rules.iter().filter(|rule| {
+            let required = rule.condition.as_ref();
+            Self::covers(rule, entry) && required.is_none_or(|c| *c == entry.condition)
+        });
         includes_role::<C>(covering.flat_map(|rule| &rule.roles), &entry.role, |role| {
             catalog.is_same_role(&entry.role, role, &entry.scope)
         })
@@ -137,6 +148,24 @@ impl GrantKind for ArmRole {
     fn label(entry: &RoleEntry) -> Label {
         label(&entry.role, &entry.scope)
     }
+}
+
+/// A condition with which the rules would allow the entry's role.
+pub fn required_condition<'r, C: Catalog>(
+    rules: &'r [RoleRule],
+    entry: &RoleEntry,
+    catalog: &C,
+) -> Result<Option<&'r Condition>, C::Unknown> {
+    for condition in rules.iter().flat_map(|rule| &rule.condition) {
+        let narrowed = RoleEntry {
+            condition: condition.clone(),
+            ..entry.clone()
+        };
+        if ArmRole::allows(rules, &narrowed, catalog)? {
+            return Ok(Some(condition));
+        }
+    }
+    Ok(None)
 }
 
 /// Where a binding with these entries may have role assignments. A place comes before those within

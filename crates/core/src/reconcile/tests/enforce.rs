@@ -129,3 +129,31 @@ fn a_place_that_fails_shields_nothing() {
     .writes(REVOKED)
     .ends(DENIED)]);
 }
+
+#[test]
+fn a_role_is_judged_by_the_condition_that_it_has_in_azure() {
+    const ONLY_IF_A: &str =
+        "grants: [{roles: [Reader], scopes: [resourceGroups/dns], condition: a}]";
+    given(revoking).check([
+        row("one with the required condition stays", |f| {
+            f.want(&["Reader at dns if a"])
+                .settle()
+                .edit_policy(ONLY_IF_A)
+        }),
+        row("also when the spec drops the condition", |f| {
+            (f.want(&["Reader at dns if a"]).settle())
+                .edit_policy(ONLY_IF_A)
+                .want(&["Reader at dns"])
+        })
+        .ends(DENIED)
+        .says("only with the condition a"),
+        row("one without it goes", |f| f.edit_policy(ONLY_IF_A))
+            .writes(REVOKED)
+            .ends(DENIED),
+        row("also when a suspended spec has it", |f| {
+            (f.edit("suspend: true").want(&["Reader at dns if a"])).edit_policy(ONLY_IF_A)
+        })
+        .writes(REVOKED)
+        .ends("Ready, not synced: Suspended"),
+    ]);
+}

@@ -239,3 +239,33 @@ fn a_place_that_cannot_be_read_does_not_hold_up_deletion() {
         .says("finished the clean-up although azbind cannot read"),
     ]);
 }
+
+#[test]
+fn a_forbidden_deletion_policy_is_denied_and_then_retains_the_identity() {
+    const RETAINED: &[&str] = &[
+        "revoke Reader at dns from blue",
+        "distrust shop/app on blue",
+        "tag blue -azbind-issuer",
+        "delete ServiceAccount app",
+    ];
+    fn orphaning() -> Fixture {
+        let mut fixture = Fixture::settled();
+        fixture.edit_policy("deletionPolicies: [Delete]");
+        fixture.edit("deletionPolicy: Orphan");
+        fixture
+    }
+    given(orphaning).check([
+        row("it is denied", |f| f)
+            .ends("Stalled: PolicyDenied")
+            .says("deletionPolicy Orphan is not in deletionPolicies, so choose Delete"),
+        row("Orphan keeps no access", |f| f.delete())
+            .writes(RETAINED)
+            .ends("Gone"),
+        row("Delete deletes no identity", |f| {
+            f.edit_policy("deletionPolicies: [RetainIdentity]");
+            f.edit("deletionPolicy: Delete").delete()
+        })
+        .writes(RETAINED)
+        .ends("Gone"),
+    ]);
+}
