@@ -11,6 +11,8 @@ tests:
       - {series: 'azbind_bindings{state="stalled"}', values: 0x60 2x120}
       - {series: 'azbind_bindings{state="ready"}', values: 9x180}
       - {series: 'azbind_bindings{state="progressing"}', values: 1x30 0x30 1x120}
+      - {series: 'azbind_quarantines{state="ready"}', values: 0x21 1x159}
+      - {series: 'azbind_quarantines{state="progressing"}', values: 0x20 1x1 0x38 1x120}
       - {series: 'azbind_unsynced_bindings', values: 0x60 1x120}
       - {series: 'azbind_azure_calls_total{result="ok"}', values: 0+100x180}
       - {series: 'azbind_azure_calls_total{result="throttled"}', values: 0+1x60 60+50x120}
@@ -27,6 +29,7 @@ tests:
           - {labels: '{alertname="AzbindNoLeader"}', value: 1}
           - {labels: '{alertname="AzbindCacheStale"}', value: 1}
           - {labels: '{alertname="AzbindProfileNotReady"}', value: 1}
+          - {labels: '{alertname="AzbindQuarantineIncomplete"}', value: 1}
           - {labels: '{alertname="AzbindBindingsStalled"}', value: 1}
           - {labels: '{alertname="AzbindBindingsSlow"}', value: 1}
           - {labels: '{alertname="AzbindDriftChecksFailing"}', value: 1}

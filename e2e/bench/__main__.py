@@ -21,12 +21,12 @@ from bench.scale import scale
 SCENARIOS: dict[str, Callable[[Rig], Json]] = {
     scenario.__name__: scenario
     for scenario in (
-        *(paced.single, paced.burst, paced.fairness, paced.drift, paced.narrow),
+        *(paced.single, paced.burst, paced.fairness, paced.quarantine, paced.drift, paced.narrow),
         *(kinds, opentofu, scale),
     )
 }
 #: These mostly wait for Azure, each on a simulator of its own, so they run side by side.
-WAITERS = ("burst", "fairness", "drift", "narrow")
+WAITERS = ("burst", "fairness", "quarantine", "drift", "narrow")
 
 
 def measure(rig: Rig, name: str, folder: Path) -> None:

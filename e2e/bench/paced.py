@@ -2,10 +2,12 @@
 
 import time
 
-from bed.util import BedError, Json
+from bed.util import BedError, Json, wait_for
 from bench.calls import Checks, critical_path, tally
 from bench.rig import DNS_GROUP, LIKE_AZURE, UNLIMITED, UNPACED, Fleet, Key, Process, Rig, keys_in
+from harness import manifests
 from harness.activity import Activity
+from harness.manifests import BINDING
 
 RBAC_ROLE = "Role Based Access Control Administrator"
 #: Has the operator sign in and look up the role names before anything is timed.
@@ -52,6 +54,32 @@ def fairness(rig: Rig) -> Json:
         crowded = [fleet.time_one(key) for key in late]
         waiting = len({*crowd} - {*fleet.ready_at})
         return {"idle": idle, "crowded": crowded, "waiting": waiting}
+
+
+def quarantine(rig: Rig) -> Json:
+    """From the creation of a quarantine to its first DELETE, behind its own namespace's fleet."""
+    victims = keys_in("crowd", rig.sizes.samples)
+    crowd = keys_in("crowd", rig.sizes.fleet + 10 * len(victims))[len(victims) :]
+    with rig.fleet() as fleet:
+        _warm_up(fleet, victims + crowd)
+        fleet.apply(victims)
+        fleet.await_ready(victims)
+        fleet.apply(crowd)
+        seconds = [_time_cut(fleet, key) for key in victims]
+        return {"seconds": seconds, "waiting": len({*crowd} - {*fleet.ready_at})}
+
+
+def _time_cut(fleet: Fleet, key: Key) -> float:
+    status = fleet.bed.kube.get(BINDING, key.name, key.namespace)["status"]
+    roles = {role["id"].lower() for role in status["roleAssignments"]}
+    activity, began = Activity(fleet.bed), time.time()
+    fleet.bed.kube.create(manifests.quarantine(key.name, key.namespace, key.name))
+
+    def deletes() -> list[float] | None:
+        calls = [call for call in activity.arm_writes() if call["path"].lower() in roles]
+        return [call["startedAt"] for call in calls] if len(calls) >= len(roles) else None
+
+    return min(wait_for("the roles to be deleted", deletes)) - began
 
 
 def drift(rig: Rig) -> Json:

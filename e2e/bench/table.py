@@ -88,6 +88,12 @@ def _slowdown(busy: list[float], idle: list[float]) -> Finding:
     return f"{ratio:.2f} times: {times}", ratio <= 2
 
 
+def _first_delete(quarantine: Json) -> Finding:
+    seconds = quarantine["seconds"]
+    text = f"{median(seconds):.2f} s (worst {max(seconds):.2f}), {quarantine['waiting']} waiting"
+    return text, max(seconds) <= 1
+
+
 def _only_roles(kinds: Json) -> Finding:
     roles = kinds["roles"]
     new, check, bindings = _calls(roles["new"]), _calls(roles["check"]), roles["check"]["bindings"]
@@ -167,6 +173,7 @@ ROWS = (
         ("fairness",),
         lambda fairness: _slowdown(fairness["crowded"], fairness["idle"]),
     ),
+    Row("A quarantine's first delete while {fleet} wait", "1 s", ("quarantine",), _first_delete),
     Row(
         "A new binding during a drift check",
         "Twice its idle time",

@@ -94,6 +94,8 @@ DROP_THEIRS = _of_every_kind("dropping what was there", _WITH_THEIRS, _WITHOUT_T
 EVERY_KIND = (*LIFE_CYCLE_OF_ALL, ASK_FOR_THEIRS, DROP_THEIRS)
 #: Its trial changes the policy, and the spec stays.
 REVOCATION = _of_every_kind("revocation of every kind", _ALL, _ALL)
+#: Its trial applies a quarantine, and lifts it again.
+QUARANTINE = _of_every_kind("quarantine of every kind", _ALL, _ALL)
 #: One denial stops a whole binding, so each kind needs its own.
 DENIED = {
     grant.kind: _of_every_kind(f"denied {grant.kind}", None, Spec(grants=(ALLOWED[0], grant)))

@@ -127,6 +127,12 @@ class Cell:
         self.kube.patch(PROFILE, self.name, {"spec": {"onPolicyViolation": "Revoke"}})
         self.allow(grants)
 
+    def quarantine(self) -> None:
+        self.kube.create(manifests.quarantine(self.name, self.name, APP))
+
+    def lift_quarantine(self) -> None:
+        self.kube.delete(manifests.QUARANTINE, self.name)
+
     def apply(self, spec: Spec | None) -> None:
         self.spec = spec
         if spec is None:

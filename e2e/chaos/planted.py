@@ -23,6 +23,7 @@ from chaos.cases import (
     DROP_THEIRS,
     FOREIGN_LINK,
     HAND_BACK,
+    QUARANTINE,
     REPLACEMENT,
     SCENARIOS,
     AzureCall,
@@ -223,6 +224,24 @@ BUGS = (
         "adoption",
         trials.CLEAN,
         Case(HAND_BACK),
+    ),
+    Bug(
+        "leave the credentials out of a cut",
+        "crates/core/src/quarantine/cut.rs",
+        "for credential in credentials {",
+        "for credential in credentials.into_iter().filter(|_| !ON) {",
+        "quarantine",
+        trials.QUARANTINE_CRASH,
+        Case(QUARANTINE),
+    ),
+    Bug(
+        "give the same principal its access back",
+        "crates/core/src/reconcile/quarantine.rs",
+        "holds().max_by_key(|hold| hold.until)",
+        "RIGHT.filter(|_| !ON)",
+        "quarantine",
+        trials.QUARANTINE_CRASH,
+        Case(QUARANTINE),
     ),
 )
 

@@ -24,6 +24,7 @@ from chaos.cases import (
     JOINT_CREATE,
     LIFE_CYCLE,
     LIFE_CYCLE_OF_ALL,
+    QUARANTINE,
     REPLACEMENT,
     REVOCATION,
     ROLE_CHANGE,
@@ -51,7 +52,8 @@ Points = dict[Scenario, list[Point]]
 
 
 def all_cases(points: Points) -> dict[Trial, list[Case]]:
-    return _cases_of_roles(points) | _cases_of_every_kind(points) | _cases_of_adoptions(points)
+    parts = _cases_of_roles, _cases_of_every_kind, _cases_of_adoptions, _cases_of_quarantines
+    return {trial: cases for part in parts for trial, cases in part(points).items()}
 
 
 def _at(
@@ -168,6 +170,29 @@ def _cases_of_adoptions(points: Points) -> dict[Trial, list[Case]]:
         ],
         trials.ADOPTION_LAGGING: [*writes, *without_status],
     }
+
+
+def _cases_of_quarantines(points: Points) -> dict[Trial, list[Case]]:
+    """A cut makes the writes of a deletion, but for the last, which deletes the identity."""
+    writes = [
+        replace(case, scenario=QUARANTINE) for case in _at(points, _is_azure_write, [DELETE_ALL])
+    ]
+    writes = [case for case in writes if not _deletes_identity(case.points[0])]
+    edits = Edit.ROLES, Edit.IDENTITY, Edit.DELETE, Edit.LOSE_STATUS, Edit.RECREATE
+    return {
+        trials.QUARANTINE_CRASH: [
+            *writes,
+            *(c for edit in edits for c in _with_edit(writes, edit)),
+        ],
+        trials.QUARANTINE_DEPOSED: list(_with_rotating_edits(writes, edits)),
+    }
+
+
+def _deletes_identity(point: Point) -> bool:
+    is_identity = (
+        isinstance(point, AzureCall) and point.pattern.split("/")[-2] == "userassignedidentities"
+    )
+    return is_identity and _is_delete(point)
 
 
 def _begins_operation(case: Case) -> bool:

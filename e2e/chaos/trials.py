@@ -3,7 +3,8 @@
 import signal
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from bed.config import OPERATOR_NAMESPACE
@@ -13,6 +14,7 @@ from chaos.checker import Violation, broken_invariants
 from chaos.checker.evidence import POLICIES
 from chaos.checker.outcome import idle_entries
 from chaos.checker.policy import IN_FLIGHT, delivered_at, still_forbidden
+from chaos.checker.quarantine import is_cut_off
 from chaos.experiment import Experiment, RunOptions, each, new_experiment, unfinished
 from harness import Json, eventually
 from harness.binding import condition
@@ -142,6 +144,34 @@ def crash_in_revocation(experiment: Experiment, cells: CaseByCell) -> Reached:
     return frozen
 
 
+def crash_in_quarantine(experiment: Experiment, cells: CaseByCell) -> Reached:
+    """The cut must finish after the crash, whatever the tenant has done. It is then lifted."""
+    frozen = _kill_at_points(experiment, cells, _quarantine, _not_cut_off)
+    _edit(cells)
+    experiment.start(experiment.bed.operator)
+    experiment.found_earlier |= experiment.wait(cells, _not_cut_off)
+    each(cells, Cell.lift_quarantine)
+    return frozen
+
+
+def depose_leader_in_quarantine(experiment: Experiment, cells: CaseByCell) -> Reached:
+    """A standby finishes the cut, and the leader wakes only once that has been lifted."""
+    reached = _run_to_points(experiment, cells, begin=_quarantine, is_left=_not_cut_off)
+    with _deposed(experiment, cells):
+        experiment.found_earlier |= experiment.wait(cells, _not_cut_off)
+        each(cells, Cell.lift_quarantine)
+        experiment.await_fault_free_end(cells)
+    return reached
+
+
+def _quarantine(cells: CaseByCell) -> None:
+    each(cells, Cell.quarantine)
+
+
+def _not_cut_off(cell: Cell) -> list[Violation]:
+    return [] if is_cut_off(cell.evidence) else [Violation("quarantine", "it is not ready")]
+
+
 def fail_calls(experiment: Experiment, cells: CaseByCell) -> Reached:
     azure, rules = experiment.bed.azure, {}
     for cell, case in cells.items():
@@ -243,20 +273,26 @@ def expire_watches(experiment: Experiment, cells: CaseByCell) -> Reached:
 
 def depose_leader(experiment: Experiment, cells: CaseByCell) -> Reached:
     """The leader stops mid-pass, a standby does the work, and the leader wakes with old plans."""
+    reached = _run_to_points(experiment, cells)
+    with _deposed(experiment, cells):
+        experiment.await_fault_free_end(cells)
+    return reached
+
+
+@contextmanager
+def _deposed(experiment: Experiment, cells: CaseByCell) -> Iterator[None]:
     bed = experiment.bed
 
     def holder() -> str:
         return str(bed.kube.get("Lease", "azbind", OPERATOR_NAMESPACE)["spec"]["holderIdentity"])
 
-    reached = _run_to_points(experiment, cells)
     with bed.operator.paused():
         leader = holder()
         bed.azure.clear_faults()
         _edit(cells)
         experiment.start(bed.another_operator(), **ELECTED)
         eventually(lambda: holder() != leader, "the standby to take over")
-        experiment.await_fault_free_end(cells)
-    return reached
+        yield
 
 
 def run_two_leaders(experiment: Experiment, cells: CaseByCell) -> Reached:
@@ -386,3 +422,7 @@ KINDS_OPERATION = Trial("every kind, operation running", crash_in_operation)
 ADOPTION_CRASH = Trial("adoption, crash", crash)
 ADOPTION_LAGGING = Trial("adoption, Azure lagging", crash, _LAGGING)
 KINDS_REVOKE = Trial("every kind, Revoke", crash_in_revocation, operator_env=_PROMPT_REVOKE)
+QUARANTINE_CRASH = Trial("quarantine, crash", crash_in_quarantine)
+QUARANTINE_DEPOSED = Trial(
+    "quarantine, deposed leader", depose_leader_in_quarantine, operator_env=ELECTED
+)

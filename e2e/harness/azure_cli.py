@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -36,7 +37,9 @@ az account set --subscription "$SUBSCRIPTION"
 class AzShell:
     """Signed in by `az login` as the Owner, with `folder` as its working directory and home."""
 
-    def __init__(self, bed: Bed, folder: Path, subscription: str) -> None:
+    def __init__(self, bed: Bed, folder: Path, subscription: str, also: Sequence[Bed] = ()) -> None:
+        """It can reach the API servers of the beds in `also`, too."""
+        self._ports = [urlsplit(bed.azure.url).port, *(b.config.api_port for b in (bed, *also))]
         self._bed = bed
         self._folder = folder
         self._config = folder / ".azure"
@@ -58,7 +61,7 @@ class AzShell:
     def run(self, script: str, **variables: str) -> "subprocess.CompletedProcess[str]":
         """Run a Bash script, which ends at the first command that fails."""
         bed = self._bed
-        ports = f"{urlsplit(bed.azure.url).port},{bed.config.api_port}"
+        ports = ",".join(map(str, self._ports))
         path = (bed.bin, VENV / "bin", tools.program("jq").parent, os.environ["PATH"])
         signed_out = ("CLIENT_ID", "CLIENT_SECRET", "TENANT_ID", "SUBSCRIPTION_ID")
         env = {

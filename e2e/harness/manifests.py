@@ -14,6 +14,7 @@ from bed.util import Json
 BINDING = "WorkloadIdentityBinding"
 POLICY = "WorkloadIdentityPolicy"
 PROFILE = "AzureProfile"
+QUARANTINE = "WorkloadIdentityQuarantine"
 GUARD = "azbind.dev/guard"
 
 
@@ -43,6 +44,11 @@ def binding(name: str, *roles: Json, **spec: Any) -> Json:
 
 def policy(name: str, *grants: Json, **spec: Any) -> Json:
     return manifest(API_VERSION, POLICY, name, spec={"grants": list(grants)} | spec)
+
+
+def quarantine(name: str, namespace: str, *bindings: str, **spec: Any) -> Json:
+    listed = {"bindings": list(bindings)} if bindings else {}
+    return manifest(API_VERSION, QUARANTINE, name, spec={"namespace": namespace} | listed | spec)
 
 
 def service_account(name: str, annotations: Mapping[str, str] | None = None) -> Json:

@@ -103,10 +103,14 @@ def test_waves_hold_the_workload_back_until_the_identity_is_ready(tenant, app, w
 
 
 def test_a_replacement_leaves_the_application_in_sync(tenant, app, waves):
-    operation = app.wait_for_sync(app.push(*waves))
+    app.wait_for_sync(app.push(*waves))
     binding = tenant.binding()
     old = binding.client_id
     tenant.wait_for_pods(client_id=old)
+    # On a busy machine, Argo CD's cache can lag behind its own sync and set off a second one.
+    app.refresh()
+    app.wait_until_healthy()
+    operation = eventually(lambda: (last := app.operation)["phase"] == "Succeeded" and last)
 
     tenant.arm.delete(binding.identity_id)
 

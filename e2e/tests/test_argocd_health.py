@@ -23,7 +23,9 @@ def reporting(kind, observed, **conditions):
     return {"kind": kind, "metadata": {"generation": 2}, "spec": {}, "status": status}
 
 
-@pytest.mark.parametrize("kind", [manifests.BINDING, manifests.PROFILE, manifests.POLICY])
+@pytest.mark.parametrize(
+    "kind", [manifests.BINDING, manifests.PROFILE, manifests.POLICY, manifests.QUARANTINE]
+)
 @pytest.mark.parametrize(
     ("observed", "conditions", "expected"),
     [
@@ -48,3 +50,8 @@ def test_conditions_decide(kind, observed, conditions, expected):
 def test_a_suspended_binding_lets_its_wave_end(observed, ready, expected):
     binding = reporting(manifests.BINDING, observed, Ready=ready) | {"spec": {"suspend": True}}
     assert health(binding)[0] == expected
+
+
+def test_a_suspended_binding_in_quarantine_shows_why_it_is_stalled():
+    binding = reporting(manifests.BINDING, 2, Ready=False, Stalled=True)
+    assert health(binding | {"spec": {"suspend": True}}) == ("Degraded", "about Stalled")

@@ -44,6 +44,7 @@ def test_a_clean_run_passes_and_shows_writes_to_both_sides(points):
         {trials.API_RESTART: 6},
         {trials.NARROWED_POLICY: 4},
         {trials.SHARING_LAGGING: 8},
+        {trials.QUARANTINE_CRASH: 6},
     ],
     ids=lambda counts: next(iter(counts)).name,
 )

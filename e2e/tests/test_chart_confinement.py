@@ -179,6 +179,7 @@ def test_it_cannot_change_what_a_binding_or_a_profile_asks_for(tenant, operator)
         "patch pods -n default",
         "create deployments -n default",
         "patch workloadidentitypolicies -A",
+        "delete workloadidentityquarantines -A",
         f"update leases/other -n {OPERATOR_NAMESPACE}",
     ],
 )

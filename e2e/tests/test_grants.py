@@ -71,7 +71,8 @@ def test_the_client_id_is_published_only_after_the_last_grant(tenant, targets, k
         assert binding.condition("RolesAssigned")["status"] == "False"
 
     binding.reconcile()
-    eventually(lambda: CLIENT_ID in tenant.annotations())
+    binding.wait()
+    assert CLIENT_ID in tenant.annotations()
     assert targets.held(binding.principal_id) == EVERYTHING
 
 

@@ -93,7 +93,7 @@ def test_a_groups_name_behind_a_variable_and_a_borrowed_identity_are_invalid(ten
     borrowed = tenant.declare("borrowed", identity=existing, **targets.spec)
 
     assert_reported(named, "InvalidSpec", "spec.groups[0].id", "object id")
-    assert_reported(borrowed, "InvalidSpec", "an identity that azbind created", "remove spec.")
+    assert_reported(borrowed, "InvalidSpec", "an identity that azbind created", "set spec.")
     assert targets.held(theirs["properties"]["principalId"]) == set()
 
 

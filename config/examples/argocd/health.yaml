@@ -13,7 +13,7 @@ data:
     end
     -- A sync wave ends only on Healthy or Degraded. On Suspended it would wait for ever, and hold
     -- back the commit that resumes the binding.
-    if obj.spec ~= nil and obj.spec.suspend then
+    if obj.spec ~= nil and obj.spec.suspend and conditions.Stalled == nil then
       if conditions.Ready ~= nil and conditions.Ready.status == "True" then
         return { status = "Healthy", message = "Ready, and suspended" }
       end
@@ -36,3 +36,4 @@ data:
     return waiting
   resource.customizations.health.azbind.dev_AzureProfile: *check
   resource.customizations.health.azbind.dev_WorkloadIdentityPolicy: *check
+  resource.customizations.health.azbind.dev_WorkloadIdentityQuarantine: *check

@@ -1312,6 +1312,12 @@ spec:
                 description: The principal (object) id of the published identity.
                 nullable: true
                 type: string
+              quarantine:
+                description: The WorkloadIdentityQuarantine that has cut the binding's
+                  access off, until that comes back.
+                maxLength: 253
+                nullable: true
+                type: string
               roleAssignments:
                 description: One entry for each role assignment.
                 items:
@@ -1423,6 +1429,11 @@ spec:
                   type: object
                 type: array
             type: object
+            x-kubernetes-validations:
+            - message: the binding is quarantined, and this operator is too old to
+                know what that means
+              rule: '!has(oldSelf.quarantine) || oldSelf.quarantine == '''' || has(self.quarantine)
+                || self.observedGeneration == -1'
         required:
         - spec
         title: WorkloadIdentityBinding
@@ -1586,6 +1597,19 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              deletionPolicies:
+                description: |-
+                  The deletion policies that a binding may choose. When omitted, all. A binding that is
+                  deleted with another one is cleaned up as under RetainIdentity.
+                items:
+                  enum:
+                  - Delete
+                  - RetainIdentity
+                  - Orphan
+                  type: string
+                maxItems: 3
+                minItems: 1
+                type: array
               existingIdentities:
                 description: |-
                   ARM id patterns that are allowed in identity.existing. An identity that azbind made
@@ -1619,6 +1643,14 @@ spec:
                   without roles.
                 items:
                   properties:
+                    condition:
+                      description: |-
+                        The roles are allowed only with this ABAC condition, whatever its layout. $(NAMESPACE) and
+                        the profile's variables are expanded.
+                      maxLength: 8192
+                      minLength: 1
+                      nullable: true
+                      type: string
                     roles:
                       description: Roles by name, GUID or definition id. Each is allowed
                         on each of the scopes.
@@ -1941,6 +1973,233 @@ spec:
         required:
         - spec
         title: WorkloadIdentityPolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  name: workloadidentityquarantines.azbind.dev
+spec:
+  group: azbind.dev
+  names:
+    categories:
+    - azbind
+    kind: WorkloadIdentityQuarantine
+    plural: workloadidentityquarantines
+    shortNames:
+    - wiq
+    singular: workloadidentityquarantine
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .spec.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .status.bindings
+      name: Bindings
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Takes every grant and credential from some bindings, and keeps
+          them off until it is deleted.
+        properties:
+          spec:
+            description: Takes every grant and credential from some bindings, and
+              keeps them off until it is deleted.
+            properties:
+              bindings:
+                description: Bindings by name. When omitted, every binding of the
+                  namespace, present and future.
+                items:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: 'must be a Kubernetes name: lower-case letters, digits,
+                      ''-'' and ''.'''
+                    rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                maxItems: 100
+                minItems: 1
+                type: array
+              namespace:
+                description: The namespace of the bindings.
+                maxLength: 63
+                type: string
+                x-kubernetes-validations:
+                - message: 'must be a namespace name: lower-case letters, digits and
+                    ''-'''
+                  rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+              reason:
+                description: Why. It is shown on the bindings, where their owners
+                  can read it.
+                maxLength: 256
+                nullable: true
+                type: string
+            required:
+            - namespace
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              bindings:
+                description: The bindings that it has found, in the cluster or by
+                  their marks in Azure.
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: Ready says that azbind has read Azure again, and found
+                  no access.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              lastHandledReconcile:
+                description: The last value of the azbind.dev/reconcile annotation
+                  that was acted on.
+                nullable: true
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes, or -1 before
+                  the first look.
+                format: int64
+                type: integer
+              remaining:
+                description: What azbind may not or cannot remove. At most 200 are
+                  listed.
+                items:
+                  description: A grant, or a way to sign in.
+                  properties:
+                    command:
+                      description: What removes it, where anything can.
+                      nullable: true
+                      type: string
+                    kind:
+                      description: A kind of grant, FederatedCredential, Identity,
+                        or Search for a place that was not read.
+                      type: string
+                    message:
+                      description: The cause and the remedy.
+                      type: string
+                    principalId:
+                      description: Who holds it.
+                      nullable: true
+                      type: string
+                    reason:
+                      description: Unmanaged, OtherBinding, OtherCluster, IssuedToken,
+                        or the reason of a failed call.
+                      type: string
+                    role:
+                      description: The role's GUID, or the vault permission.
+                      nullable: true
+                      type: string
+                    target:
+                      description: What it is on, or whom a credential trusts.
+                      type: string
+                  required:
+                  - kind
+                  - message
+                  - reason
+                  - target
+                  type: object
+                type: array
+              removed:
+                description: What azbind has removed, in order. At most the latest
+                  200 are listed.
+                items:
+                  description: A grant, or a way to sign in.
+                  properties:
+                    kind:
+                      description: A kind of grant, FederatedCredential, Identity,
+                        or Search for a place that was not read.
+                      type: string
+                    principalId:
+                      description: Who holds it.
+                      nullable: true
+                      type: string
+                    role:
+                      description: The role's GUID, or the vault permission.
+                      nullable: true
+                      type: string
+                    target:
+                      description: What it is on, or whom a credential trusts.
+                      type: string
+                  required:
+                  - kind
+                  - target
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: WorkloadIdentityQuarantine
         type: object
     served: true
     storage: true

@@ -36,9 +36,9 @@ metadata:
     app.kubernetes.io/name: azbind
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # What is asked for, where it goes, and who may have it.
+  # What is asked for, where it goes, who may have it, and whose access is cut off.
   - apiGroups: [azbind.dev]
-    resources: [workloadidentitybindings, azureprofiles, workloadidentitypolicies]
+    resources: [workloadidentitybindings, azureprofiles, workloadidentitypolicies, workloadidentityquarantines]
     verbs: [get, list, watch]
   # Finalizers and status.
   - apiGroups: [azbind.dev]
@@ -48,6 +48,7 @@ rules:
       - azureprofiles
       - azureprofiles/status
       - workloadidentitypolicies/status
+      - workloadidentityquarantines/status
     verbs: [patch]
   # The check at start that its own definitions are installed and current.
   - apiGroups: [apiextensions.k8s.io]
@@ -56,12 +57,13 @@ rules:
       - workloadidentitybindings.azbind.dev
       - azureprofiles.azbind.dev
       - workloadidentitypolicies.azbind.dev
+      - workloadidentityquarantines.azbind.dev
     verbs: [get]
   # Policies select namespaces by their labels.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
-  # Client ids are published in accounts and ConfigMaps, and withdrawn from them.
+  # Client ids are published in accounts and ConfigMaps, and withdrawn from them. Holds are ConfigMaps too.
   - apiGroups: [""]
     resources: [serviceaccounts, configmaps]
     verbs: [get, list, watch, create, patch, delete]

@@ -64,6 +64,7 @@ pub mod reason {
         PROFILE_INVALID = "ProfileInvalid",
         INVALID_SPEC = "InvalidSpec",
         POLICY_DENIED = "PolicyDenied",
+        QUARANTINED = "Quarantined",
 
         IDENTITY_NOT_FOUND = "IdentityNotFound",
         IDENTITY_CONFLICT = "IdentityConflict",
@@ -100,6 +101,10 @@ pub mod reason {
         OUT_OF_DATE = "OutOfDate",
 
         EXPOSED = "Exposed",
+
+        ACCESS_REMAINS = "AccessRemains",
+        BINDING_NOT_FOUND = "BindingNotFound",
+        NAMESPACE_NOT_FOUND = "NamespaceNotFound",
     }
 }
 

@@ -3,7 +3,7 @@
 /// Holds a binding until Azure is cleaned up, and a profile while bindings use it.
 pub const FINALIZER: &str = "azbind.dev/finalizer";
 
-/// On a binding: a new value forces a full check against Azure.
+/// On a binding, profile or quarantine: a new value forces a full check against Azure.
 pub const RECONCILE: &str = "azbind.dev/reconcile";
 
 /// On a pod or a namespace: `"true"` refuses labelled pods that have no client id.
@@ -26,6 +26,9 @@ pub const CHANGED_AT: &str = "azbind.dev/changed-at";
 
 /// The label by which azbind watches its own ConfigMaps and no others.
 pub const OUTPUT: &str = "azbind.dev/output";
+
+/// The label of the ConfigMaps, in the operator's namespace, that record what quarantines have cut.
+pub const HOLD: &str = "azbind.dev/hold";
 
 /// On a workload that is short of pods: a new value makes its controller try again at once.
 pub const WAKE: &str = "azbind.dev/wake";

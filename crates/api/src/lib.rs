@@ -4,8 +4,10 @@
 //! WorkloadIdentityBinding ── spec.profile ──▶ AzureProfile
 //!   (a tenant asks)                             (where, and as whom)
 //!          ▲
-//!          └── selects by namespace ── WorkloadIdentityPolicy
-//!                                        (an administrator allows)
+//!          ├── selects by namespace ── WorkloadIdentityPolicy
+//!          │                             (an administrator allows)
+//!          └── names ───────────────── WorkloadIdentityQuarantine
+//!                                        (an administrator cuts off)
 //! ```
 //!
 //! Doc comments on fields become the CRDs' descriptions, so they speak to users.
@@ -35,10 +37,17 @@ pub use crate::reconciled::Reconciled;
 reconciled::impl_reconciled!(
     v1alpha1::WorkloadIdentityBinding,
     v1alpha1::AzureProfile,
-    v1alpha1::WorkloadIdentityPolicy
+    v1alpha1::WorkloadIdentityPolicy,
+    v1alpha1::WorkloadIdentityQuarantine
 );
 
-/// The definitions of all three kinds, as they ship in `crds/`.
+/// The definitions of all kinds, as they ship in `crds/`.
+pub fn all_definitions() -> Vec<CustomResourceDefinition> {
+    let quarantine = schema::start_unobserved(v1alpha1::WorkloadIdentityQuarantine::crd());
+    definitions().into_iter().chain([quarantine]).collect()
+}
+
+/// Those of bindings, profiles and policies. An installation needs [`all_definitions`].
 pub fn definitions() -> [CustomResourceDefinition; 3] {
     [
         v1alpha1::WorkloadIdentityBinding::crd(),
@@ -50,7 +59,7 @@ pub fn definitions() -> [CustomResourceDefinition; 3] {
 
 /// Each definition as a file name and its YAML.
 pub fn definition_files() -> Result<Vec<(String, String)>, Box<dyn std::error::Error>> {
-    definitions()
+    all_definitions()
         .iter()
         .map(|crd| {
             let yaml = serde_saphyr::to_string(crd)?;

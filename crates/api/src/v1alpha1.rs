@@ -5,6 +5,7 @@ mod binding_status;
 mod grants;
 mod policy;
 mod profile;
+mod quarantine;
 
 pub(crate) use self::profile::default_name as default_profile;
-pub use self::{binding::*, binding_status::*, grants::*, policy::*, profile::*};
+pub use self::{binding::*, binding_status::*, grants::*, policy::*, profile::*, quarantine::*};

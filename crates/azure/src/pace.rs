@@ -24,6 +24,15 @@ pub(crate) use self::{
 
 const QUEUE_DEADLINE: Duration = Duration::from_secs(300);
 
+tokio::task_local! {
+    static URGENT: ();
+}
+
+/// Puts every request that `work` makes ahead of all others.
+pub async fn urgently<T>(work: impl Future<Output = T>) -> T {
+    URGENT.scope((), work).await
+}
+
 pub(crate) struct Pacer(Arc<Inner>);
 
 struct Inner {
@@ -60,12 +69,16 @@ impl Pacer {
         let (go, admission) = oneshot::channel();
         {
             let mut state = self.0.state.lock();
+            let is_urgent = URGENT.try_get().is_ok();
+            if is_urgent && state.budgets.draw_on_reserve(cost, Instant::now()) {
+                return Ok(());
+            }
             let waiter = Waiter {
                 cost: cost.clone(),
                 go,
             };
             let queue = state.lanes.entry(cost.lane).or_default();
-            queue.push(caller, waiter);
+            queue.push(caller, is_urgent, waiter);
             if !std::mem::replace(&mut state.dispatching, true) {
                 tokio::spawn(dispatch(self.0.clone()));
             }

@@ -7,7 +7,7 @@ use crate::{
     args::Global,
     bootstrap, doctor,
     exit::{self, Exit, Outcome},
-    import, issuer, orphans, plan, pod_spec, reconcile, release, status,
+    import, issuer, orphans, plan, pod_spec, quarantine, reconcile, release, rotate, status,
     ui::{self, Format},
     validate,
 };
@@ -46,6 +46,12 @@ enum Command {
     /// Make the operator check a binding now, and wait for the result
     Reconcile(reconcile::Args),
 
+    /// Cut a binding's access off at once, and keep it off
+    Quarantine(quarantine::Args),
+
+    /// Give a binding a new principal, at the price of a short outage
+    Rotate(rotate::Args),
+
     /// Write bindings and policies for accounts that were annotated without azbind
     Import(import::Args),
 
@@ -79,6 +85,8 @@ pub(crate) async fn run(Cli { global, command }: Cli) -> Outcome {
         Command::Status(args) => status::run(&global, args).await,
         Command::Doctor(args) => doctor::run(&global, args).await,
         Command::Reconcile(args) => reconcile::run(&global, args).await,
+        Command::Quarantine(args) => quarantine::run(&global, args).await,
+        Command::Rotate(args) => rotate::run(&global, args).await,
         Command::Import(args) => import::run(&global, args).await,
         Command::Release(args) => release::run(&global, args).await,
         Command::Orphans(args) => orphans::run(&global, args).await,

@@ -22,12 +22,15 @@ mod orphans;
 mod other_grants;
 mod plan;
 mod pod_spec;
+mod quarantine;
 mod reconcile;
 mod release;
 mod roles;
+mod rotate;
 mod status;
 mod ui;
 mod validate;
+mod wait;
 
 use std::{env, path::PathBuf, process::ExitCode};
 

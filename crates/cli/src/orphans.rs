@@ -23,7 +23,7 @@ use crate::{
     cluster::{Cluster, list},
     exit::{BadInput, Exit, Outcome},
     grant_names::GrantNames,
-    ui::{self, BOLD, Line, Progress, count},
+    ui::{self, Line, Progress, count},
 };
 
 #[derive(clap::Args)]
@@ -117,8 +117,5 @@ fn confirm(report: &Report) -> io::Result<bool> {
         "To delete {} for good, type the cluster's name, {cluster}:",
         count(report.deletable().count(), "orphan")
     );
-    ui::note(&Line::new().styled(BOLD, question));
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(answer.trim() == cluster)
+    ui::confirm(question, cluster)
 }

@@ -45,6 +45,14 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
     let manifests = Manifests::applied(&documents, &schemas, &cluster.namespace);
     refuse(&manifests.problems)?;
 
+    for quarantine in &manifests.quarantines {
+        ui::warning(format_args!(
+            "the plan leaves out quarantine {} of the files; `azbind access -n {}` lists what it cuts off",
+            quarantine.object.name(),
+            quarantine.object.spec.namespace,
+        ));
+    }
+
     let progress = Progress::start("Reading the cluster");
     let mut state = ClusterState::read(&cluster, &manifests).await?;
     let (planned, applied) = if args.delete {

@@ -1,18 +1,12 @@
 //! `azbind reconcile`: forces a check against Azure, and waits for its result.
 
-use std::time::Duration;
-
-use anyhow::{Context as _, anyhow};
+use anyhow::Context as _;
 use azbind_api::{
     conditions::{is_under_way, kind, reason},
     keys,
     v1alpha1::WorkloadIdentityBinding,
 };
-use futures::StreamExt;
-use kube::{
-    api::Patch,
-    runtime::{WatchStreamExt, watcher::watch_object},
-};
+use kube::api::Patch;
 use serde::Serialize;
 use serde_json::json;
 
@@ -21,6 +15,7 @@ use crate::{
     cluster::{Cluster, full_name, patch_params},
     exit::{Exit, Outcome},
     ui::{self, BOLD, Health, Progress},
+    wait::Timeout,
 };
 
 #[derive(clap::Args)]
@@ -28,9 +23,8 @@ pub(crate) struct Args {
     /// The binding
     name: String,
 
-    /// How long to wait, such as 90s or 5m
-    #[arg(long, default_value = "5m", value_parser = humantime::parse_duration)]
-    timeout: Duration,
+    #[command(flatten)]
+    timeout: Timeout,
 }
 
 #[derive(Serialize)]
@@ -52,34 +46,21 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
     let mut binding = patched.with_context(|| format!("cannot annotate {name}"))?;
 
     let progress = Progress::start(format_args!("Waiting for the operator to check {name}"));
-    let mut versions = watch_object(api, &args.name).default_backoff().boxed();
-    let wait = async {
-        while let Some(version) = versions.next().await {
-            // The watch starts again by itself, and the time-out bounds that.
-            let Ok(version) = version else { continue };
-            binding = version.ok_or_else(|| anyhow!("{name} was deleted meanwhile"))?;
-            match binding
-                .condition(kind::READY)
-                .filter(|_| binding.requested_reconcile().is_none())
-            {
-                Some(ready) if is_under_way(ready) => progress.set(&ready.message),
-                Some(_) => break,
-                None => {}
-            }
-        }
-        anyhow::Ok(())
+    let is_done = |binding: &WorkloadIdentityBinding| {
+        let ready = binding.condition(kind::READY);
+        let ready = ready.filter(|_| binding.requested_reconcile().is_none());
+        ready
+            .inspect(|ready| progress.set(&ready.message))
+            .is_some_and(|ready| !is_under_way(ready))
     };
-    let waited = tokio::time::timeout(args.timeout, wait).await;
+    args.timeout.wait(api, &mut binding, is_done).await?;
     drop(progress);
-    if let Ok(outcome) = waited {
-        outcome?;
-    }
 
     let failed = [kind::READY, kind::SYNCED].map(|kind| binding.condition(kind));
     let failed = failed.into_iter().flatten().find(|c| c.status != "True");
     let (reason, message) = match failed {
         _ if binding.requested_reconcile().is_some() => {
-            let waited = humantime::format_duration(args.timeout);
+            let waited = &args.timeout;
             let hint = format!("`azbind doctor {}` says whether it runs", args.name);
             (
                 "TimedOut".into(),

@@ -117,6 +117,14 @@ pub(crate) fn note(line: &Line) {
     _ = writeln!(anstream::stderr(), "{line}");
 }
 
+/// Whether the person answers the question with just this word.
+pub(crate) fn confirm(question: impl Display, word: &str) -> io::Result<bool> {
+    note(&Line::new().styled(BOLD, question));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(answer.trim() == word)
+}
+
 pub(crate) fn warning(text: impl Display) {
     note(&Line::new().styled(WARN.bold(), "warning: ").plain(text));
 }
@@ -134,6 +142,11 @@ impl Progress {
         progress.set(doing);
         progress.0.enable_steady_tick(Duration::from_millis(120));
         progress
+    }
+
+    /// Leaves a line above the spinner.
+    pub fn note(&self, line: &Line) {
+        self.0.suspend(|| note(line));
     }
 
     pub fn set(&self, doing: impl Display) {

@@ -75,6 +75,7 @@ pub(crate) enum Reason {
     IssuerUnknown,
     InvalidSpec,
     PolicyDenied,
+    Quarantined,
 
     IdentityNotFound,
     IdentityConflict,

@@ -15,8 +15,9 @@ mod search;
 mod tests;
 mod walk;
 
-pub(crate) use self::binding::{
-    borrowable_identities, list_adopted_identities, list_claimed_grants, list_grants,
+pub(crate) use self::{
+    binding::{borrowable_identities, list_adopted_identities, list_claimed_grants, list_grants},
+    search::{read_grant, read_identity},
 };
 pub use self::{
     ledger::{ledger_of, release_adoption, release_ledger, require_ended},

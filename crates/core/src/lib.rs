@@ -29,6 +29,8 @@ mod observed;
 pub mod policy;
 pub mod preview;
 #[doc(hidden)]
+pub mod quarantine;
+#[doc(hidden)]
 pub mod reconcile;
 pub mod request;
 pub mod restart;

@@ -32,6 +32,7 @@ mod lookup;
 mod pass;
 mod plan;
 mod publish;
+mod quarantine;
 mod recover;
 mod report;
 mod retire;

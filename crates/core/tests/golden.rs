@@ -8,6 +8,7 @@ use azbind_core::{
     cluster::{ObjectKey, OutputKind},
     grants::{Ledger, LedgerKey},
     marks::{self, Claim, Claims, Owner},
+    quarantine::Hold,
 };
 use serde_json::json;
 
@@ -256,4 +257,32 @@ fn a_stored_status_is_understood_whole() {
     });
     let binding: WorkloadIdentityBinding = serde_json::from_value(stored).unwrap();
     assert_eq!(json!(binding.status), status);
+}
+
+#[test]
+fn a_stored_hold_is_read_and_written_as_it_is() {
+    let subscription = "/subscriptions/11111111-1111-1111-1111-111111111111";
+    let stored = serde_json::json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {
+            "name": "azbind-hold-22222222-2222-2222-2222-222222222222-d9bec3f720",
+            "labels": {"azbind.dev/hold": "true"},
+            "annotations": {"azbind.dev/created": "true"},
+        },
+        "data": {
+            "quarantine": "shop.orders",
+            "namespace": "shop",
+            "principalId": "22222222-2222-2222-2222-222222222222",
+            "until": "2027-01-02T03:04:05Z",
+            "bindings": "jobs\norders",
+            "spared": "bank/ledger",
+            "profile": "default",
+            "identity": format!("{subscription}/resourceGroups/ids/providers/Microsoft.ManagedIdentity/userAssignedIdentities/shared"),
+            "roleAssignments": format!("{subscription}/providers/Microsoft.Authorization/roleAssignments/33333333-3333-3333-3333-333333333333"),
+            "grants": "azbind-group:44444444-4444-4444-4444-444444444444",
+        },
+    });
+    let hold = Hold::from_config_map(&serde_json::from_value(stored.clone()).unwrap()).unwrap();
+    assert_eq!(serde_json::json!(hold.to_config_map()), stored);
 }

@@ -59,7 +59,16 @@ async fn reconcile(
     reconciler.triggers.watch_outputs(&binding);
 
     // After a start, bindings that are settled queue for a drift check.
-    if is_settled(&binding) && !reconciler.memories.knows(&binding) {
+    let cache = &reconciler.cx.cache;
+    let is_quarantined = cache.quarantine_of(&binding).is_some();
+    let is_held = || {
+        cache
+            .holds_of(&binding)
+            .iter()
+            .any(|hold| hold.has_cut(&binding))
+    };
+    if is_settled(&binding) && !is_quarantined && !is_held() && !reconciler.memories.knows(&binding)
+    {
         reconciler.schedule_check(&binding, Default::default());
         return Ok(Action::await_change());
     }
@@ -69,11 +78,16 @@ async fn reconcile(
         namespace = binding.namespace(),
         binding = binding.name()
     );
-    reconciler.cx.cache.current().await;
-    let _admitted = reconciler.gates.admit(&binding).await;
+    cache.current().await;
+    // In quarantine a pass only writes status, which should not wait behind calls to Azure.
+    let _admitted = tokio::select! {
+        biased;
+        () = cache.quarantined(&binding) => None,
+        permits = reconciler.gates.admit(&binding) => Some(permits),
+    };
     // Boxed, so that thousands of bindings waiting at the gate stay small.
     let again = Box::pin(reconciler.pass(&binding).instrument(span)).await;
-    if reconciler.cx.cache.bindings.store().get(&key).is_none() {
+    if cache.bindings.store().get(&key).is_none() {
         reconciler.memories.forget(&key);
     }
     Ok(again.map_or_else(Action::await_change, Action::requeue))

@@ -1,10 +1,16 @@
 //! One watch for each kind, shared by all reconcilers.
 
+mod holds;
 mod objects;
 mod pods;
 mod watched;
 
-use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use std::sync::Arc;
+
+use azbind_api::v1alpha1::{
+    AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy, WorkloadIdentityQuarantine,
+};
+use azbind_core::quarantine::{Hold, Quarantined};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Client, core::PartialObjectMeta, runtime::reflector::ObjectRef};
 
@@ -27,22 +33,28 @@ pub(crate) struct Cache {
     pub profiles: Objects<AzureProfile>,
     pub policies: Objects<WorkloadIdentityPolicy>,
     pub namespaces: Objects<PartialObjectMeta<Namespace>>,
+    pub quarantines: Objects<WorkloadIdentityQuarantine>,
+    pub holds: Watched<Hold>,
 }
 
 impl Cache {
     /// The cache fills and stays current for as long as the returned future runs.
-    pub fn new(client: &Client) -> (Self, impl Future<Output = ()> + use<>) {
+    pub fn new(client: &Client, namespace: &str) -> (Self, impl Future<Output = ()> + use<>) {
         let config = || watch::config().timeout(WATCH_SECONDS);
         let (bindings, watch_bindings) = Objects::new(client, config());
         let (profiles, watch_profiles) = Objects::new(client, config());
         let (policies, watch_policies) = Objects::new(client, config());
         let (namespaces, watch_namespaces) = Objects::new(client, config());
+        let (quarantines, watch_quarantines) = Objects::new(client, config());
+        let (holds, watch_holds) = holds::watch(client, namespace, config());
         let watches = async {
             tokio::join!(
                 watch_bindings,
                 watch_profiles,
                 watch_policies,
-                watch_namespaces
+                watch_namespaces,
+                watch_quarantines,
+                watch_holds
             );
         };
         (
@@ -51,6 +63,8 @@ impl Cache {
                 profiles,
                 policies,
                 namespaces,
+                quarantines,
+                holds,
             },
             watches,
         )
@@ -63,16 +77,20 @@ impl Cache {
             self.profiles.loaded(),
             self.policies.loaded(),
             self.namespaces.loaded(),
+            self.quarantines.loaded(),
+            self.holds.loaded(),
         );
     }
 
     /// Each kind, and whether its watch works.
-    pub fn health(&self) -> [(&'static str, bool); 4] {
+    pub fn health(&self) -> [(&'static str, bool); 6] {
         [
             ("bindings", self.bindings.is_current()),
             ("profiles", self.profiles.is_current()),
             ("policies", self.policies.is_current()),
             ("namespaces", self.namespaces.is_current()),
+            ("quarantines", self.quarantines.is_current()),
+            ("holds", self.holds.is_current()),
         ]
     }
 
@@ -88,6 +106,26 @@ impl Cache {
             self.profiles.current().await;
             self.policies.current().await;
             self.namespaces.current().await;
+            self.quarantines.current().await;
+            self.holds.current().await;
         }
+    }
+
+    pub fn quarantine_of(&self, binding: &WorkloadIdentityBinding) -> Option<Quarantined> {
+        Quarantined::of(&self.quarantines.all(), binding)
+    }
+
+    /// Waits until a quarantine covers the binding.
+    pub async fn quarantined(&self, binding: &WorkloadIdentityBinding) {
+        let mut changes = self.quarantines.health();
+        while self.quarantine_of(binding).is_none() {
+            changes.changed().await.ok();
+        }
+    }
+
+    pub fn holds_of(&self, binding: &WorkloadIdentityBinding) -> Vec<Arc<Hold>> {
+        let mut holds = self.holds.all();
+        holds.retain(|hold| hold.applies_to(binding));
+        holds
     }
 }

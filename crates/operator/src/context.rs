@@ -49,6 +49,10 @@ pub(crate) struct Tuning {
     #[arg(long, env = "AZBIND_REVOKE_GRACE", default_value = "5m", value_parser = duration())]
     pub revoke_grace: Duration,
 
+    /// How long an identity that cannot be replaced stays without access after a quarantine's cut
+    #[arg(long, env = "AZBIND_QUARANTINE_HOLD", default_value = "24h", value_parser = duration())]
+    pub quarantine_hold: Duration,
+
     /// How long a profile or policy may be missing before a binding is Stalled
     #[arg(long, env = "AZBIND_STALL_GRACE", default_value = "30s", value_parser = duration())]
     pub stall_grace: Duration,

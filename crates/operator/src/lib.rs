@@ -16,6 +16,7 @@ mod metrics;
 mod policies;
 mod preflight;
 mod profiles;
+mod quarantines;
 mod sessions;
 mod watch;
 mod workloads;
@@ -129,7 +130,7 @@ async fn operate(
     preflight::check(&client, args.leader_election.then_some(&namespace)).await?;
 
     let client = client::fenced(client, leadership.clone());
-    let (cache, watches) = Cache::new(&client);
+    let (cache, watches) = Cache::new(&client, &namespace);
     background.spawn("the watches", watches);
     let metrics = Metrics::default();
     let sessions = Sessions::new(
@@ -189,6 +190,7 @@ async fn lead(cx: &Arc<Context>, elector: Option<&mut Elector>) -> anyhow::Error
 
 async fn reconcile(cx: &Arc<Context>) -> anyhow::Error {
     let mut reconcilers = Tasks::default();
+    reconcilers.spawn("the quarantine reconciler", quarantines::run(cx.clone()));
     reconcilers.spawn("the binding reconciler", bindings::run(cx.clone()));
     reconcilers.spawn("the profile reconciler", profiles::run(cx.clone()));
     reconcilers.spawn("the workload reconciler", workloads::run(cx.clone()));

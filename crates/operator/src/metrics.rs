@@ -40,6 +40,14 @@ enum ProfileState {
     Unready,
 }
 
+#[derive(Clone, Copy, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum QuarantineState {
+    Ready,
+    Progressing,
+    Stalled,
+}
+
 #[derive(Clone)]
 pub(crate) struct Metrics {
     time_to_ready: Histogram,
@@ -113,6 +121,7 @@ impl Metrics {
         if let Some(cache) = leading {
             register_bindings(&mut registry, &cache.bindings.all());
             register_profiles(&mut registry, cache);
+            register_quarantines(&mut registry, cache);
         }
         let mut page = String::new();
         text::encode(&mut page, &registry)?;
@@ -187,8 +196,24 @@ fn register_profiles(registry: &mut Registry, cache: &Cache) {
     registry.register("profiles", "Profiles by state", by_state);
 }
 
+fn register_quarantines(registry: &mut Registry, cache: &Cache) {
+    let states = cache.quarantines.all().into_iter().map(|quarantine| {
+        let holds = |kind| (quarantine.current_condition(kind)).is_some_and(|c| c.status == "True");
+        match (holds(kind::READY), holds(kind::STALLED)) {
+            (true, _) => QuarantineState::Ready,
+            (false, true) => QuarantineState::Stalled,
+            (false, false) => QuarantineState::Progressing,
+        }
+    });
+    registry.register(
+        "quarantines",
+        "Quarantines by state",
+        count_by_state(states),
+    );
+}
+
 fn state(binding: &WorkloadIdentityBinding) -> BindingState {
-    if binding.spec.suspend {
+    if binding.spec.suspend && binding.quarantine().is_none() {
         BindingState::Suspended
     } else if binding.holds(kind::STALLED) {
         BindingState::Stalled

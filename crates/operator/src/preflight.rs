@@ -23,9 +23,10 @@ type Rule = (&'static str, &'static str, &'static str);
 #[rustfmt::skip]
 const CLUSTER_RULES: &[Rule] = &[
     ("get list watch", "azbind.dev", "workloadidentitybindings azureprofiles workloadidentitypolicies"),
+    ("get list watch", "azbind.dev", "workloadidentityquarantines"),
     ("patch", "azbind.dev", "workloadidentitybindings azureprofiles"),
     ("patch", "azbind.dev", "workloadidentitybindings/status azureprofiles/status"),
-    ("patch", "azbind.dev", "workloadidentitypolicies/status"),
+    ("patch", "azbind.dev", "workloadidentitypolicies/status workloadidentityquarantines/status"),
     ("list watch", "", "namespaces"),
     ("list watch", "networking.k8s.io", "networkpolicies"),
     ("get list watch create patch delete", "", "serviceaccounts configmaps"),
@@ -43,7 +44,7 @@ const NEW_LEASE: Rule = ("create", "coordination.k8s.io", "leases");
 /// Leaves out what only some clusters need, such as Secrets and Argo Rollouts: an administrator
 /// may withhold those, and whoever needs one is told in its status.
 pub(crate) async fn check(client: &Client, lease_namespace: Option<&str>) -> anyhow::Result<()> {
-    let definitions = azbind_api::definitions();
+    let definitions = azbind_api::all_definitions();
     let mut needs: Vec<_> = CLUSTER_RULES
         .iter()
         .flat_map(|&rule| expand(rule, None, None))

@@ -9,6 +9,7 @@ from harness.manifests import BINDING
 
 BINDINGS = "workloadidentitybindings"
 POLICIES = "workloadidentitypolicies"
+QUARANTINES = "workloadidentityquarantines"
 #: The identity that a binding may adopt.
 LEGACY = "legacy"
 
@@ -129,6 +130,9 @@ class Evidence:
         """The writes to an object by anybody but the operator, which never changes a spec."""
         writes = (w for w in self.kube if (w.target, w.name) == (resource, name) and w.succeeded)
         return sorted((w for w in writes if not w.by_operator), key=lambda write: write.began)
+
+    def was_quarantined(self, by: float) -> bool:
+        return any(edit.began < by for edit in self.edits(QUARANTINES, self.namespace))
 
 
 def kind_of(path: str) -> str:

@@ -20,6 +20,7 @@ from chaos.checker.evidence import (
 from chaos.checker.kinds import wanted
 from chaos.checker.ledger import misrecorded
 from chaos.checker.policy import beyond_policy, was_ever_forbidden
+from chaos.checker.quarantine import misquarantined
 from chaos.checker.replay import foreign_credentials, replay
 from harness import CLIENT_ID, Json, client_ids
 from harness.manifests import GUARD
@@ -34,6 +35,7 @@ def broken_invariants(evidence: Evidence) -> list[Violation]:
         _foreign,
         misadopted,
         misrecorded,
+        misquarantined,
         _deleted_in_use,
         _revoked_in_use,
         _unguarded,
@@ -66,7 +68,7 @@ def _deleted_in_use(evidence: Evidence) -> Iterator[Violation]:
         call, before = change.call, change.before.objects
         if not (call.by_operator and call.verb == "DELETE" and kind_of(call.target) == "identity"):
             continue
-        if call.target not in before:
+        if call.target not in before or evidence.was_quarantined(call.ended):
             continue
         client_id = before[call.target].value["properties"]["clientId"]
         for pod in _admissions(evidence):
@@ -84,6 +86,8 @@ def _revoked_in_use(evidence: Evidence) -> Iterator[Violation]:
     """
     for change in (one for one in replay(evidence) if one.call.by_operator):
         call = change.call
+        if evidence.was_quarantined(call.ended):
+            continue
         for principal, grant, _ in (one.holding for one in change.taken):
             holder = change.before.identity_of(principal)
             if not holder or (evidence.revokes and was_ever_forbidden(evidence, grant, call.ended)):

@@ -5,7 +5,15 @@ import re
 from datetime import datetime
 
 from bed.config import OPERATOR_USER
-from chaos.checker.evidence import BINDINGS, POLICIES, Evidence, Names, Request, kind_of
+from chaos.checker.evidence import (
+    BINDINGS,
+    POLICIES,
+    QUARANTINES,
+    Evidence,
+    Names,
+    Request,
+    kind_of,
+)
 from chaos.checker.kinds import KINDS
 from harness import Bed, Json
 from harness.manifests import BINDING
@@ -25,7 +33,7 @@ AUDIT_POLICY = {
             "verbs": _WRITES,
             "resources": [
                 {"group": "", "resources": ["pods", "serviceaccounts"]},
-                {"group": "azbind.dev", "resources": [BINDINGS, POLICIES]},
+                {"group": "azbind.dev", "resources": [BINDINGS, POLICIES, QUARANTINES]},
             ],
         },
         {"level": "Metadata", "verbs": _WRITES, "users": [OPERATOR_USER]},

@@ -841,6 +841,13 @@ spec:
                 description: The principal (object) id of the published identity.
                 nullable: true
                 type: string
+              quarantine:
+                description: >-
+                  The WorkloadIdentityQuarantine that has cut the binding's access off, until
+                  that comes back.
+                maxLength: 253
+                nullable: true
+                type: string
               roleAssignments:
                 description: One entry for each role assignment.
                 items:
@@ -951,6 +958,9 @@ spec:
                   type: object
                 type: array
             type: object
+            x-kubernetes-validations:
+            - message: the binding is quarantined, and this operator is too old to know what that means
+              rule: "!has(oldSelf.quarantine) || oldSelf.quarantine == '' || has(self.quarantine) || self.observedGeneration == -1"
         required:
         - spec
         title: WorkloadIdentityBinding

@@ -148,6 +148,19 @@ spec:
                   type: object
                 maxItems: 20
                 type: array
+              deletionPolicies:
+                description: |-
+                  The deletion policies that a binding may choose. When omitted, all. A binding that is
+                  deleted with another one is cleaned up as under RetainIdentity.
+                items:
+                  enum:
+                  - Delete
+                  - RetainIdentity
+                  - Orphan
+                  type: string
+                maxItems: 3
+                minItems: 1
+                type: array
               existingIdentities:
                 description: |-
                   ARM id patterns that are allowed in identity.existing. An identity that azbind made
@@ -180,6 +193,14 @@ spec:
                 description: The roles that they may ask for. When omitted, only identities without roles.
                 items:
                   properties:
+                    condition:
+                      description: |-
+                        The roles are allowed only with this ABAC condition, whatever its layout. $(NAMESPACE) and
+                        the profile's variables are expanded.
+                      maxLength: 8192
+                      minLength: 1
+                      nullable: true
+                      type: string
                     roles:
                       description: Roles by name, GUID or definition id. Each is allowed on each of the scopes.
                       items:

@@ -22,6 +22,13 @@ groups:
         annotations:
           summary: An AzureProfile is not ready
           description: "`kubectl get azureprofile` names the cause."
+      - alert: AzbindQuarantineIncomplete
+        expr: max(azbind_quarantines{state!="ready"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A quarantine has not cut all access off
+          description: "`kubectl get wiq` names the cause, and status.remaining has the commands."
       - alert: AzbindBindingsStalled
         expr: max(azbind_bindings{state="stalled"}) > 0
         for: 15m

@@ -337,6 +337,12 @@ impl WorkloadIdentityBinding {
         (handled != Some(requested)).then_some(requested)
     }
 
+    /// The quarantine that status says has cut its access off.
+    pub fn quarantine(&self) -> Option<&str> {
+        let name = self.status.as_ref()?.quarantine.as_deref();
+        name.filter(|name| !name.is_empty())
+    }
+
     /// The identities that status says the binding has written to.
     pub fn inventory(&self) -> &[IdentityRecord] {
         self.status.as_ref().map_or(&[], |status| &status.inventory)

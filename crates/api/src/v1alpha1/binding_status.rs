@@ -9,6 +9,13 @@ use crate::{conditions::Condition, schema};
 /// What azbind last saw and did.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+// An operator that does not know quarantines drops the field. It writes status before it grants
+// anything, so this stops it.
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(oldSelf.quarantine) || oldSelf.quarantine == '' || has(self.quarantine) || \
+             self.observedGeneration == -1",
+    "message": "the binding is quarantined, and this operator is too old to know what that means",
+}]))]
 pub struct BindingStatus {
     /// The generation that this status describes, or -1 before the first look.
     #[serde(default = "schema::unobserved")]
@@ -23,6 +30,11 @@ pub struct BindingStatus {
     /// The last value of the azbind.dev/reconcile annotation that was acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_reconcile: Option<String>,
+
+    /// The WorkloadIdentityQuarantine that has cut the binding's access off, until that comes back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub quarantine: Option<String>,
 
     /// The client id of the published identity.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -8,7 +8,7 @@ use std::{
 use azbind_core::azure::{Failure, FailureKind};
 use tokio::time::Instant;
 
-use super::limits::Account;
+use super::limits::{Account, Cost};
 
 /// A longer `Retry-After` is reported rather than waited out.
 pub(crate) const SHORT_WAIT: Duration = Duration::from_secs(20);
@@ -101,6 +101,23 @@ impl Budgets {
                 last.is_some_and(|last| now < last + memory)
             });
         }
+    }
+
+    /// Charges the request although its accounts may be spent, unless Azure has asked for a pause.
+    pub fn draw_on_reserve(&mut self, cost: &Cost, now: Instant) -> bool {
+        let Some(reserve) = cost.lane.reserve() else {
+            return false;
+        };
+        let mut holds = cost
+            .accounts()
+            .filter_map(|account| self.spent.get(&account)?.hold);
+        let is_paused = holds.any(|hold| hold.until > now);
+        let has_room =
+            !is_paused && self.available_at([reserve.clone()].into_iter(), now) == Ok(now);
+        if has_room {
+            self.charge(cost.accounts().chain([reserve]), now);
+        }
+        has_room
     }
 
     pub fn hold(&mut self, account: Account, wait: Duration) {

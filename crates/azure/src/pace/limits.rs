@@ -58,12 +58,19 @@ pub(crate) enum Account {
     Tenant(TenantId, Class),
     Provider(Lane),
     Identity(IdentityId, Class),
+    /// Not one of Azure's: the requests that urgent work may send without waiting.
+    Reserve(Lane),
 }
 
 impl Lane {
     pub fn gateway(self) -> Account {
         let class = self.class.at_gateway();
         Account::Gateway(Self { class, ..self })
+    }
+
+    /// Only role assignments have one. The limits on identities allow no burst.
+    pub(super) fn reserve(self) -> Option<Account> {
+        matches!(self.class, Class::Read | Class::Delete).then_some(Account::Reserve(self))
     }
 
     pub(super) fn accounts(self) -> impl Iterator<Item = Account> {
@@ -113,6 +120,9 @@ impl Account {
                 Write | Delete => &[(6, 3)],
                 _ => &[],
             },
+            // Azure's buckets hold a burst of 250 reads and 200 deletes, which the others leave unused.
+            Self::Reserve(lane) if lane.class == Read => &[(30, 60)],
+            Self::Reserve(_) => &[(6, 60)],
             // Three writes in a row are known to pass, and refusals ask for a wait of 20 s.
             Self::Identity(_, IdentityGet) => &[(6, 12), (10, 20)],
             Self::Identity(..) => &[(3, 12), (5, 20)],

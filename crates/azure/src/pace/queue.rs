@@ -1,4 +1,4 @@
-//! The order of service: changes before background work, and tenants round-robin.
+//! The order of service: urgent work, then changes, then background work, and tenants round-robin.
 
 use std::collections::VecDeque;
 
@@ -22,6 +22,7 @@ pub enum Priority {
 const MAX_CHANGES_IN_A_ROW: usize = 15;
 
 pub(super) struct Queue<T> {
+    urgent: RoundRobin<T>,
     changes: RoundRobin<T>,
     background: RoundRobin<T>,
     passed_over: usize,
@@ -33,6 +34,7 @@ struct RoundRobin<T>(VecDeque<(String, VecDeque<T>)>);
 impl<T> Default for Queue<T> {
     fn default() -> Self {
         Self {
+            urgent: RoundRobin(VecDeque::new()),
             changes: RoundRobin(VecDeque::new()),
             background: RoundRobin(VecDeque::new()),
             passed_over: 0,
@@ -42,11 +44,12 @@ impl<T> Default for Queue<T> {
 
 impl<T> Queue<T> {
     pub fn is_empty(&self) -> bool {
-        self.changes.0.is_empty() && self.background.0.is_empty()
+        self.urgent.0.is_empty() && self.changes.0.is_empty() && self.background.0.is_empty()
     }
 
-    pub fn push(&mut self, caller: &Caller, waiter: T) {
+    pub fn push(&mut self, caller: &Caller, is_urgent: bool, waiter: T) {
         let RoundRobin(tenants) = match caller.priority {
+            _ if is_urgent => &mut self.urgent,
             Priority::Change => &mut self.changes,
             Priority::Background => &mut self.background,
         };
@@ -58,6 +61,9 @@ impl<T> Queue<T> {
 
     /// The first in order that is ready. One that is not holds up nobody.
     pub fn pop(&mut self, mut is_ready: impl FnMut(&T) -> bool) -> Option<T> {
+        if let Some(waiter) = self.urgent.pop(&mut is_ready) {
+            return Some(waiter);
+        }
         if self.passed_over >= MAX_CHANGES_IN_A_ROW
             && let Some(waiter) = self.background.pop(&mut is_ready)
         {

@@ -149,3 +149,21 @@ async fn waiting_has_a_deadline_and_who_gives_up_costs_nothing() {
     );
     assert!(last(&pacer, &cost, 1).await < 2.1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn urgent_deletes_go_first_and_a_few_do_not_wait_at_all() {
+    let pacer = Pacer::new(1.0);
+    let mut delete = write(1);
+    delete.lane.class = Class::Delete;
+    let urgent = async {
+        sleep(Duration::from_secs(1)).await;
+        urgently(waits(&pacer, &delete, "team", Priority::Change, 12)).await
+    };
+    let (_, urgent) = tokio::join!(last(&pacer, &delete, 200), urgent);
+    assert!(urgent[5] < 0.001, "{urgent:?}");
+    assert!((3.0..4.0).contains(&urgent[11]), "{urgent:?}");
+
+    sleep(Duration::from_secs(120)).await;
+    pacer.throttled(delete.lane.gateway(), Duration::from_secs(5));
+    assert!(urgently(last(&pacer, &delete, 1)).await >= 5.0);
+}

@@ -44,6 +44,9 @@ pub(super) struct Access {
     #[serde(serialize_with = "as_text")]
     pub identity: IdentityId,
     pub client_id: Option<String>,
+    /// The one that has cut the binding's access off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quarantine: Option<String>,
     pub accounts: Vec<AccountUse>,
     pub grants: Vec<Grant>,
 }
@@ -172,6 +175,7 @@ impl Access {
         Self {
             binding: full_name(holder.binding),
             identity: holder.id.clone(),
+            quarantine: holder.binding.quarantine().map(Into::into),
             client_id: client_id.or_else(|| holder.record.client_id.clone()),
             accounts: accounts.collect(),
             grants,

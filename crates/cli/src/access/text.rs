@@ -38,6 +38,9 @@ fn identity(access: &Access) -> Vec<Line> {
         (row("identity").plain(format_args!("{}/{}", id.group_name(), id.name())))
             .styled(DIM, format_args!("  client id {client_id}")),
     ];
+    if let Some(name) = &access.quarantine {
+        lines.push(row("quarantine").styled(WARN, format_args!("{name} has cut its access off")));
+    }
     for account in &access.accounts {
         let workloads = Vec::from_iter(account.workloads.iter().map(String::as_str));
         let users = if workloads.is_empty() {

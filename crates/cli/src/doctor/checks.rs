@@ -63,6 +63,10 @@ fn profile(observed: &ObservedProfile) -> Section {
 fn binding(observed: &ObservedBinding, now: Timestamp) -> Section {
     let binding = &observed.binding;
     let mut section = Section::about(format!("binding {}", full_name(binding)));
+    if let Some(quarantine) = conditions::quarantine(binding) {
+        section.add("quarantine", Ok(vec![quarantine]));
+        return section;
+    }
     section.add(
         "operator",
         Ok(Vec::from_iter(conditions::reconciled(binding))),

@@ -106,6 +106,8 @@ impl<'a> Previewer<'a> {
             policies: state.policies.values().cloned().collect(),
             namespace_labels: state.labels(binding),
             own_client_ids: state.profiles.values().filter_map(acts_as).collect(),
+            quarantine: state.quarantine_of(binding),
+            holds: Vec::new(),
             grace: GracePeriods::default(),
         }
     }

@@ -7,9 +7,12 @@ use std::{
 
 use azbind_api::{
     keys,
-    v1alpha1::{AzureProfile, NamespaceSelection, WorkloadIdentityBinding, WorkloadIdentityPolicy},
+    v1alpha1::{
+        AzureProfile, NamespaceSelection, WorkloadIdentityBinding, WorkloadIdentityPolicy,
+        WorkloadIdentityQuarantine,
+    },
 };
-use azbind_core::{azure_profile::Profile, policy::selects};
+use azbind_core::{azure_profile::Profile, policy::selects, quarantine::Quarantined};
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Namespace, apimachinery::pkg::apis::meta::v1::Time};
 use kube::ResourceExt;
@@ -17,7 +20,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Cluster, full_name, is_forbidden, list},
+    cluster::{Cluster, NotInstalled, full_name, is_forbidden, list},
     ui,
     validate::{Labels, Manifest, Manifests, Problem, Schemas, name_label},
 };
@@ -46,6 +49,8 @@ pub(super) struct ClusterState {
     pub profiles: BTreeMap<String, AzureProfile>,
     pub policies: BTreeMap<String, Arc<WorkloadIdentityPolicy>>,
     pub namespaces: BTreeMap<String, Namespace>,
+    /// Empty for a user who may not list them.
+    pub quarantines: Vec<Arc<WorkloadIdentityQuarantine>>,
     /// By `namespace/name`.
     pub bindings: BTreeMap<String, Arc<Binding>>,
     /// The user may not list bindings everywhere, so `bindings` lacks some.
@@ -77,6 +82,10 @@ impl ClusterState {
             }
             all => (all?, false),
         };
+        let quarantines = match list(&cluster.all()).await {
+            Err(error) if is_forbidden(&error) || error.is::<NotInstalled>() => Vec::new(),
+            all => all?.into_iter().map(Arc::new).collect(),
+        };
         let reported = || {
             profiles
                 .iter()
@@ -94,7 +103,21 @@ impl ClusterState {
                 .into_iter()
                 .map(|b| (full_name(&b), b.into()))
                 .collect(),
+            quarantines,
             is_partial,
+        })
+    }
+
+    /// Status stands in for a quarantine that the user cannot see, and for a hold.
+    pub fn quarantine_of(&self, binding: &Binding) -> Option<Quarantined> {
+        let (name, reason) = match Quarantined::of(&self.quarantines, binding) {
+            Some(found) => (found.name, found.reason),
+            None => (binding.quarantine()?.into(), None),
+        };
+        Some(Quarantined {
+            name,
+            reason,
+            was_searched: true,
         })
     }
 

@@ -22,7 +22,7 @@ struct KindSchema {
 
 impl Schemas {
     pub fn load() -> Self {
-        let kinds = azbind_api::definitions().map(|definition| {
+        let kinds = azbind_api::all_definitions().into_iter().map(|definition| {
             let spec = json!(definition.spec);
             let version = &spec["versions"][0];
             let mut schema = version["schema"]["openAPIV3Schema"].clone();
@@ -38,7 +38,7 @@ impl Schemas {
             }
         });
         Self {
-            kinds: kinds.into(),
+            kinds: kinds.collect(),
             validator: Validator::new(),
         }
     }

@@ -31,6 +31,17 @@ pub struct Credential {
     pub audiences: Vec<String>,
 }
 
+impl Credential {
+    /// Who may sign in by it, for a message.
+    pub(crate) fn trusted(&self) -> String {
+        let subject = match &*self.subject {
+            "" => "whoever matches an expression",
+            subject => subject,
+        };
+        format!("{subject} of {}", self.issuer)
+    }
+}
+
 /// A role at a scope. Azure allows a principal one assignment of each.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ScopedRole {

@@ -191,6 +191,8 @@ impl From<Situation> for Input {
             policies: policies.map(|p| Arc::new((**p).clone().into())).collect(),
             namespace_labels: situation.namespace_labels,
             own_client_ids: situation.own_client_ids,
+            quarantine: None,
+            holds: Vec::new(),
             grace: situation.patience,
         }
     }

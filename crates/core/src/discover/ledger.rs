@@ -1,13 +1,17 @@
 //! Takes claims off an identity's tags where no binding is left to do it.
 
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+
 use super::{
     reader::Reader,
-    search::{credentials, failure_of},
+    search::{credentials, read_grant, read_identity},
 };
 use crate::{
     adoption::{self, Adoption},
     arm::IdentityId,
-    azure::{Failure, FailureKind, Identity, Read, Response, Write},
+    azure::{Failure, FailureKind, Identity, Response, Write},
     grants::{GrantId, GrantKey, Kind, Ledger, LedgerKey},
     marks::{Claim, Owner},
 };
@@ -31,18 +35,22 @@ pub async fn release_ledger<F: Future<Output = Result<Response, Failure>>>(
     let Some(identity) = read_identity(reader, id).await? else {
         return Ok(());
     };
-    let (mut released, mut first_failure) = (Vec::new(), None);
+    let mut by_place = BTreeMap::<_, Vec<_>>::new();
     for (key, claims) in ledger_of(&identity).iter() {
-        if !claims.iter().any(|claim| leaves(key, claim)) {
-            continue;
+        if claims.iter().any(|claim| leaves(key, claim)) {
+            let is_last = claims.iter().all(|claim| leaves(key, claim));
+            (by_place.entry(key.place()).or_default()).push((key.clone(), is_last));
         }
-        let mut result = Ok(());
-        if claims.iter().all(|claim| leaves(key, claim)) {
-            let grant = GrantKey::Ledger(key.clone()).id(identity.principal_id);
-            result = remove(reader, &write, &identity, grant).await;
-        }
+    }
+    // A slow service holds up no other.
+    let mut removals = Vec::new();
+    for keys in by_place.into_values() {
+        removals.push(remove_each(reader, &write, &identity, keys));
+    }
+    let (mut released, mut first_failure) = (Vec::new(), None);
+    for result in join_all(removals).await.into_iter().flatten() {
         match result {
-            Ok(()) => released.push(key.clone()),
+            Ok(key) => released.push(key),
             Err(failure) => first_failure = first_failure.or(Some(failure)),
         }
     }
@@ -69,6 +77,25 @@ pub async fn release_ledger<F: Future<Output = Result<Response, Failure>>>(
     first_failure.map_or(Ok(()), Err)
 }
 
+/// Removes the grant of each key whose flag says that its last claim leaves.
+async fn remove_each<F: Future<Output = Result<Response, Failure>>>(
+    reader: &impl Reader,
+    write: impl Fn(Write) -> F,
+    identity: &Identity,
+    keys: Vec<(LedgerKey, bool)>,
+) -> Vec<Result<LedgerKey, Failure>> {
+    let mut results = Vec::new();
+    for (key, is_last) in keys {
+        let mut result = Ok(());
+        if is_last {
+            let grant = GrantKey::Ledger(key.clone()).id(identity.principal_id);
+            result = remove(reader, &write, identity, grant).await;
+        }
+        results.push(result.map(|()| key));
+    }
+    results
+}
+
 async fn remove<F: Future<Output = Result<Response, Failure>>>(
     reader: &impl Reader,
     write: impl Fn(Write) -> F,
@@ -77,10 +104,7 @@ async fn remove<F: Future<Output = Result<Response, Failure>>>(
 ) -> Result<(), Failure> {
     let is_adopted = !Adoption::of(&identity.tags).claims().is_empty();
     if is_adopted && grant.place().kind() == Kind::CosmosRole {
-        let found = match reader.read(&Read::Grant(grant.clone())).await {
-            Ok(Response::Grant(found)) => found,
-            other => return Err(failure_of(other)),
-        };
+        let found = read_grant(reader, &grant).await?;
         if let Some(delete) = found.as_ref().and_then(Write::delete_adopted) {
             write(delete).await.and_then(require_ended)?;
         }
@@ -121,12 +145,5 @@ pub fn require_ended(response: Response) -> Result<(), Failure> {
             ..Failure::new(FailureKind::NotYet, "Azure is still busy with the removal")
         }),
         _ => Ok(()),
-    }
-}
-
-async fn read_identity(reader: &impl Reader, id: &IdentityId) -> Result<Option<Identity>, Failure> {
-    match reader.read(&Read::Identity(id.clone())).await {
-        Ok(Response::Identity(found)) => Ok(found),
-        other => Err(failure_of(other)),
     }
 }

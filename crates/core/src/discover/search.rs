@@ -76,6 +76,26 @@ pub async fn identities(reader: &impl Reader, scopes: &BTreeSet<Scope>) -> Found
     list_outermost(scopes, list, |identity: &Identity| identity.id.clone()).await
 }
 
+pub(crate) async fn read_identity(
+    reader: &impl Reader,
+    id: &IdentityId,
+) -> Result<Option<Identity>, Failure> {
+    match reader.read(&Read::Identity(id.clone())).await {
+        Ok(Response::Identity(found)) => Ok(found),
+        other => Err(failure_of(other)),
+    }
+}
+
+pub(crate) async fn read_grant(
+    reader: &impl Reader,
+    id: &GrantId,
+) -> Result<Option<Held>, Failure> {
+    match reader.read(&Read::Grant(id.clone())).await {
+        Ok(Response::Grant(found)) => Ok(found),
+        other => Err(failure_of(other)),
+    }
+}
+
 pub async fn credentials(reader: &impl Reader, of: &IdentityId) -> Result<Vec<Credential>, Gap> {
     match reader.read(&Read::Credentials(of.clone())).await {
         Ok(Response::Credentials(found)) => Ok(found),
@@ -144,15 +164,10 @@ pub async fn plan_release(
     id: &GrantId,
     leaves: impl Fn(&Claim) -> bool,
 ) -> Result<Option<Write>, Failure> {
-    let read = Read::Grant(id.clone());
-    let current = match reader.read(&read).await {
-        Ok(Response::Grant(current)) => current,
-        other => {
-            let failure = failure_of(other);
-            let detail = format!("cannot {read}: {failure}");
-            return Err(Failure { detail, ..failure });
-        }
-    };
+    let current = read_grant(reader, id).await.map_err(|failure| Failure {
+        detail: format!("cannot {}: {failure}", Read::Grant(id.clone())),
+        ..failure
+    })?;
     let released = current.and_then(|held| release(&held, leaves));
     Ok(released.map(|released| match released {
         Release::Keep(held) => Write::PutGrant(held),
@@ -198,7 +213,7 @@ where
 }
 
 /// A response of the wrong type must not pass for an empty one.
-pub(super) fn failure_of(result: Result<Response, Failure>) -> Failure {
+fn failure_of(result: Result<Response, Failure>) -> Failure {
     let mismatch = || Failure::new(FailureKind::Unavailable, "the reply does not fit the call");
     result.err().unwrap_or_else(mismatch)
 }

@@ -22,6 +22,8 @@ pub(crate) struct Inventory {
     /// Credentials that the binding made in other clusters with the same name.
     pub other_credentials: Vec<OtherCredential>,
     pub unmanaged: Unmanaged,
+    /// The name of the quarantine that has cut the binding's access off.
+    pub quarantine: Option<String>,
 }
 
 /// What the identity holds that no binding asks for.

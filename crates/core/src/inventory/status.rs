@@ -42,6 +42,7 @@ impl Inventory {
                 .chain(status.grants.iter().flat_map(parse_grants))
                 .collect(),
             other_credentials: status.other_credentials.clone(),
+            quarantine: status.quarantine.clone().filter(|name| !name.is_empty()),
             unmanaged: Unmanaged {
                 listed: status.unmanaged_grants.clone(),
                 more: status.unmanaged_count() - status.unmanaged_grants.len(),
@@ -67,6 +68,9 @@ impl Inventory {
         status.grants = write_grants(others);
         status.claims_changed_at = published.claims_changed_at.map(Time);
         status.other_credentials.clone_from(&self.other_credentials);
+        // The CRD lets a name go only by way of an empty one.
+        let cleared = status.quarantine.take().filter(|name| !name.is_empty());
+        status.quarantine = (self.quarantine.clone()).or(cleared.map(|_| String::new()));
         status.unmanaged_grants.clone_from(&self.unmanaged.listed);
         status.more_unmanaged_grants = (self.unmanaged.more.try_into().ok()).filter(|&n| n > 0);
     }

@@ -54,17 +54,7 @@ fn remove_from_azure(
     bound: &BoundIdentity,
     seen: &FreshIdentity,
 ) -> Progress {
-    let principal = seen.value().map(|identity| identity.principal_id);
-    let desired = Desired::new(cx.binding, bound.profile);
-    let entries = || desired.iter().flat_map(Desired::entries);
-    let listed = all([
-        grants::list_known_places(cx, record, bound, principal, entries()),
-        cx.give_up_on_search(grants::list(cx, record, bound, principal, entries())),
-    ]);
-    listed.clone().ignore_failure()?;
-    // What was found goes now. The identity and its record stay until the search is over.
-    all([listed, remove_access(cx, writer, record, bound, seen)])?;
-
+    remove_all_access(cx, writer, record, bound)?;
     match seen.value() {
         _ if deletes(cx, bound) => identity::delete(cx, writer, bound, seen),
         Some(found)
@@ -76,6 +66,26 @@ fn remove_from_azure(
         // One that is to stay cannot be deleted blindly, with whatever credentials it has.
         None => identity::confirm_absent(cx, bound),
     }
+}
+
+/// Removes the binding's access, also where status does not know of it.
+pub(super) fn remove_all_access(
+    cx: &Context,
+    writer: &mut Writer,
+    record: &mut Record,
+    bound: &BoundIdentity,
+) -> Progress {
+    let seen = &cx.observer.fresh_identity(bound)?;
+    let principal = seen.value().map(|identity| identity.principal_id);
+    let desired = Desired::new(cx.binding, bound.profile);
+    let entries = || desired.iter().flat_map(Desired::entries);
+    let listed = all([
+        grants::list_known_places(cx, record, bound, principal, entries()),
+        cx.give_up_on_search(grants::list(cx, record, bound, principal, entries())),
+    ]);
+    listed.clone().ignore_failure()?;
+    // What was found goes now. The identity and its record stay until the search is over.
+    all([listed, remove_access(cx, writer, record, bound, seen)])
 }
 
 fn remove_access(

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::input::{Input, Parsed};
 use crate::{
-    arm::IdentityId,
+    arm::{IdentityId, PrincipalId},
     azure_profile::{Profile, ProfileError},
     blocked::{Blocked, Progress, Reason},
     bound::BoundIdentity,
@@ -18,6 +18,7 @@ use crate::{
     marks::Owner,
     observed::{Observed, Observer, Timer, Timers},
     policy::{DeletionPolicies, EffectivePolicy},
+    quarantine::Hold,
     request::{Desired, Ownership, SpecError},
 };
 
@@ -118,6 +119,19 @@ impl<'a> Context<'a> {
     /// amiss now is drift.
     pub fn was_true(&self, condition: &str) -> bool {
         self.binding.is_observed() && self.binding.holds(condition)
+    }
+
+    /// A quarantine overrides `spec.suspend`.
+    pub fn is_suspended(&self) -> bool {
+        self.binding.spec.suspend && self.input.quarantine.is_none()
+    }
+
+    /// The holds on the principal that apply to this binding, expired or not.
+    pub fn holds_on(&self, principal: Option<PrincipalId>) -> impl Iterator<Item = &'a Hold> {
+        let holds = self.input.holds.iter().map(AsRef::as_ref);
+        holds.filter(move |hold: &&Hold| {
+            Some(hold.principal) == principal && hold.applies_to(self.binding)
+        })
     }
 
     /// The spec's, if policy allows it.

@@ -10,7 +10,7 @@ use super::{
     grants::{self, Retained},
     hand_back, identity,
     input::has_finalizer,
-    publish, recover,
+    publish, quarantine, recover,
     report::Report,
     retire, tags, trust, unmanaged,
     writer::Writer,
@@ -23,8 +23,11 @@ use crate::{
 };
 
 pub(super) fn converge(cx: &Context, writer: &mut Writer, inventory: &mut Inventory) -> Report {
+    if let Some(quarantine) = &cx.input.quarantine {
+        return quarantine::report(cx, inventory, quarantine);
+    }
     let mut report = Report::default();
-    if !cx.binding.spec.suspend {
+    if !cx.is_suspended() {
         match admit(cx, writer, inventory, &mut report) {
             Ok(authorized) => {
                 report.set(kind::AUTHORIZED, Ok("allowed by policy".into()));
@@ -113,6 +116,8 @@ fn build(
             {
                 let records = &mut inventory.identities;
                 report.housekeeping(grants::prune_in_conflict(cx, writer, records, authorized));
+            } else if blocked.reason == Reason::Quarantined {
+                quarantine::mark_pending(inventory);
             } else if blocked.reason == Reason::IdentityNotFound {
                 report.housekeeping(adopt::clean_up_deleted(
                     cx,
@@ -195,6 +200,7 @@ fn ensure_identity<'a>(
 ) -> Progress<&'a Identity> {
     hand_back::ensure(cx, writer, records, target, desired)?;
     let identity = identity::ensure(cx, writer, records, target, desired)?;
+    quarantine::require_no_hold(cx, writer, records, target, identity)?;
     if (cx.input.profiles.get(&target.profile.name)).is_some_and(|state| !state.frozen) {
         writer.freeze_profile(target.profile)?;
     }

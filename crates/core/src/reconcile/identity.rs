@@ -62,6 +62,10 @@ fn create(
         tags::wait_for_uncertain_tags(cx, target)?;
     }
     let event = match record.principal {
+        Some(_) if cx.holds_on(record.principal).next().is_some() => Event::new(
+            "IdentityCreated",
+            format!("gave identity {name} a new principal"),
+        ),
         Some(_) => Event::repair(
             Drift::Identity,
             format!("identity {name} was deleted in Azure"),
@@ -164,6 +168,19 @@ pub(super) fn retain(
     } else {
         tags::mark_retained(cx, writer, bound, seen, event)
     }
+}
+
+/// Whether it has a credential that the binding did not make here, or a grant that is still claimed.
+pub(super) fn is_used_by_others(
+    cx: &Context,
+    bound: &BoundIdentity,
+    identity: &Identity,
+) -> Progress<bool> {
+    let remaining = cx.observer.remaining_credentials(bound)?;
+    Ok(
+        remaining.iter().any(|found| !bound.made(found))
+            || has_claimed_grants(cx, bound, identity)?,
+    )
 }
 
 fn has_claimed_grants(cx: &Context, bound: &BoundIdentity, identity: &Identity) -> Progress<bool> {

@@ -18,6 +18,7 @@ use crate::{
     azure_profile::{Profile, ProfileError},
     inventory::Inventory,
     policy::{DeletionPolicies, EffectivePolicy},
+    quarantine::{Hold, Quarantined},
     request::{Desired, SpecError},
 };
 
@@ -31,6 +32,9 @@ pub struct Input {
     pub namespace_labels: BTreeMap<String, String>,
     /// The identities as which azbind itself acts, which no binding may have.
     pub own_client_ids: BTreeSet<ClientId>,
+    pub quarantine: Option<Quarantined>,
+    /// At least those that apply to the binding.
+    pub holds: Vec<Arc<Hold>>,
     pub grace: GracePeriods,
 }
 

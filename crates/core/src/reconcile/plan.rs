@@ -10,6 +10,7 @@ use super::{
     context::Context,
     converge::converge,
     input::{Input, Parsed},
+    quarantine,
     report::{Report, Retry},
     teardown::tear_down,
     writer::Writer,
@@ -57,6 +58,7 @@ pub(crate) fn plan(input: &Input, parsed: &Parsed, observed: &Observed, now: Tim
     } else {
         converge(&cx, &mut writer, &mut inventory)
     };
+    inventory.quarantine = quarantine::name(&cx, &inventory.identities);
 
     let steps = if let Some(ended) = early_end(history) {
         report.housekeeping(ended);

@@ -104,7 +104,7 @@ impl Report {
     /// `is_last` says that the pass has no steps left.
     pub fn conditions(&self, cx: &Context, stored: &[Condition], is_last: bool) -> Vec<Condition> {
         let mut next = Conditions::new(stored, cx.binding.metadata.generation, cx.timers.now());
-        let is_suspended = cx.binding.spec.suspend && !cx.binding.is_deleting();
+        let is_suspended = cx.is_suspended() && !cx.binding.is_deleting();
         if is_suspended {
             set_suspended(&mut next);
         } else if self.keeps_previous(cx, stored) {

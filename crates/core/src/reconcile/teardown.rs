@@ -12,7 +12,7 @@ use super::{
     context::Context,
     enforce, hand_back,
     input::has_finalizer,
-    publish, recover,
+    publish, quarantine, recover,
     report::Report,
     writer::Writer,
 };
@@ -69,6 +69,8 @@ fn explain(cx: &Context, blocked: Blocked) -> Blocked {
 }
 
 fn finalize(cx: &Context, writer: &mut Writer, inventory: &mut Inventory) -> Progress {
+    let quarantine = cx.input.quarantine.as_ref();
+    quarantine.map_or(Ok(()), quarantine::wait_for_search)?;
     // Deleting the CRD deletes every binding. That is an uninstall, which must cost no access.
     if cx.is_orphaning() || cx.observer.is_uninstalling()? {
         return Ok(());
@@ -77,11 +79,14 @@ fn finalize(cx: &Context, writer: &mut Writer, inventory: &mut Inventory) -> Pro
         let blocked = Blocked::stalled(Reason::Suspended, "the binding is suspended");
         return Err(blocked.remedy("clear spec.suspend"));
     }
-    // A successor that is to adopt the identity cannot become ready before this.
-    if let Ok((target, desired)) = cx.target() {
-        hand_back::ensure(cx, writer, &mut inventory.identities, &target, desired)?;
+    // What is in quarantine is not handed back, and has no working pods to hand over.
+    if quarantine.is_none() {
+        // A successor that is to adopt the identity cannot become ready before this.
+        if let Ok((target, desired)) = cx.target() {
+            hand_back::ensure(cx, writer, &mut inventory.identities, &target, desired)?;
+        }
+        wait_for_successors(cx, inventory)?;
     }
-    wait_for_successors(cx, inventory)?;
 
     let in_azure = clean_up_azure(cx, writer, &mut inventory.identities);
     in_azure.clone().ignore_failure()?;

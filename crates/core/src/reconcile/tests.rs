@@ -13,6 +13,7 @@ mod identity;
 mod ledger;
 mod plans;
 mod publish;
+mod quarantine;
 mod recover;
 mod report;
 mod retire;

@@ -199,13 +199,9 @@ fn of_grant(held: &Held) -> UnmanagedGrant {
 }
 
 fn of_credential(on: &Identity, credential: &Credential) -> UnmanagedGrant {
-    let subject = match &*credential.subject {
-        "" => "whoever matches an expression",
-        subject => subject,
-    };
     UnmanagedGrant {
         kind: CREDENTIAL_KIND.into(),
-        target: format!("{subject} of {}", credential.issuer),
+        target: credential.trusted(),
         role: None,
         id: format!("{}/federatedIdentityCredentials/{}", on.id, credential.name),
     }

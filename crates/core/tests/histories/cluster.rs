@@ -5,13 +5,16 @@ use std::{
     sync::Arc,
 };
 
-use azbind_api::v1alpha1::{WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::v1alpha1::{
+    WorkloadIdentityBinding, WorkloadIdentityPolicy, WorkloadIdentityQuarantine,
+};
 use azbind_core::{
     azure_profile::Profile,
     cluster::{
         Answer, Failure, Field, Fields, Manager, Object, ObjectKey, OutputKind, Read, Version,
         Write,
     },
+    quarantine::Hold,
     reconcile::{GracePeriods, Observed, ProfileState, RecentWrites},
     usage::Usage,
 };
@@ -35,6 +38,10 @@ pub struct Cluster {
     pub revokes: bool,
     pub policies: Vec<Arc<WorkloadIdentityPolicy>>,
     pub profiles: BTreeMap<String, ProfileState>,
+    pub quarantine: Option<Arc<WorkloadIdentityQuarantine>>,
+    pub holds: Vec<Arc<Hold>>,
+    /// When the operator last removed anything for the quarantine, or else began to.
+    pub quiet_since: Option<Timestamp>,
     /// One at a time, as for bindings that share an identity.
     pub pass: Option<Pass>,
     pub recent_writes: RecentWrites,
@@ -76,6 +83,9 @@ impl Cluster {
             revokes: false,
             policies: Vec::new(),
             profiles: BTreeMap::new(),
+            quarantine: None,
+            holds: Vec::new(),
+            quiet_since: None,
             pass: None,
             recent_writes: RecentWrites::default(),
             revision: 0,
@@ -107,7 +117,7 @@ impl Cluster {
     /// All that the operator has in memory is lost.
     pub fn restart_operator(&mut self, now: Timestamp) {
         self.bindings.values_mut().for_each(|b| b.cache = None);
-        self.pass = None;
+        (self.pass, self.quiet_since) = (None, None);
         self.recent_writes = RecentWrites::new(GracePeriods::default().lag, now);
     }
 

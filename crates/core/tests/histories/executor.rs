@@ -6,19 +6,21 @@ use azbind_api::v1alpha1::DeletionPolicy;
 use azbind_core::{
     azure::{Failure, FailureKind, Response},
     cluster,
+    quarantine::Quarantined,
     reconcile::{self, Check, GracePeriods, Input, Outcome, Read, Step, Write},
 };
 
 use crate::{
     adoption,
-    azure::read_key,
+    azure::{read_key, write_key},
     history::Fault,
     leaks::judge_replaced,
     ledger,
     leftovers::{expect_recovery, note_hints},
     model::Model,
     pass::Pass,
-    safety::judge_write,
+    quarantine,
+    safety::{judge_grounds, judge_write},
     spec::{BindingKey, ClusterId, Restriction},
     verdict::{Verdict, ensure},
 };
@@ -62,6 +64,9 @@ fn begin(model: &mut Model, owner: BindingKey, check: Check) -> Option<Pass> {
     let basis = format!("{basis:?}");
     let (observed, before) = binding.cache.take().unwrap_or_default();
     let check = if basis == before { check } else { Check::Due };
+    let quarantine = Quarantined::of(cluster.quarantine.as_slice(), &binding.object);
+    let was_cut = quarantine.is_some() || binding.object.quarantine().is_some();
+    let check = if was_cut { Check::Forced } else { check };
     let is_check = check == Check::Due && binding.object.is_observed();
     let input = Input {
         binding: (*binding.object).clone(),
@@ -69,6 +74,8 @@ fn begin(model: &mut Model, owner: BindingKey, check: Check) -> Option<Pass> {
         policies: cluster.policies.clone(),
         namespace_labels: BTreeMap::new(),
         own_client_ids: [].into(),
+        quarantine,
+        holds: cluster.holds.clone(),
         grace: GracePeriods::default(),
     };
     let (restriction, revokes) = (cluster.restriction, cluster.revokes);
@@ -168,7 +175,7 @@ fn finish(model: &mut Model, pass: Pass) -> Verdict {
     let binding = model.cluster(owner.0).bindings.get(&owner);
     let holds = |kind| binding.is_some_and(|b| b.object.holds(kind));
     let is_whole = pass.created_at.is_none() && requeue.retry.is_none();
-    if requeue.retry.is_none() && holds("Synced") {
+    if requeue.retry.is_none() && holds("Synced") && model.incident.is_none() {
         judge_replaced(model, &pass)?;
     }
     if pass.is_check && is_whole && holds("Ready") && holds("Synced") {
@@ -229,7 +236,15 @@ fn perform_write(model: &mut Model, pass: &mut Pass, write: &Write) -> Result<Ou
     let owner = pass.owner;
     model.count("writes");
     model.note(|| format!("    {owner:?}: {}", describe(write)));
-    judge_write(model, pass, write)?;
+    match write {
+        _ if model.incident.is_none() => judge_write(model, pass, write)?,
+        // A cut breaks the promises about running pods on purpose.
+        Write::Azure { write, .. } => {
+            judge_grounds(model, pass, write, &write_key(write))?;
+            quarantine::judge_pass(model, owner, write)?;
+        }
+        Write::Cluster(_) => {}
+    }
     Ok(match write {
         Write::Azure { write, .. } => {
             let response = model.azure.write(write, Some(owner), model.now);

@@ -74,6 +74,52 @@ pub fn adoptions() -> impl Strategy<Value = Vec<Event>> {
         })
 }
 
+/// Any other history, and then a quarantine in the middle of a pass. The tenant resists it, and
+/// goes on trying after it has been lifted.
+pub fn quarantines() -> impl Strategy<Value = Vec<Event>> {
+    let tenant = || {
+        let owner = select(vec![
+            APP,
+            APP,
+            BindingKey(ClusterId::Blue, BindingName::Next),
+        ]);
+        owner.prop_flat_map(|owner| {
+            let change = prop_oneof![
+                8 => edit().prop_map(move |edit| Event::Apply(owner, edit)),
+                2 => Just(Event::Apply(owner, Edit::Suspend(true))),
+                2 => Just(Event::Apply(owner, Edit::OnDeletion(DeletionPolicy::Orphan))),
+                4 => select(vec![Event::Remove(owner), Event::ForceOut(owner)]),
+                2 => select(vec![Event::LoseStatus(owner), Event::Rename(owner.0)]),
+            ];
+            (change, pass(owner), rest()).prop_map(|(a, b, c)| vec![a, b, c])
+        })
+    };
+    let round = || {
+        use Fault::{Crash, ReadFails, Refused, ReplyLost, Undisturbed};
+        let fault = select(&[Undisturbed, Refused, ReplyLost, ReadFails, Crash]);
+        (fault, 0..8_usize).prop_map(|(fault, after)| vec![Event::Cut(fault, after)])
+    };
+    let before = prop_oneof![3 => histories(), 1 => adoptions()];
+    let start = (edit(), 0..4_usize, any::<bool>()).prop_map(|(edit, after, is_whole)| {
+        vec![
+            Event::Apply(APP, edit),
+            Event::Reconcile(APP, Fault::Pause, after),
+            Event::Quarantine(is_whole),
+        ]
+    });
+    let during = vec(prop_oneof![tenant(), round()], 0..6);
+    (before, start, during, vec(tenant(), 0..3)).prop_map(|(before, start, during, after)| {
+        [
+            before,
+            start,
+            during.concat(),
+            vec![Event::Lift],
+            after.concat(),
+        ]
+        .concat()
+    })
+}
+
 /// Most changes are followed by a pass that something disturbs, since that is where bugs live.
 fn disturbed_change(owner: BindingKey) -> impl Strategy<Value = Vec<Event>> {
     let then = prop_oneof![rest(), change(owner)];

@@ -30,6 +30,14 @@ pub enum Event {
     Reconcile(BindingKey, Fault, usize),
     /// Passes and delays until nothing more happens. Pods stay as they are.
     Settle,
+    /// Of the blue cluster's `App`, or with the flag of its whole namespace.
+    Quarantine(bool),
+    /// A round of it, in which the fault strikes after this many calls.
+    Cut(Fault, usize),
+    /// The binding is deleted, and its finalizer removed.
+    ForceOut(BindingKey),
+    /// Azure calms down, and the quarantine is deleted once it has come to its verdict.
+    Lift,
 }
 
 #[derive(Clone, Copy, Debug)]

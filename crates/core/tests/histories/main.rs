@@ -3,7 +3,7 @@
 //! `history` says what can happen, `generator` how often, and `runner` makes it happen. `safety`
 //! and `publication` judge every write, and `leaks` and `outcome` the state once the faults have
 //! stopped. `ledger` does both for the kinds of grant in `access`, and `adoption` for the marks on
-//! an identity that somebody else made. No judge uses the planner's code. docs/reliability.md has
+//! an identity that somebody else made, and `quarantine` for a cut. No judge uses the planner's code. docs/reliability.md has
 //! the commands, and lists what the judges excuse.
 
 #![cfg(test)]
@@ -13,6 +13,7 @@ mod adoption;
 mod adoption_scenarios;
 mod azure;
 mod cluster;
+mod cutting;
 mod executor;
 mod external;
 mod generator;
@@ -27,6 +28,7 @@ mod outcome;
 mod pass;
 mod promises;
 mod publication;
+mod quarantine;
 mod runner;
 mod safety;
 mod scenarios;
@@ -77,6 +79,11 @@ fn random_histories_keep_every_promise() {
 #[test]
 fn random_adoptions_keep_every_promise() {
     check(setting("HISTORIES", 2000) / 2, generator::adoptions);
+}
+
+#[test]
+fn random_quarantines_cut_access_and_keep_it_off() {
+    check(setting("HISTORIES", 2000) / 4, generator::quarantines);
 }
 
 fn check<S: Strategy<Value = Vec<Event>>>(cases: u64, histories: fn() -> S) {

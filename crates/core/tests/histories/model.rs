@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use crate::{
     azure::Azure,
     cluster::{Binding, Cluster},
+    quarantine::Incident,
     spec::{BindingKey, ClusterId},
 };
 
@@ -43,6 +44,7 @@ pub struct Model {
     pub retained: BTreeMap<(BindingKey, String), Timestamp>,
     /// When a binding lost track of its last writes while reads lagged.
     pub lost_writes: Vec<(BindingKey, Timestamp)>,
+    pub incident: Option<Incident>,
     /// A pass has asked to be woken.
     pub is_waiting: bool,
     pub counts: Counts,
@@ -65,6 +67,7 @@ impl Model {
             raced_ledgers: BTreeSet::new(),
             retained: BTreeMap::new(),
             lost_writes: Vec::new(),
+            incident: None,
             is_waiting: false,
             counts: [("histories", 1), ("writes", 0)].into(),
             trace: None,

@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use crate::{
     adoption,
     cluster::Binding,
+    cutting::cut,
     executor::{reconcile, resume},
     external::apply_external,
     history::{Edit, Event, Fault},
@@ -17,6 +18,7 @@ use crate::{
     leftovers::lose_hints,
     model::{Model, READ_LAG},
     outcome::judge_outcome,
+    quarantine::{self, TOKEN_LIFE},
     spec::{BindingKey, BindingName, ClusterId, Spec},
     verdict::{Verdict, ensure},
 };
@@ -43,13 +45,14 @@ pub fn run_history(model: &mut Model, events: &[Event]) -> Verdict {
         run_event(model, event)?;
     }
 
-    model.note(|| "the faults stop".into());
-    (
-        model.azure.lock,
-        model.azure.read_lag,
-        model.azure.lists_lag,
-    ) = (None, Duration::ZERO, false);
-    model.now += ROUND;
+    calm_down(model);
+    if model.incident.is_some() {
+        lift(model)?;
+        settle(model, true)?;
+        model.now += TOKEN_LIFE * 2;
+        settle(model, true)?;
+        return judge_outcome(model);
+    }
     settle(model, true)?;
     judge_leaks(model)?;
     ledger::judge_leaks(model)?;
@@ -71,6 +74,32 @@ pub fn run_history(model: &mut Model, events: &[Event]) -> Verdict {
     ledger::judge_leaks(model)?;
     adoption::judge_marks(model)?;
     judge_outcome(model)
+}
+
+fn calm_down(model: &mut Model) {
+    model.note(|| "the faults stop".into());
+    let azure = &mut model.azure;
+    (azure.lock, azure.read_lag, azure.lists_lag) = (None, Duration::ZERO, false);
+    model.now += ROUND;
+}
+
+fn lift(model: &mut Model) -> Verdict {
+    if model.cluster(ClusterId::Blue).quarantine.is_none() {
+        return Ok(());
+    }
+    quarantine::land_write_in_flight(model);
+    calm_down(model);
+    settle(model, true)?;
+    model.now += ROUND;
+    cut(model, Fault::Undisturbed, 0)?;
+    quarantine::judge_cut(model)?;
+    let cluster = model.cluster_mut(ClusterId::Blue);
+    (cluster.quarantine, cluster.pass) = (None, None);
+    model
+        .incident
+        .iter_mut()
+        .for_each(|incident| incident.is_lifted = true);
+    Ok(())
 }
 
 pub fn run_event(model: &mut Model, event: Event) -> Verdict {
@@ -133,6 +162,18 @@ pub fn run_event(model: &mut Model, event: Event) -> Verdict {
             reconcile(model, owner, check, fault, after)?;
         }
         Event::Settle => settle(model, false)?,
+        Event::Quarantine(is_whole_namespace) => quarantine::begin(model, is_whole_namespace),
+        Event::Cut(fault, after) => {
+            cut(model, fault, after)?;
+            quarantine::land_write_in_flight(model);
+        }
+        Event::ForceOut(owner) => {
+            model.cluster_mut(owner.0).pass = None;
+            lose_hints(model, owner);
+            model.cluster_mut(owner.0).bindings.remove(&owner);
+            ledger::note_unrecorded(model);
+        }
+        Event::Lift => lift(model)?,
     }
     Ok(())
 }
@@ -186,6 +227,7 @@ fn settle(model: &mut Model, pods_roll: bool) -> Verdict {
     for _ in 0..MAX_ROUNDS {
         let writes = model.counts["writes"];
         model.is_waiting = false;
+        cut(model, Fault::Undisturbed, 0)?;
         for cluster_id in [ClusterId::Blue, ClusterId::Green] {
             resume(model, cluster_id)?;
             let cluster = model.cluster_mut(cluster_id);

@@ -67,7 +67,7 @@ pub fn judge_write(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
 }
 
 /// Whatever is granted needs the spec and the policy. No race excuses that.
-fn judge_grounds(model: &Model, pass: &Pass, write: &azure::Write, key: &str) -> Verdict {
+pub fn judge_grounds(model: &Model, pass: &Pass, write: &azure::Write, key: &str) -> Verdict {
     match write {
         azure::Write::CreateIdentity { .. } => {
             ensure!(

@@ -1,4 +1,4 @@
-//! Ties the writes of a pass to the policies and profiles that it started with.
+//! Ties the writes of a pass to the policies, profiles and quarantines that it started with.
 //!
 //! A pass can wait in the pacer for minutes, and an administrator may narrow a policy meanwhile.
 
@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, convert::Infallible, sync::Arc};
 use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_azure::WriteFence;
 use azbind_core::{
-    arm::{ClientId, IdentityId},
+    arm::{ClientId, IdentityId, PrincipalId},
     azure::Failure,
     azure_profile::Profile,
     policy,
@@ -28,6 +28,8 @@ struct Inputs {
     profiles: Vec<Revision>,
     /// They matter only to a binding that asks for an existing identity.
     own_client_ids: Option<BTreeSet<ClientId>>,
+    quarantine: Option<String>,
+    holds: BTreeSet<PrincipalId>,
 }
 
 pub(super) struct Authorization {
@@ -38,11 +40,8 @@ pub(super) struct Authorization {
 impl Authorization {
     /// Must come before the pass reads the caches, or a change could fall in between.
     pub fn snapshot(cx: &Arc<Context>, binding: &WorkloadIdentityBinding) -> Self {
-        let namespace = binding.namespace().to_owned();
-        let recorded = binding.inventory().iter().map(|record| &record.profile);
-        let profiles: Vec<_> = recorded.chain([&binding.spec.profile]).cloned().collect();
-        let (context, borrows) = (cx.clone(), asks_for_existing_identity(binding));
-        let read = move || Inputs::read(&context, &namespace, &profiles, borrows);
+        let (context, binding) = (cx.clone(), binding.clone());
+        let read = move || Inputs::read(&context, &binding);
         let start = read();
         Self {
             cx: cx.clone(),
@@ -68,11 +67,15 @@ impl Authorization {
         let mut policies = cache.policies.health();
         let mut profiles = cache.profiles.health();
         let mut namespaces = cache.namespaces.health();
+        let mut quarantines = cache.quarantines.health();
+        let mut holds = cache.holds.health();
         while self.holds() {
             tokio::select! {
                 _ = policies.changed() => {}
                 _ = profiles.changed() => {}
                 _ = namespaces.changed() => {}
+                _ = quarantines.changed() => {}
+                _ = holds.changed() => {}
             }
         }
         std::future::pending().await
@@ -81,21 +84,31 @@ impl Authorization {
 
 impl Inputs {
     /// `None` while a cache is stale.
-    fn read(cx: &Context, namespace: &str, profiles: &[String], borrows: bool) -> Option<Self> {
-        let cache = &cx.cache;
+    fn read(cx: &Context, binding: &WorkloadIdentityBinding) -> Option<Self> {
+        let (cache, namespace) = (&cx.cache, binding.namespace());
         let labels = cache.namespaces.named(namespace);
         let labels = labels
             .map(|object| object.labels().clone())
             .unwrap_or_default();
         let mut policies = cache.policies.all();
         policies.retain(|p| policy::selects(&p.spec.namespaces, namespace, &labels));
-        let profiles = profiles
-            .iter()
+        let recorded = binding.inventory().iter().map(|record| &record.profile);
+        let profiles = recorded
+            .chain([&binding.spec.profile])
             .filter_map(|name| cache.profiles.named(name));
         cache.is_current().then(|| Self {
             policies: policies.into_iter().map(revision).collect(),
             profiles: profiles.map(revision).collect(),
-            own_client_ids: borrows.then(|| cx.sessions.own_client_ids()),
+            own_client_ids: asks_for_existing_identity(binding)
+                .then(|| cx.sessions.own_client_ids()),
+            quarantine: cache
+                .quarantine_of(binding)
+                .map(|quarantine| quarantine.name),
+            holds: cache
+                .holds_of(binding)
+                .iter()
+                .map(|hold| hold.principal)
+                .collect(),
         })
     }
 }

@@ -58,14 +58,16 @@ impl Reconciler {
         let basis = Some(self.basis(binding));
         let (observed, _permit, check) = self.memories.with(binding, |memory| {
             let permit = memory.check_permit.take();
-            let check = if binding.requested_reconcile().is_some() {
+            // What is remembered of Azure, here and in shared listings, is from before the cut.
+            let was_cut = input.quarantine.is_some() || binding.quarantine().is_some();
+            let check = if binding.requested_reconcile().is_some() || was_cut {
                 Check::Forced
             } else if mem::replace(&mut memory.basis, basis) != basis || permit.is_some() {
                 Check::Due
             } else {
                 Check::Skip
             };
-            if check == Check::Forced || !binding.is_observed() {
+            if binding.requested_reconcile().is_some() || !binding.is_observed() {
                 memory.failures = 0;
             }
             if !is_settled(binding) {
@@ -84,7 +86,7 @@ impl Reconciler {
         let (input, observed, requeue) = pass.finish();
         let binding = &input.binding;
         if !is_complete {
-            info!("a policy or profile changed during the pass, or its watch failed; replanning");
+            info!("what authorises the pass has changed, or its watch failed; replanning");
             self.memories.with(binding, |memory| {
                 (memory.observed, memory.basis) = (observed, None);
             });
@@ -135,6 +137,8 @@ impl Reconciler {
             policies,
             namespace_labels,
             own_client_ids: cx.sessions.own_client_ids(),
+            quarantine: cx.cache.quarantine_of(&binding),
+            holds: cx.cache.holds_of(&binding),
             grace: GracePeriods {
                 stall: cx.tuning.stall_grace,
                 revoke: cx.tuning.revoke_grace,

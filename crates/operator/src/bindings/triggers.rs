@@ -165,7 +165,7 @@ fn ready_reason(binding: &WorkloadIdentityBinding) -> Option<&str> {
     Some(&binding.condition(kind::READY)?.reason)
 }
 
-/// Profiles, policies, namespaces' labels and the issuer.
+/// Profiles, policies, quarantines, holds, namespaces' labels and the issuer.
 fn dependency_changes(cx: &Context) -> BoxStream<'static, Vec<BindingRef>> {
     let cache = cx.cache.clone();
     let profiles = cx.cache.profiles.changes().map(move |change| {
@@ -216,6 +216,43 @@ fn dependency_changes(cx: &Context) -> BoxStream<'static, Vec<BindingRef>> {
     });
 
     let cache = cx.cache.clone();
+    let quarantines = cx.cache.quarantines.changes().map(move |change| {
+        let mut bindings = Vec::new();
+        if change.touches(|q| {
+            (
+                q.uid(),
+                q.metadata.generation,
+                q.status
+                    .as_ref()
+                    .map(|s| (s.observed_generation, &s.bindings)),
+            )
+        }) {
+            for quarantine in change.versions() {
+                let all = cache
+                    .bindings
+                    .in_namespace(&quarantine.spec.namespace)
+                    .into_iter();
+                bindings.extend(all.filter(|b| quarantine.covers(b.namespace(), b.name())));
+            }
+        }
+        keys_of(bindings)
+    });
+
+    let cache = cx.cache.clone();
+    let holds = cx.cache.holds.changes().map(move |change| {
+        let mut bindings = cache.bindings.all();
+        bindings.retain(|binding| {
+            change.versions().any(|hold| {
+                let principal = Some(hold.principal.to_string());
+                let mut records = binding.inventory().iter();
+                hold.has_cut(binding)
+                    || hold.applies_to(binding) && records.any(|r| r.principal_id == principal)
+            })
+        });
+        keys_of(bindings)
+    });
+
+    let cache = cx.cache.clone();
     let issuer = cx
         .sessions
         .issuer
@@ -226,6 +263,8 @@ fn dependency_changes(cx: &Context) -> BoxStream<'static, Vec<BindingRef>> {
         profiles.boxed(),
         policies.boxed(),
         namespaces.boxed(),
+        quarantines.boxed(),
+        holds.boxed(),
         issuer.boxed(),
     ])
     .boxed()

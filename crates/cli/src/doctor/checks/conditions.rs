@@ -38,6 +38,12 @@ pub(super) fn reconciled(binding: &Binding) -> Option<Finding> {
     }
 }
 
+/// While this is found, the other links are broken on purpose.
+pub(super) fn quarantine(binding: &Binding) -> Option<Finding> {
+    let ready = unmet(binding, kind::READY)?;
+    (ready.reason == reason::QUARANTINED).then(|| broken(ready))
+}
+
 /// Status has these beside the conditions, since they do not affect `Ready`.
 pub(super) fn unmanaged_grants(binding: &Binding) -> Option<Finding> {
     let status = binding.status.as_ref()?;
@@ -108,6 +114,7 @@ fn advice(reason: &str) -> &'static str {
         POLICY_DENIED => {
             "ask for less, or ask a cluster administrator for a WorkloadIdentityPolicy that allows it"
         }
+        QUARANTINED => "ask a cluster administrator; `kubectl get wiq` shows the quarantines",
         IDENTITY_NOT_FOUND => "create the identity, or correct identity.existing",
         IDENTITY_CONFLICT => {
             "choose another identity, restore its tags, or have its owner hand it back"
@@ -156,7 +163,14 @@ mod tests {
 
     #[test]
     fn every_reason_of_a_failed_link_has_its_own_advice() {
-        let elsewhere = [reason::SUCCEEDED, reason::OUT_OF_DATE, reason::EXPOSED];
+        let elsewhere = [
+            reason::SUCCEEDED,
+            reason::OUT_OF_DATE,
+            reason::EXPOSED,
+            reason::ACCESS_REMAINS,
+            reason::BINDING_NOT_FOUND,
+            reason::NAMESPACE_NOT_FOUND,
+        ];
         for reason in reason::ALL.iter().filter(|r| !elsewhere.contains(r)) {
             assert_ne!(advice(reason), FALLBACK, "{reason}");
         }

@@ -71,6 +71,8 @@ impl Fixture {
                 policies: vec![Arc::new(fixtures::policy(""))],
                 namespace_labels: BTreeMap::new(),
                 own_client_ids: Default::default(),
+                quarantine: None,
+                holds: Vec::new(),
                 grace: GracePeriods::default(),
             },
             cluster: Cluster::default(),
