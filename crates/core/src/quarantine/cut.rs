@@ -23,7 +23,8 @@ use crate::{
     azure::{Credential, Failure, FailureKind, Identity, Response, Write},
     azure_profile::Profile,
     discover::{self, ledger_of, require_ended},
-    grants::{GrantId, Held, LedgerGrant, Maker, Place, Release, release},
+    grants::{GrantId, GrantKey, Held, Kind, LedgerGrant, Maker, Place, Release, release},
+    marks::Claims,
     observed::after,
 };
 
@@ -171,23 +172,32 @@ impl<E: Executor> Cutter<'_, E> {
     }
 
     async fn release_ledger(&self, identity: &Identity) {
-        let mut grants = BTreeSet::new();
-        for (key, claims) in ledger_of(identity).iter() {
-            if claims.iter().any(|claim| self.marks.is_cut(claim)) {
-                grants.insert(key.clone());
-            }
-        }
-        if grants.is_empty() {
+        let (ledger, owner) = (ledger_of(identity), self.marks.owner_of(identity));
+        let is_cut = |claims: &Claims| claims.iter().any(|claim| self.marks.is_cut(claim));
+        let entered = ledger.iter().filter(|(_, claims)| is_cut(claims));
+        let entered = Vec::from_iter(entered.map(|(key, _)| key.clone()));
+        // The tags may have been stripped, or this read may lag. As in a pass, status then counts.
+        let is_own = owner.is_some() || leads::has_derived_name(self.marks, identity);
+        let mut unentered = self.lead.grants.clone();
+        unentered.retain(|key| is_own && ledger.claims(key).is_empty());
+        if entered.is_empty() && unentered.is_empty() {
             return;
         }
-        let (id, owner) = (&identity.id, self.marks.owner_of(identity));
-        let hold = self.hold(identity.principal_id, owner);
-        self.azure.hold(Hold { grants, ..hold }).await;
+        let mut hold = self.hold(identity.principal_id, owner);
+        hold.grants.extend(entered.iter().cloned());
+        self.azure.hold(hold).await;
 
         let is_reported = AtomicBool::new(false);
         let write = |write| self.write_for_ledger(write, &is_reported);
-        let released = discover::release_ledger(self.azure, write, id, |_, c| self.marks.is_cut(c));
-        if let Err(failure) = released.await
+        let mut removals = Vec::new();
+        for key in unentered {
+            removals.push(write(Write::DeleteGrant(
+                GrantKey::Ledger(key).id(identity.principal_id),
+            )));
+        }
+        let released =
+            discover::release_ledger(self.azure, write, &identity.id, |_, c| self.marks.is_cut(c));
+        if let (Err(failure), _) = join(released, join_all(removals)).await
             && !is_reported.load(Relaxed)
         {
             self.azure
@@ -203,6 +213,7 @@ impl<E: Executor> Cutter<'_, E> {
         let Some(GrantId::Ledger(id)) = write.deleted_grant() else {
             return self.azure.write(write).await;
         };
+        let is_operation = id.key.place().kind() == Kind::CosmosRole;
         let mut held = LedgerGrant::new(id.principal, id.key);
         if let Write::DeleteAdoptedCosmosRole { name, .. } = write {
             held.maker = Maker::SomebodyElse(name);
@@ -213,6 +224,8 @@ impl<E: Executor> Cutter<'_, E> {
             Ok(Response::Absent { may_lag: true }) if self.marks.round.may_lag => Err(
                 Failure::new(FailureKind::NotYet, "Azure may not show it yet"),
             ),
+            // That is how an operation ends.
+            Ok(Response::Absent { may_lag: false }) if is_operation => Ok(()),
             Ok(absent @ Response::Absent { .. }) => return Ok(absent),
             written => written.and_then(require_ended),
         };
@@ -285,8 +298,8 @@ impl<E: Executor> Cutter<'_, E> {
             profile: profile.name.clone(),
             identity: self.id.cloned(),
             // The binding forgets these once there is a hold.
+            grants: self.lead.grants.clone(),
             role_assignments: self.lead.role_assignments.clone(),
-            grants: BTreeSet::new(),
         }
     }
 }

@@ -22,6 +22,8 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub(super) struct Lead {
     pub role_assignments: BTreeSet<AssignmentId>,
+    /// Those that status says were in its ledger.
+    pub grants: BTreeSet<LedgerKey>,
     pub places: BTreeSet<Place>,
 }
 
@@ -50,7 +52,10 @@ pub(super) fn known(Marks { round, profile }: Marks) -> Leads {
             for key in record.grant_keys() {
                 match (key, record.id_of(key)) {
                     (_, Some(GrantId::ArmRole(id))) => lead.add_role(id),
-                    (GrantKey::Ledger(key), _) => _ = lead.places.insert(key.place()),
+                    (GrantKey::Ledger(key), _) => {
+                        lead.places.insert(key.place());
+                        lead.grants.insert(key.clone());
+                    }
                     (GrantKey::ArmRole(_), _) => {}
                 }
             }
@@ -142,7 +147,7 @@ pub(super) async fn search(
     leads
 }
 
-fn has_derived_name(Marks { round, profile }: Marks, identity: &Identity) -> bool {
+pub(super) fn has_derived_name(Marks { round, profile }: Marks, identity: &Identity) -> bool {
     let names = round.quarantine.spec.bindings.iter().map(String::as_str);
     let mut names = names.chain(round.covered().map(|binding| binding.name()));
     names.any(|name| (profile.owner(round.namespace(), name)).named_identity(identity.id.name()))

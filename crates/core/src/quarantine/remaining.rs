@@ -230,7 +230,9 @@ fn ledger_command(held: &LedgerGrant, profile: &Profile) -> String {
             let default = || GraphEndpoint::of_cloud(profile.spec.cloud, None);
             let GraphEndpoint { url, audience } = profile.graph.clone().unwrap_or_else(default);
             let (url, audience) = (url.trim_end_matches('/'), quote(audience));
-            let list = quote(format_args!("{url}/v1.0/servicePrincipals/{principal}/appRoleAssignments"));
+            let list = quote(format_args!(
+                "{url}/v1.0/servicePrincipals/{principal}/appRoleAssignments"
+            ));
             let (rest, role) = (format!("az rest --resource {audience}"), role.role);
             format!(
                 "{rest} --url {list} --query \"value[?appRoleId=='{role}'].id\" --output tsv | \

@@ -85,7 +85,7 @@ pub fn status(
         conditions.not_ready(reason::PROGRESSING, "removing access", Stall::Never);
     } else {
         // A binding that is listed may clean up, which removes the marks that a search goes by.
-        if !findings.remaining.iter().any(Remaining::is_passing_gap) {
+        if stage == Stage::Confirmed && !findings.remaining.iter().any(Remaining::is_passing_gap) {
             let holds = round.own_holds().chain(&findings.holds);
             let mut found = BTreeSet::from_iter(holds.flat_map(|hold| &hold.bindings).cloned());
             found.retain(|name| quarantine.covers(round.namespace(), name));

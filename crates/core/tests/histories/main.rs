@@ -29,6 +29,7 @@ mod pass;
 mod promises;
 mod publication;
 mod quarantine;
+mod quarantine_scenarios;
 mod runner;
 mod safety;
 mod scenarios;

@@ -17,6 +17,7 @@ use jiff::Timestamp;
 
 use crate::{
     access::{Service, holding, key_of},
+    adoption,
     azure::{parent, write_key},
     marks::holders,
     model::Model,
@@ -92,6 +93,7 @@ pub fn land_write_in_flight(model: &mut Model) {
     if let Some((owner, write)) = model.incident.as_mut().and_then(|it| it.in_flight.take()) {
         model.note(|| format!("    late, {owner:?}: {write}"));
         model.azure.write(&write, Some(owner), model.now).ok();
+        adoption::follow_marks(model, Some(owner));
     }
 }
 
@@ -151,9 +153,11 @@ pub fn judge_removal(model: &Model, write: &Write) -> Verdict {
             );
         }
         Write::DeleteCredential { .. } => {
-            let is_raced = (azure.identities.writers_since(parent(&key), seen)).any(|by| by.is_none());
+            let is_raced =
+                (azure.identities.writers_since(parent(&key), seen)).any(|by| by.is_none());
             ensure!(
-                is_raced || azure.credentials.get(&key).is_none()
+                is_raced
+                    || azure.credentials.get(&key).is_none()
                     || incident.covers(azure.credentials.creator(&key)),
                 "the quarantine deletes somebody else's credential"
             );

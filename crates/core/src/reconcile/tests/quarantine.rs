@@ -81,14 +81,14 @@ fn a_held_identity_is_replaced_if_it_is_the_bindings_alone() {
             hold(f, "blue", "app", DAY)
         })
         .writes(&[
-                "revoke Reader at dns from blue",
-                "distrust shop/app on blue",
-                "delete identity blue",
-                "create identity blue",
-                "trust shop/app on blue",
-                "assign Reader at dns to blue#2",
-                "30s: update ServiceAccount app with blue#2",
-            ])
+            "revoke Reader at dns from blue",
+            "distrust shop/app on blue",
+            "delete identity blue",
+            "create identity blue",
+            "trust shop/app on blue",
+            "assign Reader at dns to blue#2",
+            "30s: update ServiceAccount app with blue#2",
+        ])
         .says("gave identity blue"),
         row("one that a pipeline signs in as waits", |f| {
             hold(f, "blue", "app", DAY)
@@ -114,7 +114,10 @@ fn a_borrowed_identity_waits_out_its_hold() {
         row("one that was cut has nothing", |f| {
             hold(f, "legacy", "job", DAY)
         })
-        .writes(&["assign Reader at dns to legacy for app", "distrust shop/job on legacy"])
+        .writes(&[
+            "assign Reader at dns to legacy for app",
+            "distrust shop/job on legacy",
+        ])
         .ends(QUARANTINED),
         row("nor has a newcomer", |f| {
             hold(f, "legacy", "app", DAY)

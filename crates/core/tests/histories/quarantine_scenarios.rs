@@ -1,0 +1,50 @@
+//! Histories in which a quarantine once fell short.
+
+use crate::{
+    access::Access,
+    history::{Edit::*, Event::*, ExternalChange::StripTags, Fault::*},
+    runner::replay,
+    spec::{BindingKey, BindingName, ClusterId, IdentityChoice},
+};
+
+const APP: BindingKey = BindingKey(ClusterId::Blue, BindingName::App);
+
+#[test]
+fn a_vault_permission_is_cut_although_the_ledger_was_stripped() {
+    let events = [
+        Apply(APP, AddAccess(Access::GetSecrets)),
+        Settle,
+        External(StripTags, 0),
+        Quarantine(false),
+    ];
+    assert_eq!(replay(&events), Ok(()));
+}
+
+#[test]
+fn a_grant_is_cut_although_reads_do_not_show_its_entry_yet() {
+    let events = [
+        Lag(true, false),
+        Apply(APP, AddAccess(Access::AppRole)),
+        Settle,
+        Apply(APP, AddAccess(Access::ListSecrets)),
+        Reconcile(APP, Pause, 3),
+        Quarantine(true),
+        Cut(Undisturbed, 0),
+    ];
+    assert_eq!(replay(&events), Ok(()));
+}
+
+#[test]
+fn a_deletion_does_not_remove_a_credential_that_the_cut_has_yet_to_see() {
+    let events = [
+        Lag(true, true),
+        Apply(APP, Create),
+        Reconcile(APP, Refused, 1),
+        Apply(APP, UseIdentity(IdentityChoice::Shared)),
+        Reconcile(APP, Pause, 2),
+        Quarantine(false),
+        Remove(APP),
+        Settle,
+    ];
+    assert_eq!(replay(&events), Ok(()));
+}
