@@ -34,6 +34,7 @@ AUDIT_POLICY = {
             "resources": [
                 {"group": "", "resources": ["pods", "serviceaccounts"]},
                 {"group": "azbind.dev", "resources": [BINDINGS, POLICIES, QUARANTINES]},
+                {"group": "azbind.dev", "resources": [f"{QUARANTINES}/status"]},
             ],
         },
         {"level": "Metadata", "verbs": _WRITES, "users": [OPERATOR_USER]},
