@@ -176,10 +176,12 @@ impl<E: Executor> Cutter<'_, E> {
         let is_cut = |claims: &Claims| claims.iter().any(|claim| self.marks.is_cut(claim));
         let entered = ledger.iter().filter(|(_, claims)| is_cut(claims));
         let entered = Vec::from_iter(entered.map(|(key, _)| key.clone()));
-        // The tags may have been stripped, or this read may lag. As in a pass, status then counts.
-        let is_own = owner.is_some() || leads::has_derived_name(self.marks, identity);
+        // The tags may have been stripped. As in a pass, a confirmed grant in status then counts,
+        // on an identity that azbind created.
+        let is_own = leads::has_derived_name(self.marks, identity);
         let mut unentered = self.lead.grants.clone();
-        unentered.retain(|key| is_own && ledger.claims(key).is_empty());
+        unentered
+            .retain(|key, is_confirmed| is_own && *is_confirmed && ledger.claims(key).is_empty());
         if entered.is_empty() && unentered.is_empty() {
             return;
         }
@@ -190,7 +192,7 @@ impl<E: Executor> Cutter<'_, E> {
         let is_reported = AtomicBool::new(false);
         let write = |write| self.write_for_ledger(write, &is_reported);
         let mut removals = Vec::new();
-        for key in unentered {
+        for key in unentered.into_keys() {
             removals.push(write(Write::DeleteGrant(
                 GrantKey::Ledger(key).id(identity.principal_id),
             )));
@@ -298,7 +300,7 @@ impl<E: Executor> Cutter<'_, E> {
             profile: profile.name.clone(),
             identity: self.id.cloned(),
             // The binding forgets these once there is a hold.
-            grants: self.lead.grants.clone(),
+            grants: self.lead.grants.keys().cloned().collect(),
             role_assignments: self.lead.role_assignments.clone(),
         }
     }

@@ -22,8 +22,8 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub(super) struct Lead {
     pub role_assignments: BTreeSet<AssignmentId>,
-    /// Those that status says were in its ledger.
-    pub grants: BTreeSet<LedgerKey>,
+    /// What status says of its ledger: each key, and whether azbind has seen its grant in Azure.
+    pub grants: BTreeMap<LedgerKey, bool>,
     pub places: BTreeSet<Place>,
 }
 
@@ -52,9 +52,9 @@ pub(super) fn known(Marks { round, profile }: Marks) -> Leads {
             for key in record.grant_keys() {
                 match (key, record.id_of(key)) {
                     (_, Some(GrantId::ArmRole(id))) => lead.add_role(id),
-                    (GrantKey::Ledger(key), _) => {
-                        lead.places.insert(key.place());
-                        lead.grants.insert(key.clone());
+                    (GrantKey::Ledger(entry), _) => {
+                        lead.places.insert(entry.place());
+                        lead.grants.insert(entry.clone(), record.is_confirmed(key));
                     }
                     (GrantKey::ArmRole(_), _) => {}
                 }

@@ -24,7 +24,7 @@ use crate::{
 
 pub(super) fn converge(cx: &Context, writer: &mut Writer, inventory: &mut Inventory) -> Report {
     if let Some(quarantine) = &cx.input.quarantine {
-        return quarantine::report(cx, inventory, quarantine);
+        return quarantine::report(inventory, quarantine);
     }
     let mut report = Report::default();
     if !cx.is_suspended() {

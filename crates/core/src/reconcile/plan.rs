@@ -52,6 +52,7 @@ pub(crate) fn plan(input: &Input, parsed: &Parsed, observed: &Observed, now: Tim
         input.profiles.contains_key(&record.profile)
             || record.principal.is_some() && !cx.is_orphaned(record)
     });
+    quarantine::forget_cut_access(&cx, &mut inventory.identities);
     let mut writer = Writer::new(history);
     let mut report = if cx.binding.is_deleting() {
         tear_down(&cx, &mut writer, &mut inventory)

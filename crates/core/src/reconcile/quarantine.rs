@@ -15,11 +15,15 @@ use crate::{
     step::Event,
 };
 
-/// Has status say that the binding holds nothing.
-pub(super) fn report(cx: &Context, inventory: &mut Inventory, quarantine: &Quarantined) -> Report {
-    // An operator that does not know quarantines must then write status before it grants anything,
-    // which the CRD refuses. Until there is a hold, the cut needs these as leads.
-    for record in inventory.identities.iter_mut() {
+/// Empties the records of the identities that have a hold, which takes over as the cut's lead.
+///
+/// An operator that does not know quarantines must then write status before it grants anything,
+/// and the CRD refuses that.
+pub(super) fn forget_cut_access(cx: &Context, records: &mut Records) {
+    let Some(quarantine) = &cx.input.quarantine else {
+        return;
+    };
+    for record in records.iter_mut() {
         if cx
             .holds_on(record.principal)
             .any(|hold| hold.quarantine == quarantine.name)
@@ -29,6 +33,10 @@ pub(super) fn report(cx: &Context, inventory: &mut Inventory, quarantine: &Quara
             record.complete_since = None;
         }
     }
+}
+
+/// Has status say that the binding holds nothing.
+pub(super) fn report(inventory: &mut Inventory, quarantine: &Quarantined) -> Report {
     mark_pending(inventory);
 
     let Quarantined { name, reason, .. } = quarantine;

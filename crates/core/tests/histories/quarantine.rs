@@ -9,7 +9,7 @@ use azbind_api::{
 };
 use azbind_core::{
     arm::PrincipalId,
-    azure::Write,
+    azure::{Identity, Write},
     grants::{GrantId, Held},
     reconcile::{self, Step},
 };
@@ -75,10 +75,14 @@ pub fn begin(model: &mut Model, is_whole_namespace: bool) {
         in_flight,
     };
     let azure = &model.azure;
+    let sent = incident.in_flight.clone().map(|(_, write)| write);
+    let is_being_deleted =
+        |key: &String| sent.iter().any(|w| w.is_deletion() && write_key(w) == *key);
     for (key, credential) in azure.credentials.all() {
         if incident.covers(azure.credentials.creator(key))
             && credential.issuer == ClusterId::Blue.issuer()
             && !is_out_of_sight(model, key)
+            && !is_being_deleted(key)
         {
             let identity = azure.identities.get(parent(key));
             incident
@@ -153,8 +157,9 @@ pub fn judge_removal(model: &Model, write: &Write) -> Verdict {
             );
         }
         Write::DeleteCredential { .. } => {
-            let is_raced =
-                (azure.identities.writers_since(parent(&key), seen)).any(|by| by.is_none());
+            let name = key.rsplit('/').next();
+            let is_raced = (azure.identities.get_as_of(parent(&key), seen))
+                .is_some_and(|then| then.tags.values().any(|adopted| Some(&**adopted) == name));
             ensure!(
                 is_raced
                     || azure.credentials.get(&key).is_none()
@@ -164,9 +169,13 @@ pub fn judge_removal(model: &Model, write: &Write) -> Verdict {
         }
         Write::DeleteGrant(GrantId::Ledger(id)) => {
             let key = key_of(holding(id), false);
-            let grants = &azure.services.grants;
+            let (grants, identity) = (&azure.services.grants, &azure.principals[&id.principal]);
+            let is_raced = (azure.identities.get_as_of(identity, seen))
+                .zip(azure.identities.get(identity))
+                .is_some_and(|(then, now)| is_adopted(then) && !is_adopted(now));
             ensure!(
-                grants.get(&key).is_none()
+                is_raced
+                    || grants.get(&key).is_none()
                     || grants.creator(&key).is_some()
                     || model.contested.contains(&key),
                 "the quarantine deletes somebody else's grant"
@@ -176,6 +185,13 @@ pub fn judge_removal(model: &Model, write: &Write) -> Verdict {
         _ => return Err(format!("the quarantine tries to {write}")),
     }
     Ok(())
+}
+
+fn is_adopted(identity: &Identity) -> bool {
+    identity
+        .tags
+        .keys()
+        .any(|key| key.starts_with("azbind-adopted:"))
 }
 
 /// Once Azure has been calm for long enough.
