@@ -39,9 +39,10 @@ pub(super) trait Resource {
 
 impl Resource for Credential {}
 impl Resource for Held {
-    /// Its claims may differ, since other clusters write them too.
+    /// Its claims may differ, since other clusters write them too. But one that was handed back is
+    /// somebody else's, and an old claim must not lead to writing it again.
     fn is_shown_by(&self, seen: &Self) -> bool {
-        self.grant() == seen.grant()
+        self.grant() == seen.grant() && (!self.claims().is_empty() || seen.claims().is_empty())
     }
 }
 impl Resource for Identity {

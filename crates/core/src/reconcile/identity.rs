@@ -143,6 +143,15 @@ pub(super) fn delete(
             return retain(cx, writer, bound, seen, Some(event));
         }
         if (cx.previous_record(bound)).is_none_or(|record| record.adopted_at.is_none()) {
+            // Only a mark leads to it, and another cluster's write can bring an old one back.
+            if !cx.target().is_ok_and(|(target, _)| target.id == bound.id) {
+                let message = format!(
+                    "kept identity {name}, since neither spec nor status says that this binding \
+                     adopted it; delete the identity in Azure once nothing needs it"
+                );
+                let event = Event::new("IdentityKept", message);
+                return retain(cx, writer, bound, seen, Some(event));
+            }
             adopt::wait_for_rivals(cx, bound)?;
         }
     }

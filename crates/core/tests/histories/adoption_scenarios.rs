@@ -1,5 +1,7 @@
 //! Histories with an adopted identity that once broke a promise, or show how one is kept.
 
+use azbind_api::v1alpha1::AccountMode;
+
 use crate::{
     access::Access::*,
     history::{
@@ -8,13 +10,16 @@ use crate::{
         ExternalChange::*,
         Fault::*,
     },
+    model::Model,
     promises::{after, reason},
+    runner::run_event,
     scenarios::{APP, NEXT, keeps_every_promise},
     spec::{
-        BindingKey,
+        Account, BindingKey,
         BindingName::{App, Next},
         ClusterId::*,
         IdentityChoice::*,
+        legacy_identity,
     },
 };
 
@@ -81,4 +86,54 @@ fn a_renamed_binding_adopts_once_its_predecessor_hands_back() {
         .bindings()
         .map(|(key, binding)| (key, binding.is_ready()));
     assert_eq!(Vec::from_iter(ready), [(NEXT, true)]);
+}
+
+#[test]
+fn a_role_that_was_handed_back_is_not_written_again_while_reads_lag() {
+    let mut model = after(&[TERRAFORM, Lag(true, true), ADOPT, Settle, HAND_BACK]);
+    let writes = |model: &Model| {
+        model
+            .azure
+            .assignments
+            .revisions_under("")
+            .flatten()
+            .count()
+    };
+    let before = writes(&model);
+    for event in [
+        Reconcile(APP, Undisturbed, 2),
+        Reconcile(APP, Undisturbed, 5),
+    ] {
+        run_event(&mut model, event).unwrap();
+    }
+    assert_eq!(writes(&model), before + 1);
+}
+
+#[test]
+fn a_credential_on_a_borrowed_identity_passes_to_the_renamed_binding() {
+    keeps_every_promise(&[
+        TERRAFORM,
+        Apply(APP, AddAccount(Account::Keda, AccountMode::FederateOnly)),
+        HAND_BACK,
+        Settle,
+        Rename(Blue),
+    ]);
+}
+
+#[test]
+fn a_mark_that_another_cluster_brings_back_does_not_get_the_identity_deleted() {
+    let twin = BindingKey(Green, App);
+    let model = after(&[
+        TERRAFORM,
+        Lag(true, false),
+        ADOPT,
+        Apply(twin, UseIdentity(Legacy(true))),
+        Settle,
+        Remove(APP),
+        Remove(twin),
+        Reconcile(APP, Undisturbed, 1),
+        Apply(APP, Create),
+        Settle,
+    ]);
+    assert!(model.azure.identities.get(&legacy_identity()).is_some());
 }

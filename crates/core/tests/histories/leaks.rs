@@ -197,10 +197,10 @@ fn judge_credentials(model: &Model) -> Verdict {
         };
         let (identity, subject) = (parent(key), &credential.subject);
         let cluster = model.cluster(creator.0);
+        let can_be_borrowed = identity == shared_identity() || identity == legacy_identity();
         let sharers = || {
-            BindingKey::all().filter(|owner| {
-                owner.0 == creator.0 && (*owner == creator || identity == shared_identity())
-            })
+            BindingKey::all()
+                .filter(|owner| owner.0 == creator.0 && (*owner == creator || can_be_borrowed))
         };
         if sharers().any(|owner| model.forgotten.contains(&(owner, key.clone()))) {
             continue;

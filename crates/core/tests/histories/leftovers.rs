@@ -79,8 +79,13 @@ pub fn note_hints(model: &mut Model, pass: &Pass, write: &Write) -> Verdict {
     let (owner, spec) = (pass.owner, &pass.spec);
     for hint in &after {
         let retained = model.retained.remove(&(owner, hint.clone()));
+        // Another cluster's write of the tags has brought the binding's mark back.
+        let is_raced = (model.azure.identities.get(hint))
+            .is_some_and(|identity| model.raced_ledgers.contains(&identity.principal_id));
         ensure!(
-            retained.is_none_or(|at| model.now < at + READ_LAG * 2) || spec.names(owner, hint),
+            retained.is_none_or(|at| model.now < at + READ_LAG * 2)
+                || is_raced
+                || spec.names(owner, hint),
             "{owner:?} takes up {hint}, which it had retained"
         );
     }
