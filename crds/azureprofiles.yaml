@@ -192,6 +192,19 @@ spec:
                     description: While this is false, azbind asks for no Graph token.
                     type: boolean
                 type: object
+              identityName:
+                description: |-
+                  The stem of derived identity names, from $(CLUSTER), $(NAMESPACE) and $(NAME), the binding's.
+                  A hash of the owner is appended. When omitted, $(CLUSTER)-$(NAMESPACE)-$(NAME).
+                maxLength: 107
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must be letters, digits, '-', '_', $(CLUSTER), $(NAMESPACE) and $(NAME), and
+                    not start with '-' or '_'
+                  rule: >-
+                    self.matches(r'^([A-Za-z0-9]|\$\((CLUSTER|NAMESPACE|NAME)\))([-A-Za-z0-9_]|\$\((CLUSTER|NAMESPACE|NAME)\))*$')
               issuer:
                 description: |-
                   The issuer of the cluster's tokens, byte for byte: a trailing slash counts.
@@ -279,7 +292,7 @@ spec:
                 additionalProperties:
                   maxLength: 256
                   type: string
-                description: Tags for every identity.
+                description: Tags for every identity. A value may use $(NAMESPACE) and $(LABEL:key).
                 maxProperties: 47
                 type: object
                 x-kubernetes-validations:
@@ -372,8 +385,8 @@ spec:
                 x-kubernetes-list-type: map
               frozen:
                 description: |-
-                  azbind has written to Azure with this profile, so clusterName, subscriptionId and
-                  resourceGroup can no longer change.
+                  azbind has written to Azure with this profile, so clusterName, subscriptionId,
+                  resourceGroup and identityName can no longer change.
                 type: boolean
               issuer:
                 description: The issuer in use.
@@ -414,6 +427,11 @@ spec:
             is frozen, since azbind has written to Azure with it; create another profile
             and move the bindings to it
           rule: "!has(oldSelf.status) || !has(oldSelf.status.frozen) || !oldSelf.status.frozen || self.spec.resourceGroup == oldSelf.spec.resourceGroup"
+        - fieldPath: .spec.identityName
+          message: >-
+            is frozen, since azbind has written to Azure with it; create another profile
+            and move the bindings to it
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.frozen) || !oldSelf.status.frozen || (has(self.spec.identityName) ? self.spec.identityName : '') == (has(oldSelf.spec.identityName) ? oldSelf.spec.identityName : '')"
     served: true
     storage: true
     subresources:

@@ -78,7 +78,7 @@ spec:
                           must be the API's application id or a $(VARIABLE), not its name or api:// URI;
                           az ad sp list --display-name NAME --query [].appId gives it
                         rule: >-
-                          self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                          self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\((\w+|LABEL:[-\w./]+)\))\s*$')
                     roles:
                       description: Its roles, by value or GUID.
                       items:
@@ -119,14 +119,15 @@ spec:
                       type: array
                     databases:
                       description: |-
-                        Allows the roles only within these databases. May use $(NAMESPACE) and the profile's
-                        variables. When omitted, they are allowed for the whole account too.
+                        Allows the roles only within these databases. May use $(NAMESPACE), $(LABEL:key) and the
+                        profile's variables. When omitted, they are allowed for the whole account too.
                       items:
                         maxLength: 100
                         type: string
                         x-kubernetes-validations:
                         - message: "must be the plain name of one database or container, without any of / \\ ? # *"
-                          rule: self.matches(r'^\s*[^\s/\\?#*][^/\\?#*]*$')
+                          rule: >-
+                            self.matches(r'^\s*(\$\(LABEL:[-\w./]+\)|[^\s/\\?#*])(\$\(LABEL:[-\w./]+\)|[^/\\?#*])*$')
                       maxItems: 50
                       minItems: 1
                       nullable: true
@@ -190,13 +191,13 @@ spec:
                 maxItems: 100
                 type: array
               grants:
-                description: The roles that they may ask for. When omitted, only identities without roles.
+                description: The roles that they may ask for, besides those of the templates.
                 items:
                   properties:
                     condition:
                       description: |-
-                        The roles are allowed only with this ABAC condition, whatever its layout. $(NAMESPACE) and
-                        the profile's variables are expanded.
+                        The roles are allowed only with this ABAC condition, whatever its layout. $(NAMESPACE),
+                        $(LABEL:key) and the profile's variables are expanded.
                       maxLength: 8192
                       minLength: 1
                       nullable: true
@@ -215,7 +216,7 @@ spec:
                     scopes:
                       description: |-
                         Each pattern covers itself and what lies below it. '*' matches within one segment, and
-                        $(NAMESPACE) and the profile's variables are expanded.
+                        $(NAMESPACE), $(LABEL:key) and the profile's variables are expanded.
                       items:
                         maxLength: 512
                         type: string
@@ -247,7 +248,7 @@ spec:
                       must be the group's object id or a $(VARIABLE), since names are not unique; az
                       ad group show --group NAME --query id gives it
                     rule: >-
-                      self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                      self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\((\w+|LABEL:[-\w./]+)\))\s*$')
                 maxItems: 100
                 type: array
               keyVaultPolicies:
@@ -412,6 +413,19 @@ spec:
                       self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                 maxItems: 100
                 minItems: 1
+                type: array
+              templates:
+                description: >-
+                  WorkloadAccessTemplates. Whatever one of them can expand to in a namespace is
+                  allowed there.
+                items:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                    rule: >-
+                      self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                maxItems: 100
                 type: array
             required:
             - namespaces

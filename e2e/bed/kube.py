@@ -233,7 +233,7 @@ class Watch:
 def schemaless_crd(api_version: str, kind: str) -> Json:
     """Defines another project's kind, whose real definition no package carries."""
     group, version = api_version.split("/")
-    plural = f"{kind.lower()}s"
+    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",

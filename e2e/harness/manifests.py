@@ -14,6 +14,7 @@ from bed.util import Json
 BINDING = "WorkloadIdentityBinding"
 POLICY = "WorkloadIdentityPolicy"
 PROFILE = "AzureProfile"
+TEMPLATE = "WorkloadAccessTemplate"
 QUARANTINE = "WorkloadIdentityQuarantine"
 GUARD = "azbind.dev/guard"
 
@@ -44,6 +45,10 @@ def binding(name: str, *roles: Json, **spec: Any) -> Json:
 
 def policy(name: str, *grants: Json, **spec: Any) -> Json:
     return manifest(API_VERSION, POLICY, name, spec={"grants": list(grants)} | spec)
+
+
+def template(name: str, *roles: Json, **spec: Any) -> Json:
+    return manifest(API_VERSION, TEMPLATE, name, spec={"roleAssignments": list(roles), **spec})
 
 
 def quarantine(name: str, namespace: str, *bindings: str, **spec: Any) -> Json:

@@ -8,6 +8,7 @@ from harness import (
     TENANT_ID,
     claims,
     client_ids,
+    consumers,
     eventually,
     examples,
     manifests,
@@ -125,11 +126,12 @@ def test_keda_signs_in_as_a_teams_identity_from_its_own_account(bed, tenant_on, 
     )
     before = keda.kube.get("ServiceAccount", "keda-operator")
 
-    examples.apply(workers, EXAMPLES / "keda/binding.yaml")
+    consumers.install(workers.kube)
+    examples.apply(workers, EXAMPLES / "keda/binding.yaml", EXAMPLES / "keda/trigger.yaml")
 
     binding = workers.binding("scaler")
     binding.wait()
-    trigger = examples.substituted(EXAMPLES / "keda/trigger.yaml", workers, "scaler-azure")
+    trigger = workers.kube.get(consumers.TRIGGER, "scaler")
     token = bed.azure.exchange(
         trigger["spec"]["podIdentity"]["identityId"], keda.kube.token("keda-operator")
     )

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from bed.kube import schemaless_crd
 from bed.stand_in_node import READY_AFTER
 from harness import client_ids, consistently, eventually, is_ready, manifests
 from harness.workloads import identity_exists, replace_identity, replica_sets, reported, uids
@@ -14,23 +15,9 @@ ON_DELETE = {"updateStrategy": {"type": "OnDelete"}}
 READER = {"azwi": False, "container": {"envFrom": [{"configMapRef": {"name": "azure"}}]}}
 
 
-def definition(group, kind, version="v1alpha1"):
-    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
-    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    served = {"name": version, "served": True, "storage": True}
-    spec = {
-        "group": group,
-        "names": {"kind": kind, "plural": plural},
-        "scope": "Namespaced",
-        "versions": [served | {"schema": {"openAPIV3Schema": schema}}],
-    }
-    api = "apiextensions.k8s.io/v1"
-    return manifests.manifest(api, "CustomResourceDefinition", f"{plural}.{group}", spec=spec)
-
-
 def custom(tenant, group, kind, version="v1alpha1", **spec):
     """An object named `app`. Its definition stays, since other tests may be using it."""
-    tenant.kube.apply(definition(group, kind, version))
+    tenant.kube.apply(schemaless_crd(f"{group}/{version}", kind))
     manifest = manifests.manifest(f"{group}/{version}", kind, "app", spec=spec)
     return eventually(lambda: tenant.kube.apply(manifest))
 

@@ -31,6 +31,13 @@ guard:
 confinement:
   enabled: true
 
+# The ClusterRole azbind-policy-reader, which `azbind allowed` needs. It shows its holders all
+# policies, templates and profiles.
+policyReader:
+  enabled: false
+  # Who gets it, such as system:authenticated. When empty, bind it yourself.
+  groups: []
+
 image:
   # A published chart names the image that was published with it.
   repository: localhost/azbind

@@ -37,3 +37,4 @@ data:
   resource.customizations.health.azbind.dev_AzureProfile: *check
   resource.customizations.health.azbind.dev_WorkloadIdentityPolicy: *check
   resource.customizations.health.azbind.dev_WorkloadIdentityQuarantine: *check
+  resource.customizations.health.azbind.dev_WorkloadAccessTemplate: *check

@@ -27,5 +27,5 @@ spec:
   roleAssignments:
     - role: Azure Service Bus Data Receiver
       scope: resourceGroups/workers/providers/Microsoft.ServiceBus/namespaces/workers
-  configMap:
-    name: scaler-azure
+  publishTo:
+    - {kind: TriggerAuthentication, name: scaler}

@@ -4,7 +4,6 @@ metadata:
   name: scaler
   namespace: workers
 spec:
+  # azbind adds identityId.
   podIdentity:
     provider: azure-workload
-    # From the ConfigMap scaler-azure.
-    identityId: ${AZURE_CLIENT_ID}

@@ -201,6 +201,17 @@ spec:
                     description: While this is false, azbind asks for no Graph token.
                     type: boolean
                 type: object
+              identityName:
+                description: |-
+                  The stem of derived identity names, from $(CLUSTER), $(NAMESPACE) and $(NAME), the binding's.
+                  A hash of the owner is appended. When omitted, $(CLUSTER)-$(NAMESPACE)-$(NAME).
+                maxLength: 107
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be letters, digits, '-', '_', $(CLUSTER), $(NAMESPACE)
+                    and $(NAME), and not start with '-' or '_'
+                  rule: self.matches(r'^([A-Za-z0-9]|\$\((CLUSTER|NAMESPACE|NAME)\))([-A-Za-z0-9_]|\$\((CLUSTER|NAMESPACE|NAME)\))*$')
               issuer:
                 description: |-
                   The issuer of the cluster's tokens, byte for byte: a trailing slash counts.
@@ -293,7 +304,8 @@ spec:
                 additionalProperties:
                   maxLength: 256
                   type: string
-                description: Tags for every identity.
+                description: Tags for every identity. A value may use $(NAMESPACE)
+                  and $(LABEL:key).
                 maxProperties: 47
                 type: object
                 x-kubernetes-validations:
@@ -390,8 +402,8 @@ spec:
                 x-kubernetes-list-type: map
               frozen:
                 description: |-
-                  azbind has written to Azure with this profile, so clusterName, subscriptionId and
-                  resourceGroup can no longer change.
+                  azbind has written to Azure with this profile, so clusterName, subscriptionId,
+                  resourceGroup and identityName can no longer change.
                 type: boolean
               issuer:
                 description: The issuer in use.
@@ -434,6 +446,403 @@ spec:
             profile and move the bindings to it
           rule: '!has(oldSelf.status) || !has(oldSelf.status.frozen) || !oldSelf.status.frozen
             || self.spec.resourceGroup == oldSelf.spec.resourceGroup'
+        - fieldPath: .spec.identityName
+          message: is frozen, since azbind has written to Azure with it; create another
+            profile and move the bindings to it
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.frozen) || !oldSelf.status.frozen
+            || (has(self.spec.identityName) ? self.spec.identityName : '''') == (has(oldSelf.spec.identityName)
+            ? oldSelf.spec.identityName : '''')'
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  name: workloadaccesstemplates.azbind.dev
+spec:
+  group: azbind.dev
+  names:
+    categories:
+    - azbind
+    kind: WorkloadAccessTemplate
+    plural: workloadaccesstemplates
+    shortNames:
+    - wat
+    singular: workloadaccesstemplate
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.bindings
+      name: Bindings
+      type: integer
+    - jsonPath: .spec.description
+      name: Description
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A set of grants with parameters, which bindings ask for by name.
+        properties:
+          spec:
+            description: A set of grants with parameters, which bindings ask for by
+              name.
+            properties:
+              appRoles:
+                description: As in a binding.
+                items:
+                  properties:
+                    api:
+                      description: The API's application (client) id, or a variable
+                        of the profile.
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the API's application id or a $(VARIABLE),
+                          not its name or api:// URI; az ad sp list --display-name
+                          NAME --query [].appId gives it
+                        rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\((\w+|LABEL:[-\w./]+)\))\s*$')
+                    role:
+                      description: The role's value, such as Invoices.Read, or its
+                        GUID.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a role's name, GUID or definition id; roles
+                          have no wildcard
+                        rule: self.matches(r'^\s*[^\s*][^*\pC]*$')
+                  required:
+                  - api
+                  - role
+                  type: object
+                maxItems: 10
+                type: array
+              cosmosRoles:
+                description: As in a binding.
+                items:
+                  properties:
+                    account:
+                      description: The account's ARM id, or resourceGroups/... within
+                        the profile's subscription.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must start with /subscriptions/, resourceGroups/
+                          or a $(VARIABLE); for a portal URL, use the Resource ID
+                          from the resource's Properties page
+                        rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                      - message: must be a plain ARM id, without '..', '//', '%',
+                          '?' or '\', or a '#' in a group's name
+                        rule: '!self.matches(r''(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)'')'
+                      - message: must end in /providers/Microsoft.DocumentDB/databaseAccounts/NAME
+                        rule: self.contains('$(') || self.matches(r'(?i)/providers/Microsoft.DocumentDB/databaseAccounts/[-a-z0-9]+/?\s*$')
+                    container:
+                      description: Narrows the role to this container of the database.
+                        Its case counts.
+                      maxLength: 100
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be the plain name of one database or container,
+                          without any of / \ ? # *'
+                        rule: self.matches(r'^\s*(\$\(LABEL:[-\w./]+\)|[^\s/\\?#*])(\$\(LABEL:[-\w./]+\)|[^/\\?#*])*$')
+                    database:
+                      description: Narrows the role to this database. Its case counts.
+                      maxLength: 100
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be the plain name of one database or container,
+                          without any of / \ ? # *'
+                        rule: self.matches(r'^\s*(\$\(LABEL:[-\w./]+\)|[^\s/\\?#*])(\$\(LABEL:[-\w./]+\)|[^/\\?#*])*$')
+                    role:
+                      description: 'A data-plane role of the account, built-in or
+                        custom: its name or GUID.'
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a role's name, GUID or definition id; roles
+                          have no wildcard
+                        rule: self.matches(r'^\s*[^\s*][^*\pC]*$')
+                  required:
+                  - account
+                  - role
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a container needs its database
+                    rule: '!has(self.container) || has(self.database)'
+                maxItems: 10
+                type: array
+              description:
+                description: What the access is for. `azbind allowed` shows it to
+                  tenants.
+                maxLength: 512
+                nullable: true
+                type: string
+              groups:
+                description: As in a binding.
+                items:
+                  properties:
+                    id:
+                      description: The group's object id, or a variable of the profile.
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the group's object id or a $(VARIABLE), since
+                          names are not unique; az ad group show --group NAME --query
+                          id gives it
+                        rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\((\w+|LABEL:[-\w./]+)\))\s*$')
+                  required:
+                  - id
+                  type: object
+                maxItems: 10
+                type: array
+              keyVaultPolicies:
+                description: As in a binding.
+                items:
+                  properties:
+                    certificates:
+                      description: Permissions on the vault's certificates, such as
+                        get and list.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one of get, list, create, update, import,
+                            delete, backup, restore, recover, purge, managecontacts,
+                            getissuers, listissuers, setissuers, deleteissuers, manageissuers,
+                            all
+                          rule: self.matches(r'(?i)^\s*(get|list|create|update|import|delete|backup|restore|recover|purge|managecontacts|getissuers|listissuers|setissuers|deleteissuers|manageissuers|all)\s*$')
+                      maxItems: 17
+                      type: array
+                    keys:
+                      description: Permissions on the vault's keys, such as wrapKey
+                        and unwrapKey.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one of get, list, create, update, import,
+                            delete, backup, restore, recover, purge, encrypt, decrypt,
+                            wrapKey, unwrapKey, sign, verify, release, rotate, getrotationpolicy,
+                            setrotationpolicy, all
+                          rule: self.matches(r'(?i)^\s*(get|list|create|update|import|delete|backup|restore|recover|purge|encrypt|decrypt|wrapKey|unwrapKey|sign|verify|release|rotate|getrotationpolicy|setrotationpolicy|all)\s*$')
+                      maxItems: 21
+                      type: array
+                    secrets:
+                      description: Permissions on the vault's secrets, such as get
+                        and list.
+                      items:
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be one of get, list, set, delete, backup,
+                            restore, recover, purge, all
+                          rule: self.matches(r'(?i)^\s*(get|list|set|delete|backup|restore|recover|purge|all)\s*$')
+                      maxItems: 9
+                      type: array
+                    vault:
+                      description: The vault's ARM id, or resourceGroups/... within
+                        the profile's subscription.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must start with /subscriptions/, resourceGroups/
+                          or a $(VARIABLE); for a portal URL, use the Resource ID
+                          from the resource's Properties page
+                        rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                      - message: must be a plain ARM id, without '..', '//', '%',
+                          '?' or '\', or a '#' in a group's name
+                        rule: '!self.matches(r''(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)'')'
+                      - message: must end in /providers/Microsoft.KeyVault/vaults/NAME
+                        rule: self.contains('$(') || self.matches(r'(?i)/providers/Microsoft.KeyVault/vaults/[-a-z0-9]+/?\s*$')
+                  required:
+                  - vault
+                  type: object
+                  x-kubernetes-validations:
+                  - message: list at least one permission under secrets, keys or certificates
+                    rule: has(self.secrets) && size(self.secrets) > 0 || has(self.keys)
+                      && size(self.keys) > 0 || has(self.certificates) && size(self.certificates)
+                      > 0
+                maxItems: 10
+                type: array
+              parameters:
+                description: What a binding fills in. The grants use each as $(NAME),
+                  anywhere but in a role.
+                items:
+                  properties:
+                    allowed:
+                      description: |-
+                        Patterns for the value. '*' matches any text, so ["*"] allows any name. $(NAMESPACE),
+                        $(LABEL:key) and the profile's variables are expanded.
+                      items:
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                      maxItems: 50
+                      minItems: 1
+                      type: array
+                    default:
+                      description: The value where a binding gives none. It may use
+                        the same variables, and must be allowed.
+                      maxLength: 512
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    description:
+                      description: What to fill in.
+                      maxLength: 512
+                      nullable: true
+                      type: string
+                    name:
+                      description: It hides a variable of the profile that has the
+                        same name.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be letters, digits and '_', and not start with
+                          a digit
+                        rule: self.matches(r'^[A-Za-z_][A-Za-z0-9_]*$')
+                      - message: NAMESPACE is reserved
+                        rule: self != 'NAMESPACE'
+                  required:
+                  - allowed
+                  - name
+                  type: object
+                maxItems: 10
+                type: array
+                x-kubernetes-validations:
+                - message: lists the same parameter twice
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
+              roleAssignments:
+                description: As in a binding. A condition may use variables too.
+                items:
+                  properties:
+                    condition:
+                      description: An Azure ABAC condition that narrows the role.
+                      maxLength: 8192
+                      nullable: true
+                      type: string
+                    role:
+                      description: 'A built-in or custom role: its name, GUID or full
+                        definition id.'
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a role's name, GUID or definition id; roles
+                          have no wildcard
+                        rule: self.matches(r'^\s*[^\s*][^*\pC]*$')
+                    scope:
+                      description: |-
+                        A full ARM id, or resourceGroups/... within the profile's subscription.
+                        May use $(NAMESPACE), $(LABEL:key) and the profile's variables.
+                      maxLength: 1024
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must start with /subscriptions/, resourceGroups/
+                          or a $(VARIABLE); for a portal URL, use the Resource ID
+                          from the resource's Properties page
+                        rule: self.matches(r'(?i)^\s*/?(subscriptions|resourcegroups|providers|\$\()')
+                      - message: must be a plain ARM id, without '..', '//', '%',
+                          '?' or '\', or a '#' in a group's name
+                        rule: '!self.matches(r''(?i)[%?\\]|resourcegroups/[^/]*#|//|/\.+(/|\s*$)'')'
+                      - message: 'must name one scope: ''*'' works only in policies'
+                        rule: '!self.contains(''*'')'
+                      - message: must be a whole ARM id, such as /subscriptions/GUID,
+                          resourceGroups/NAME or resourceGroups/NAME/providers/NAMESPACE/TYPE/NAME
+                        rule: self.contains('$(') || self.matches(r'(?i)^\s*/?((subscriptions/[0-9a-f-]{36}|resourcegroups/[^/]+|subscriptions/[0-9a-f-]{36}/resourcegroups/[^/]+)(/providers/[^/]+(/[^/]+/[^/]+)+)?|providers/microsoft.management/managementgroups/[^/]+)/?\s*$')
+                  required:
+                  - role
+                  - scope
+                  type: object
+                maxItems: 20
+                type: array
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            properties:
+              bindings:
+                description: How many bindings use it.
+                format: int32
+                nullable: true
+                type: integer
+              conditions:
+                description: Ready says that the template is valid.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes, or -1 before
+                  the first look.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: WorkloadAccessTemplate
+        type: object
     served: true
     storage: true
     subresources:
@@ -487,6 +896,33 @@ spec:
             description: An Azure identity with its roles, and the ServiceAccounts
               that may use it.
             properties:
+              access:
+                description: Access by WorkloadAccessTemplate. Its grants are added
+                  to those below.
+                items:
+                  description: An entry of a binding's `spec.access`.
+                  properties:
+                    template:
+                      description: The name of a WorkloadAccessTemplate.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be a Kubernetes name: lower-case letters, digits,
+                          ''-'' and ''.'''
+                        rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    with:
+                      additionalProperties:
+                        maxLength: 253
+                        type: string
+                      description: 'A value for each of its parameters: one name,
+                        of letters, digits, ''-'', ''_'' and ''.''.'
+                      maxProperties: 10
+                      type: object
+                  required:
+                  - template
+                  type: object
+                maxItems: 20
+                type: array
               appRoles:
                 description: |-
                   The identity's roles in APIs that Entra protects. They need Graph in the profile.
@@ -502,7 +938,7 @@ spec:
                       - message: must be the API's application id or a $(VARIABLE),
                           not its name or api:// URI; az ad sp list --display-name
                           NAME --query [].appId gives it
-                        rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                        rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\((\w+|LABEL:[-\w./]+)\))\s*$')
                     role:
                       description: The role's value, such as Invoices.Read, or its
                         GUID.
@@ -550,6 +986,19 @@ spec:
                         - message: must be a GUID such as 00000000-0000-0000-0000-000000000000
                           rule: self.matches(r'^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$')
                     type: object
+                  data:
+                    additionalProperties:
+                      maxLength: 4096
+                      type: string
+                    description: |-
+                      Further keys. A value may use $(CLIENT_ID), $(TENANT_ID), $(PRINCIPAL_ID),
+                      $(SUBSCRIPTION_ID), $(IDENTITY_NAME) and $(IDENTITY_ID). $$( stands for $( itself.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a ConfigMap's keys are letters, digits, '-', '_' and
+                        '.'
+                      rule: self.all(k, size(k) <= 253 && k.matches(r'^\.?[-\w][-\w.]*$'))
                   name:
                     description: The ConfigMap's name. azbind creates it, and never
                       overwrites somebody else's.
@@ -590,7 +1039,7 @@ spec:
                       x-kubernetes-validations:
                       - message: 'must be the plain name of one database or container,
                           without any of / \ ? # *'
-                        rule: self.matches(r'^\s*[^\s/\\?#*][^/\\?#*]*$')
+                        rule: self.matches(r'^\s*(\$\(LABEL:[-\w./]+\)|[^\s/\\?#*])(\$\(LABEL:[-\w./]+\)|[^/\\?#*])*$')
                     database:
                       description: Narrows the role to this database. Its case counts.
                       maxLength: 100
@@ -599,7 +1048,7 @@ spec:
                       x-kubernetes-validations:
                       - message: 'must be the plain name of one database or container,
                           without any of / \ ? # *'
-                        rule: self.matches(r'^\s*[^\s/\\?#*][^/\\?#*]*$')
+                        rule: self.matches(r'^\s*(\$\(LABEL:[-\w./]+\)|[^\s/\\?#*])(\$\(LABEL:[-\w./]+\)|[^/\\?#*])*$')
                     role:
                       description: 'A data-plane role of the account, built-in or
                         custom: its name or GUID.'
@@ -643,7 +1092,7 @@ spec:
                       - message: must be the group's object id or a $(VARIABLE), since
                           names are not unique; az ad group show --group NAME --query
                           id gives it
-                        rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                        rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\((\w+|LABEL:[-\w./]+)\))\s*$')
                   required:
                   - id
                   type: object
@@ -704,7 +1153,9 @@ spec:
                     additionalProperties:
                       maxLength: 256
                       type: string
-                    description: Extra Azure tags. The profile's tags win over these.
+                    description: |-
+                      Extra Azure tags. The profile's tags win over these. A value may use $(NAMESPACE) and
+                      $(LABEL:key).
                     maxProperties: 47
                     type: object
                     x-kubernetes-validations:
@@ -798,6 +1249,39 @@ spec:
                 - message: 'must be a Kubernetes name: lower-case letters, digits,
                     ''-'' and ''.'''
                   rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+              publishTo:
+                description: |-
+                  Objects of the namespace that need the client id written into their spec. azbind waits
+                  for each, and changes only the fields for the id.
+                items:
+                  properties:
+                    kind:
+                      description: |-
+                        A SecretProviderClass gets spec.parameters.clientID and tenantID, and a
+                        TriggerAuthentication spec.podIdentity.identityId.
+                      enum:
+                      - SecretProviderClass
+                      - TriggerAuthentication
+                      maxLength: 32
+                      type: string
+                    name:
+                      description: The object's name.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be a Kubernetes name: lower-case letters, digits,
+                          ''-'' and ''.'''
+                        rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-validations:
+                - message: lists the same object twice
+                  rule: self.all(a, self.exists_one(b, a.kind == b.kind && a.name
+                    == b.name))
               restart:
                 description: What happens to pods that do not carry the published
                   identity.
@@ -837,7 +1321,7 @@ spec:
                     scope:
                       description: |-
                         A full ARM id, or resourceGroups/... within the profile's subscription.
-                        May use $(NAMESPACE) and the profile's variables.
+                        May use $(NAMESPACE), $(LABEL:key) and the profile's variables.
                       maxLength: 1024
                       type: string
                       x-kubernetes-validations:
@@ -998,15 +1482,17 @@ spec:
                 description: The binding's ConfigMap, and a renamed one until it is
                   removed.
                 items:
-                  description: A ServiceAccount or ConfigMap in the binding's namespace.
+                  description: An object in the binding's namespace.
                   properties:
                     changedAt:
-                      description: For a ConfigMap, when the published data last changed.
+                      description: Except for an account, when the published data
+                        last changed.
                       format: date-time
                       nullable: true
                       type: string
                     digest:
-                      description: For a ConfigMap, a digest of the published data.
+                      description: Except for an account, a digest of the published
+                        data.
                       nullable: true
                       type: string
                     name:
@@ -1073,6 +1559,11 @@ spec:
                     target:
                       description: The group's id, the Cosmos DB scope, the vault's
                         id or the API's application id.
+                      type: string
+                    template:
+                      description: The WorkloadAccessTemplate that it came from, or
+                        that alone allows it.
+                      nullable: true
                       type: string
                   required:
                   - kind
@@ -1312,6 +1803,46 @@ spec:
                 description: The principal (object) id of the published identity.
                 nullable: true
                 type: string
+              publishTo:
+                description: One entry for each object in spec.publishTo, and a dropped
+                  one until it is released.
+                items:
+                  description: An object in the binding's namespace.
+                  properties:
+                    changedAt:
+                      description: Except for an account, when the published data
+                        last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    digest:
+                      description: Except for an account, a digest of the published
+                        data.
+                      nullable: true
+                      type: string
+                    kind:
+                      description: The object's kind.
+                      enum:
+                      - SecretProviderClass
+                      - TriggerAuthentication
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                    state:
+                      description: Published means that the object shows status.clientId.
+                      enum:
+                      - Pending
+                      - Published
+                      - Missing
+                      - Conflict
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - state
+                  type: object
+                type: array
               quarantine:
                 description: The WorkloadIdentityQuarantine that has cut the binding's
                   access off, until that comes back.
@@ -1360,6 +1891,11 @@ spec:
                       - Failed
                       - Dropped
                       type: string
+                    template:
+                      description: The WorkloadAccessTemplate that it came from, or
+                        that alone allows it.
+                      nullable: true
+                      type: string
                   required:
                   - role
                   - scope
@@ -1369,15 +1905,17 @@ spec:
               serviceAccounts:
                 description: One entry for each account that the binding annotates.
                 items:
-                  description: A ServiceAccount or ConfigMap in the binding's namespace.
+                  description: An object in the binding's namespace.
                   properties:
                     changedAt:
-                      description: For a ConfigMap, when the published data last changed.
+                      description: Except for an account, when the published data
+                        last changed.
                       format: date-time
                       nullable: true
                       type: string
                     digest:
-                      description: For a ConfigMap, a digest of the published data.
+                      description: Except for an account, a digest of the published
+                        data.
                       nullable: true
                       type: string
                     name:
@@ -1524,7 +2062,7 @@ spec:
                       - message: must be the API's application id or a $(VARIABLE),
                           not its name or api:// URI; az ad sp list --display-name
                           NAME --query [].appId gives it
-                        rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                        rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\((\w+|LABEL:[-\w./]+)\))\s*$')
                     roles:
                       description: Its roles, by value or GUID.
                       items:
@@ -1565,15 +2103,15 @@ spec:
                       type: array
                     databases:
                       description: |-
-                        Allows the roles only within these databases. May use $(NAMESPACE) and the profile's
-                        variables. When omitted, they are allowed for the whole account too.
+                        Allows the roles only within these databases. May use $(NAMESPACE), $(LABEL:key) and the
+                        profile's variables. When omitted, they are allowed for the whole account too.
                       items:
                         maxLength: 100
                         type: string
                         x-kubernetes-validations:
                         - message: 'must be the plain name of one database or container,
                             without any of / \ ? # *'
-                          rule: self.matches(r'^\s*[^\s/\\?#*][^/\\?#*]*$')
+                          rule: self.matches(r'^\s*(\$\(LABEL:[-\w./]+\)|[^\s/\\?#*])(\$\(LABEL:[-\w./]+\)|[^/\\?#*])*$')
                       maxItems: 50
                       minItems: 1
                       nullable: true
@@ -1639,14 +2177,14 @@ spec:
                 maxItems: 100
                 type: array
               grants:
-                description: The roles that they may ask for. When omitted, only identities
-                  without roles.
+                description: The roles that they may ask for, besides those of the
+                  templates.
                 items:
                   properties:
                     condition:
                       description: |-
-                        The roles are allowed only with this ABAC condition, whatever its layout. $(NAMESPACE) and
-                        the profile's variables are expanded.
+                        The roles are allowed only with this ABAC condition, whatever its layout. $(NAMESPACE),
+                        $(LABEL:key) and the profile's variables are expanded.
                       maxLength: 8192
                       minLength: 1
                       nullable: true
@@ -1667,7 +2205,7 @@ spec:
                     scopes:
                       description: |-
                         Each pattern covers itself and what lies below it. '*' matches within one segment, and
-                        $(NAMESPACE) and the profile's variables are expanded.
+                        $(NAMESPACE), $(LABEL:key) and the profile's variables are expanded.
                       items:
                         maxLength: 512
                         type: string
@@ -1698,7 +2236,7 @@ spec:
                   - message: must be the group's object id or a $(VARIABLE), since
                       names are not unique; az ad group show --group NAME --query
                       id gives it
-                    rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                    rule: self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\((\w+|LABEL:[-\w./]+)\))\s*$')
                 maxItems: 100
                 type: array
               keyVaultPolicies:
@@ -1867,6 +2405,18 @@ spec:
                     rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                 maxItems: 100
                 minItems: 1
+                type: array
+              templates:
+                description: WorkloadAccessTemplates. Whatever one of them can expand
+                  to in a namespace is allowed there.
+                items:
+                  maxLength: 253
+                  type: string
+                  x-kubernetes-validations:
+                  - message: 'must be a Kubernetes name: lower-case letters, digits,
+                      ''-'' and ''.'''
+                    rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                maxItems: 100
                 type: array
             required:
             - namespaces

@@ -38,7 +38,12 @@ metadata:
 rules:
   # What is asked for, where it goes, who may have it, and whose access is cut off.
   - apiGroups: [azbind.dev]
-    resources: [workloadidentitybindings, azureprofiles, workloadidentitypolicies, workloadidentityquarantines]
+    resources:
+      - workloadidentitybindings
+      - azureprofiles
+      - workloadidentitypolicies
+      - workloadaccesstemplates
+      - workloadidentityquarantines
     verbs: [get, list, watch]
   # Finalizers and status.
   - apiGroups: [azbind.dev]
@@ -48,6 +53,7 @@ rules:
       - azureprofiles
       - azureprofiles/status
       - workloadidentitypolicies/status
+      - workloadaccesstemplates/status
       - workloadidentityquarantines/status
     verbs: [patch]
   # The check at start that its own definitions are installed and current.
@@ -57,6 +63,7 @@ rules:
       - workloadidentitybindings.azbind.dev
       - azureprofiles.azbind.dev
       - workloadidentitypolicies.azbind.dev
+      - workloadaccesstemplates.azbind.dev
       - workloadidentityquarantines.azbind.dev
     verbs: [get]
   # Policies select namespaces by their labels.
@@ -71,10 +78,13 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create]
-  # A pod's Key Vault volume may sign in as a replaced identity, which must then stay.
+  # publishTo. A pod's Key Vault volume may also sign in as a replaced identity, which must then stay.
   - apiGroups: [secrets-store.csi.x-k8s.io]
     resources: [secretproviderclasses]
-    verbs: [get]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [keda.sh]
+    resources: [triggerauthentications]
+    verbs: [get, list, watch, patch]
   # restart.policy: Evict.
   - apiGroups: [""]
     resources: [pods/eviction]
@@ -447,6 +457,44 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: azbind-confinement-publish-to
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:azbind-system:azbind'
+  variables:
+    - name: new
+      expression: "object == null ? dyn({}) : dyn(object)"
+    - name: old
+      expression: "oldObject == null ? dyn({}) : dyn(oldObject)"
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [secrets-store.csi.x-k8s.io]
+        apiVersions: ["*"]
+        resources: [secretproviderclasses]
+        operations: [UPDATE]
+      - apiGroups: [keda.sh]
+        apiVersions: ["*"]
+        resources: [triggerauthentications]
+        operations: [UPDATE]
+  validations:
+    - expression: >-
+        [[variables.new.?metadata.orValue({}), variables.old.?metadata.orValue({})]].all(m, m.all(side, side.all(k, k in ['name', 'namespace', 'uid', 'creationTimestamp', 'resourceVersion', 'generation', 'managedFields'] || m[0][?k] == m[1][?k]))) &&
+        [[variables.new.?spec.orValue({}), variables.old.?spec.orValue({})]].all(m, m.all(side, side.all(k, k in ['parameters', 'podIdentity'] || m[0][?k] == m[1][?k]))) &&
+        [[variables.new.?spec.?parameters.orValue({}), variables.old.?spec.?parameters.orValue({})]].all(m, m.all(side, side.all(k, k in ['clientID', 'tenantID'] || m[0][?k] == m[1][?k]))) &&
+        [[variables.new.?spec.?podIdentity.orValue({}), variables.old.?spec.?podIdentity.orValue({})]].all(m, m.all(side, side.all(k, k == 'identityId' || m[0][?k] == m[1][?k])))
+      reason: Forbidden
+      message: >-
+        azbind may change only spec.parameters.clientID and tenantID of a SecretProviderClass, and
+        spec.podIdentity.identityId of a TriggerAuthentication. azbind asks for no more, so a mutating webhook changed something else: exempt the operator's account in that webhook
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: azbind-confinement-network
   labels:
     app.kubernetes.io/name: azbind
@@ -654,6 +702,17 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: azbind-confinement-outputs
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: azbind-confinement-publish-to
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: azbind-confinement-publish-to
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -64,6 +64,8 @@ pub mod reason {
         PROFILE_INVALID = "ProfileInvalid",
         INVALID_SPEC = "InvalidSpec",
         POLICY_DENIED = "PolicyDenied",
+        TEMPLATE_NOT_FOUND = "TemplateNotFound",
+        TEMPLATE_INVALID = "TemplateInvalid",
         QUARANTINED = "Quarantined",
 
         IDENTITY_NOT_FOUND = "IdentityNotFound",

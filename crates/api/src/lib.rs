@@ -8,6 +8,8 @@
 //!          │                             (an administrator allows)
 //!          └── names ───────────────── WorkloadIdentityQuarantine
 //!                                        (an administrator cuts off)
+//!
+//! WorkloadAccessTemplate: grants by name, for a binding to ask for and a policy to allow
 //! ```
 //!
 //! Doc comments on fields become the CRDs' descriptions, so they speak to users.
@@ -38,13 +40,18 @@ reconciled::impl_reconciled!(
     v1alpha1::WorkloadIdentityBinding,
     v1alpha1::AzureProfile,
     v1alpha1::WorkloadIdentityPolicy,
-    v1alpha1::WorkloadIdentityQuarantine
+    v1alpha1::WorkloadIdentityQuarantine,
+    v1alpha1::WorkloadAccessTemplate
 );
 
 /// The definitions of all kinds, as they ship in `crds/`.
 pub fn all_definitions() -> Vec<CustomResourceDefinition> {
-    let quarantine = schema::start_unobserved(v1alpha1::WorkloadIdentityQuarantine::crd());
-    definitions().into_iter().chain([quarantine]).collect()
+    let newer = [
+        v1alpha1::WorkloadIdentityQuarantine::crd(),
+        v1alpha1::WorkloadAccessTemplate::crd(),
+    ];
+    let newer = newer.map(schema::start_unobserved);
+    definitions().into_iter().chain(newer).collect()
 }
 
 /// Those of bindings, profiles and policies. An installation needs [`all_definitions`].

@@ -100,6 +100,25 @@ pub(crate) fn identity_stem(schema: &mut Schema) {
     );
 }
 
+pub(crate) fn identity_name_format(schema: &mut Schema) {
+    text(
+        schema,
+        107,
+        r"^([A-Za-z0-9]|\$\((CLUSTER|NAMESPACE|NAME)\))([-A-Za-z0-9_]|\$\((CLUSTER|NAMESPACE|NAME)\))*$",
+        "must be letters, digits, '-', '_', $(CLUSTER), $(NAMESPACE) and $(NAME), and not start with '-' or '_'",
+    );
+}
+
+pub(crate) fn parameter_name(schema: &mut Schema) {
+    text(
+        schema,
+        64,
+        r"^[A-Za-z_][A-Za-z0-9_]*$",
+        "must be letters, digits and '_', and not start with a digit",
+    );
+    rule(schema, "self != 'NAMESPACE'", "NAMESPACE is reserved");
+}
+
 pub(crate) fn guid(schema: &mut Schema) {
     text(
         schema,
@@ -204,13 +223,13 @@ pub(crate) fn cosmos_name(schema: &mut Schema) {
     text(
         schema,
         100,
-        r"^\s*[^\s/\\?#*][^/\\?#*]*$",
+        r"^\s*(\$\(LABEL:[-\w./]+\)|[^\s/\\?#*])(\$\(LABEL:[-\w./]+\)|[^/\\?#*])*$",
         "must be the plain name of one database or container, without any of / \\ ? # *",
     );
 }
 
 const GUID_OR_VARIABLE: &str =
-    r"^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$";
+    r"^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\((\w+|LABEL:[-\w./]+)\))\s*$";
 
 pub(crate) fn group_id(schema: &mut Schema) {
     text(
@@ -262,6 +281,20 @@ fn map_of_text(schema: &mut Schema, max_entries: usize, max_length: usize) {
     schema.insert(
         "additionalProperties".into(),
         json!({"type": "string", "maxLength": max_length}),
+    );
+}
+
+/// The operator parses the values, and says which parameter is wrong.
+pub(crate) fn arguments(schema: &mut Schema) {
+    map_of_text(schema, 10, 253);
+}
+
+pub(crate) fn config_data(schema: &mut Schema) {
+    map_of_text(schema, 32, 4096);
+    rule(
+        schema,
+        r"self.all(k, size(k) <= 253 && k.matches(r'^\.?[-\w][-\w.]*$'))",
+        "a ConfigMap's keys are letters, digits, '-', '_' and '.'",
     );
 }
 

@@ -3,9 +3,14 @@
 mod binding;
 mod binding_status;
 mod grants;
+mod outputs;
 mod policy;
 mod profile;
 mod quarantine;
+mod template;
 
 pub(crate) use self::profile::default_name as default_profile;
-pub use self::{binding::*, binding_status::*, grants::*, policy::*, profile::*, quarantine::*};
+pub use self::{
+    binding::*, binding_status::*, grants::*, outputs::*, policy::*, profile::*, quarantine::*,
+    template::*,
+};

@@ -1,10 +1,13 @@
 //! The connection to Kubernetes, and the reads that several commands share.
 
-use std::{fmt::Debug, time::Duration};
+use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, anyhow};
-use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding};
-use azbind_core::azure_profile::Profile;
+use azbind_api::v1alpha1::{AzureProfile, WorkloadAccessTemplate, WorkloadIdentityBinding};
+use azbind_core::{
+    azure_profile::Profile,
+    cluster::{Object, OutputKey},
+};
 use k8s_openapi::NamespaceResourceScope;
 use kube::{
     Api, Client, Config, Resource,
@@ -132,6 +135,33 @@ impl Cluster {
         let object = get::<AzureProfile>(&self.all(), name).await?;
         let object = object.ok_or_else(|| anyhow!("there is no AzureProfile {name:?}"))?;
         self.parse_profile(&object).await
+    }
+
+    /// Empty for a user who may not list them, and before their CRD is installed.
+    pub async fn templates(&self) -> anyhow::Result<BTreeMap<String, Arc<WorkloadAccessTemplate>>> {
+        let templates: Vec<WorkloadAccessTemplate> = match list(&self.all()).await {
+            Err(error) if is_forbidden(&error) => {
+                crate::ui::warning(
+                    "you may not list WorkloadAccessTemplates, so all seem to be missing",
+                );
+                Vec::new()
+            }
+            Err(error) if error.is::<NotInstalled>() => Vec::new(),
+            listed => listed?,
+        };
+        Ok((templates.into_iter().map(|t| (t.name().into(), t.into()))).collect())
+    }
+
+    /// An object that a binding could publish to. Without its CRD it is simply absent.
+    pub async fn output(&self, namespace: &str, key: &OutputKey) -> anyhow::Result<Option<Object>> {
+        let api = Api::namespaced_with(self.client.clone(), namespace, &key.kind.resource());
+        match api.get(&key.name).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            found => Ok(Some(Object::of(
+                key.kind,
+                found.with_context(|| format!("cannot read {key}"))?,
+            ))),
+        }
     }
 
     /// Most users may not ask the API server for its issuer, so the operator's reading stands in.

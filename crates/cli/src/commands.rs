@@ -3,7 +3,7 @@
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
-    access,
+    access, allowed,
     args::Global,
     bootstrap, doctor,
     exit::{self, Exit, Outcome},
@@ -39,6 +39,9 @@ enum Command {
 
     /// List all that each workload can reach, managed or not
     Access(access::Args),
+
+    /// List the templates, roles and scopes that a namespace may ask for
+    Allowed,
 
     /// Check each link of the chain, and name the broken one with its fix
     Doctor(doctor::Args),
@@ -83,6 +86,7 @@ pub(crate) async fn run(Cli { global, command }: Cli) -> Outcome {
         Command::Validate(args) => validate::run(&global, &args),
         Command::Plan(args) => plan::run(&global, args).await,
         Command::Status(args) => status::run(&global, args).await,
+        Command::Allowed => allowed::run(&global).await,
         Command::Doctor(args) => doctor::run(&global, args).await,
         Command::Reconcile(args) => reconcile::run(&global, args).await,
         Command::Quarantine(args) => quarantine::run(&global, args).await,

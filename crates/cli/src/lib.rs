@@ -4,6 +4,7 @@
 //! `cluster` and `cloud`, read manifests through `input`, and print only through `ui`.
 
 mod access;
+mod allowed;
 mod args;
 mod bootstrap;
 mod cloud;

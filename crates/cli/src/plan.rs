@@ -72,7 +72,7 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
             planned.len()
         ));
         let (after, writes) = previewer.preview(binding).await?;
-        let mut changes = changes::describe(&previewer, &after, &writes).await?;
+        let mut changes = changes::describe(&previewer, [binding, &after], &writes).await?;
         let published_after = changes::published_after(&writes);
         changes.extend(
             restarts

@@ -14,6 +14,7 @@ mod report;
 mod schema;
 mod source;
 mod targets;
+mod templates;
 #[cfg(test)]
 mod tests;
 mod workloads;

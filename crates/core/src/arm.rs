@@ -9,12 +9,14 @@ mod pattern;
 mod resource;
 mod role;
 mod scope;
+mod variables;
 
 #[doc(hidden)]
 pub use self::{
     condition::Condition,
     guid::{AppId, GroupId},
     resource::{CosmosAccountId, VaultId},
+    variables::Variables,
 };
 pub use self::{
     error::ParseError,
@@ -24,4 +26,8 @@ pub use self::{
     pattern::ScopePattern,
     role::RoleRef,
     scope::Scope,
+};
+pub(crate) use self::{
+    pattern::matches,
+    variables::{is_name, substitute},
 };

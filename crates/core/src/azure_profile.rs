@@ -1,9 +1,11 @@
 //! An `AzureProfile`, parsed.
 
+use std::collections::BTreeMap;
+
 use azbind_api::v1alpha1::{AzureProfile, Cloud, ProfileSpec};
 
 use crate::{
-    arm::{Context, ParseError, Scope, SubscriptionId},
+    arm::{Context, ParseError, Scope, SubscriptionId, Variables},
     marks::Owner,
 };
 
@@ -62,12 +64,27 @@ impl Profile {
         }
     }
 
+    /// The variables against which a policy or a template is checked for mistakes.
+    pub fn in_any_namespace(&self) -> Variables {
+        Variables::new(&self.context("any"), &BTreeMap::new()).in_any_namespace()
+    }
+
     pub fn owner(&self, namespace: &str, binding: &str) -> Owner {
         Owner {
             cluster: self.spec.cluster_name.clone(),
             namespace: namespace.into(),
             binding: binding.into(),
         }
+    }
+
+    /// The name of the identity that a binding gets. `stem` is the binding's own choice.
+    pub fn identity_name(&self, owner: &Owner, stem: Option<&str>) -> String {
+        let by_convention = self.spec.identity_name.as_ref().map(|format| {
+            (format.replace("$(CLUSTER)", &owner.cluster))
+                .replace("$(NAMESPACE)", &owner.namespace)
+                .replace("$(NAME)", &owner.binding)
+        });
+        owner.identity_name(stem.or(by_convention.as_deref()))
     }
 
     /// The listed issuers but the profile's own, which is never retired.

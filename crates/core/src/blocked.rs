@@ -75,6 +75,8 @@ pub(crate) enum Reason {
     IssuerUnknown,
     InvalidSpec,
     PolicyDenied,
+    TemplateNotFound,
+    TemplateInvalid,
     Quarantined,
 
     IdentityNotFound,

@@ -1,6 +1,10 @@
 //! The objects that unit tests start from. Each takes a merge patch of its spec, in YAML.
 
-use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use std::sync::Arc;
+
+use azbind_api::v1alpha1::{
+    AzureProfile, WorkloadAccessTemplate, WorkloadIdentityBinding, WorkloadIdentityPolicy,
+};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use uuid::Uuid;
@@ -64,6 +68,10 @@ pub fn policy(changes: &str) -> WorkloadIdentityPolicy {
             {roles: [Reader, Contributor], scopes: [resourceGroups/dns, resourceGroups/data]}]}",
     );
     WorkloadIdentityPolicy::new("shop", patched(&spec, changes))
+}
+
+pub fn template(name: &str, spec: &str) -> Arc<WorkloadAccessTemplate> {
+    WorkloadAccessTemplate::new(name, yaml(&format!("{{{spec}}}"))).into()
 }
 
 /// The id of an identity in the group `shared`, as a spec would name it.

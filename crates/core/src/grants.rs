@@ -22,9 +22,9 @@ pub(crate) use self::decide::{Conflict, Decision, decide};
 pub use self::{
     claims::{Release, release},
     held::{Grant, GrantId, GrantKey, Held, LedgerGrant, LedgerId, Maker},
-    kind::{Catalog, GrantKind, Place, Problem, SpecEntry},
+    kind::{Catalog, GrantKind, Part, Place, Problem, SpecEntry},
     kinds::{Entry, LedgerKey, Rules, app_role, arm_role, cosmos_role, group, vault_policy},
-    label::{Kind, Label, Names},
+    label::{Kind, Label, Names, Offer},
     ledger::{Ledger, LedgerFull, is_ledger_tag},
     rule_parser::{Ignored, RuleParser},
 };

@@ -13,5 +13,5 @@ mod tests;
 pub(crate) use self::{
     identities::{Record, Records, insert},
     model::{GrantStatus, Inventory, Published, Unmanaged},
-    outputs::{Outputs, Revision},
+    outputs::{OutputRecord, Outputs, Revision},
 };

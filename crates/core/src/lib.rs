@@ -35,6 +35,8 @@ pub mod reconcile;
 pub mod request;
 pub mod restart;
 mod step;
+#[doc(hidden)]
+pub mod template;
 pub mod usage;
 
 #[expect(deprecated, reason = "keeps the released path")]

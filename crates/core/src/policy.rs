@@ -3,6 +3,7 @@
 mod deletion;
 mod effective;
 mod evaluate;
+mod nearest;
 mod report;
 mod selection;
 #[cfg(test)]
@@ -12,8 +13,9 @@ pub use self::selection::selects;
 #[doc(hidden)]
 pub use self::{
     deletion::DeletionPolicies,
-    effective::EffectivePolicy,
+    effective::{AllowedBy, AllowedTemplate, EffectivePolicy},
     evaluate::{Denial, Evaluation, Facts, IdentityUser, Verdict},
+    nearest::{nearest_grant, nearest_template},
     report::{Lint, PolicyState, has_malformed_selector, lint},
 };
 #[expect(deprecated, reason = "keeps the released path")]

@@ -20,7 +20,7 @@ pub struct Usage {
     /// Every client id that a live pod in the binding's namespace carries, with the accounts of
     /// those pods. That of an existing identity counts only where this binding added the trust.
     pub carried: BTreeMap<ClientId, BTreeSet<String>>,
-    /// A live pod read the binding's ConfigMap before that last changed.
+    /// A live pod read the binding's ConfigMap or SecretProviderClass before that last changed.
     pub reads_old_config: bool,
     /// A pod of the binding is not ready yet, or one of its workloads is short of pods.
     pub starting: bool,

@@ -5,7 +5,7 @@ use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::{
     adoption::{self, Adoption},
     azure::{Credential, Tags},
-    cluster::{ObjectKey, OutputKind},
+    cluster::{ObjectKind, OutputKey},
     grants::{Ledger, LedgerKey},
     marks::{self, Claim, Claims, Owner},
     quarantine::Hold,
@@ -198,22 +198,22 @@ fn cosmos_assignment_guids() {
 #[test]
 fn field_managers() {
     let manager = |kind, binding: &str| {
-        ObjectKey {
+        OutputKey {
             kind,
             name: "any".into(),
         }
         .manager(binding)
     };
     assert_eq!(
-        manager(OutputKind::ServiceAccount, "app"),
+        manager(ObjectKind::ServiceAccount, "app"),
         "azbind/account/app"
     );
     assert_eq!(
-        manager(OutputKind::ConfigMap, "app"),
+        manager(ObjectKind::ConfigMap, "app"),
         "azbind/configmap/app"
     );
     assert_eq!(
-        manager(OutputKind::ConfigMap, &"b".repeat(253)),
+        manager(ObjectKind::ConfigMap, &"b".repeat(253)),
         format!("azbind/configmap/{}/06b827469be13b5a", "b".repeat(80))
     );
 }

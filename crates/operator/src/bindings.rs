@@ -5,7 +5,9 @@ mod cluster;
 mod executor;
 mod gates;
 mod memory;
+mod outputs;
 mod pass;
+mod publishers;
 mod reconciler;
 mod triggers;
 mod usage;
@@ -56,7 +58,7 @@ async fn reconcile(
     reconciler: Arc<Reconciler>,
 ) -> Result<Action, Infallible> {
     let key = BindingRef::from_obj(&binding);
-    reconciler.triggers.watch_outputs(&binding);
+    reconciler.triggers.publishers.add(&binding);
 
     // After a start, bindings that are settled queue for a drift check.
     let cache = &reconciler.cx.cache;

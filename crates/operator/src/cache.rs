@@ -8,11 +8,16 @@ mod watched;
 use std::sync::Arc;
 
 use azbind_api::v1alpha1::{
-    AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy, WorkloadIdentityQuarantine,
+    AzureProfile, WorkloadAccessTemplate, WorkloadIdentityBinding, WorkloadIdentityPolicy,
+    WorkloadIdentityQuarantine,
 };
-use azbind_core::quarantine::{Hold, Quarantined};
+use azbind_core::{
+    quarantine::{Hold, Quarantined},
+    request::References,
+};
 use k8s_openapi::api::core::v1::Namespace;
-use kube::{Client, core::PartialObjectMeta, runtime::reflector::ObjectRef};
+use kube::{Client, ResourceExt, core::PartialObjectMeta, runtime::reflector::ObjectRef};
+use parking_lot::Mutex;
 
 pub(crate) use self::{
     objects::Objects,
@@ -32,9 +37,12 @@ pub(crate) struct Cache {
     pub bindings: Objects<WorkloadIdentityBinding>,
     pub profiles: Objects<AzureProfile>,
     pub policies: Objects<WorkloadIdentityPolicy>,
+    pub templates: Objects<WorkloadAccessTemplate>,
     pub namespaces: Objects<PartialObjectMeta<Namespace>>,
     pub quarantines: Objects<WorkloadIdentityQuarantine>,
     pub holds: Watched<Hold>,
+    /// With the versions of the templates and namespaces that it was made from.
+    references: Arc<Mutex<([u64; 2], Arc<References>)>>,
 }
 
 impl Cache {
@@ -44,6 +52,7 @@ impl Cache {
         let (bindings, watch_bindings) = Objects::new(client, config());
         let (profiles, watch_profiles) = Objects::new(client, config());
         let (policies, watch_policies) = Objects::new(client, config());
+        let (templates, watch_templates) = Objects::new(client, config());
         let (namespaces, watch_namespaces) = Objects::new(client, config());
         let (quarantines, watch_quarantines) = Objects::new(client, config());
         let (holds, watch_holds) = holds::watch(client, namespace, config());
@@ -52,6 +61,7 @@ impl Cache {
                 watch_bindings,
                 watch_profiles,
                 watch_policies,
+                watch_templates,
                 watch_namespaces,
                 watch_quarantines,
                 watch_holds
@@ -62,6 +72,8 @@ impl Cache {
                 bindings,
                 profiles,
                 policies,
+                templates,
+                references: Arc::default(),
                 namespaces,
                 quarantines,
                 holds,
@@ -76,6 +88,7 @@ impl Cache {
             self.bindings.loaded(),
             self.profiles.loaded(),
             self.policies.loaded(),
+            self.templates.loaded(),
             self.namespaces.loaded(),
             self.quarantines.loaded(),
             self.holds.loaded(),
@@ -83,11 +96,12 @@ impl Cache {
     }
 
     /// Each kind, and whether its watch works.
-    pub fn health(&self) -> [(&'static str, bool); 6] {
+    pub fn health(&self) -> [(&'static str, bool); 7] {
         [
             ("bindings", self.bindings.is_current()),
             ("profiles", self.profiles.is_current()),
             ("policies", self.policies.is_current()),
+            ("templates", self.templates.is_current()),
             ("namespaces", self.namespaces.is_current()),
             ("quarantines", self.quarantines.is_current()),
             ("holds", self.holds.is_current()),
@@ -105,10 +119,29 @@ impl Cache {
             self.bindings.current().await;
             self.profiles.current().await;
             self.policies.current().await;
+            self.templates.current().await;
             self.namespaces.current().await;
             self.quarantines.current().await;
             self.holds.current().await;
         }
+    }
+
+    /// All passes share one copy, until a template or a namespace changes.
+    pub fn references(&self) -> Arc<References> {
+        let mut last = self.references.lock();
+        let versions = [self.templates.version(), self.namespaces.version()];
+        if last.0 != versions {
+            let (templates, namespaces) = (self.templates.all(), self.namespaces.all());
+            let references = References {
+                templates: templates.into_iter().map(|t| (t.name_any(), t)).collect(),
+                labels: (namespaces
+                    .iter()
+                    .map(|n| (n.name_any(), n.labels().clone())))
+                .collect(),
+            };
+            *last = (versions, references.into());
+        }
+        last.1.clone()
     }
 
     pub fn quarantine_of(&self, binding: &WorkloadIdentityBinding) -> Option<Quarantined> {

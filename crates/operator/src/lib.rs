@@ -18,6 +18,8 @@ mod preflight;
 mod profiles;
 mod quarantines;
 mod sessions;
+mod statuses;
+mod templates;
 mod watch;
 mod workloads;
 
@@ -195,6 +197,7 @@ async fn reconcile(cx: &Arc<Context>) -> anyhow::Error {
     reconcilers.spawn("the profile reconciler", profiles::run(cx.clone()));
     reconcilers.spawn("the workload reconciler", workloads::run(cx.clone()));
     reconcilers.spawn("the policy reconciler", policies::run(cx.clone()));
+    reconcilers.spawn("the template reconciler", templates::run(cx.clone()));
     reconcilers.first_to_end().await
 }
 

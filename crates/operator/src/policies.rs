@@ -8,24 +8,16 @@ mod blocker;
 use std::{sync::Arc, time::Duration};
 
 use azbind_api::v1alpha1::{PolicyStatus, WorkloadIdentityPolicy};
-use azbind_core::{azure_profile::Profile, policy::PolicyState};
+use azbind_core::policy::PolicyState;
 use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
-use kube::{
-    Api, ResourceExt,
-    api::{Patch, PatchParams},
-};
 use serde_json::json;
-use tokio::time::{sleep, timeout};
-use tracing::warn;
 
 use self::blocker::{Blocker, MANAGER, Outcome, WRITES_AT_ONCE};
-use crate::{backoff, context::Context};
-
-/// Lets a burst of changes end, and the caches catch up with the last pass's writes.
-const DEBOUNCE: Duration = Duration::from_millis(200);
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LAST_RETRY: Duration = Duration::from_mins(1);
+use crate::{
+    context::Context,
+    statuses::{self, Passed},
+};
 
 pub(crate) async fn run(cx: Arc<Context>) {
     let blocker = Blocker::new(cx.clone());
@@ -36,42 +28,28 @@ pub(crate) async fn run(cx: Arc<Context>) {
 }
 
 async fn reconcile(cx: &Context, blocker: &Blocker) {
-    let mut changes = stream::select_all([
+    let changes = stream::select_all([
         cx.cache.policies.changes().map(drop).boxed(),
+        cx.cache.templates.changes().map(drop).boxed(),
         cx.cache.profiles.changes().map(drop).boxed(),
         cx.cache.namespaces.changes().map(drop).boxed(),
         blocker.changes(),
     ]);
-    let mut failures = 0;
-    loop {
-        cx.cache.current().await;
-        while let Some(Some(())) = changes.next().now_or_never() {}
-        let (mut again_in, failed) = pass(cx, blocker).await;
-        if failed {
-            again_in = again_in.min(backoff::exponential(FIRST_RETRY, LAST_RETRY, failures));
-            failures += 1;
-        } else {
-            failures = 0;
-        }
-        timeout(again_in, changes.next()).await.ok();
-        sleep(DEBOUNCE).await;
-    }
+    statuses::keep_current(cx, changes, || pass(cx, blocker)).await;
 }
 
-/// Returns how long the statuses hold if nothing changes, and whether a write failed.
-async fn pass(cx: &Context, blocker: &Blocker) -> (Duration, bool) {
+async fn pass(cx: &Context, blocker: &Blocker) -> Passed {
     let policies = cx.cache.policies.all();
     let outcomes = blocker.enforce(&policies).await;
-    // Patterns do not depend on the issuer.
-    let profiles: Vec<_> = (cx.cache.profiles.all().iter())
-        .filter_map(|profile| Profile::new(profile, Some("")).ok())
-        .collect();
-
+    let profiles = statuses::profiles(cx);
     let (mut again_in, mut writes) = (Duration::MAX, Vec::new());
     for policy in &policies {
         let own = || outcomes.iter().filter(|outcome| outcome.concerns(policy));
         let findings = PolicyState {
             profiles: &profiles,
+            missing_templates: (policy.spec.templates.iter().map(String::as_str))
+                .filter(|name| cx.cache.templates.named(name).is_none())
+                .collect(),
             exposures: own().map(|outcome| &*outcome.exposures).collect(),
             failure: own().find_map(|outcome| outcome.failure.as_deref()),
         };
@@ -83,8 +61,10 @@ async fn pass(cx: &Context, blocker: &Blocker) -> (Duration, bool) {
     }
     let written = stream::iter(writes).buffer_unordered(WRITES_AT_ONCE);
     let written: Vec<_> = written.collect().await;
-    let failed = written.contains(&false) || outcomes.iter().any(Outcome::failed);
-    (again_in, failed)
+    Passed {
+        holds_for: again_in,
+        has_failed: written.contains(&false) || outcomes.iter().any(Outcome::failed),
+    }
 }
 
 async fn write_status(cx: &Context, policy: &WorkloadIdentityPolicy, status: PolicyStatus) -> bool {
@@ -94,15 +74,5 @@ async fn write_status(cx: &Context, policy: &WorkloadIdentityPolicy, status: Pol
         Some(node) => node["exposed"] = node["exposed"].take(),
         None => status["nodeMetadata"] = json!(null),
     }
-    let patch = Patch::Merge(json!({"metadata": {"uid": policy.uid()}, "status": status}));
-    let (name, params) = (policy.name_any(), PatchParams::apply(MANAGER));
-    let policies = Api::<WorkloadIdentityPolicy>::all(cx.client.clone());
-    match policies.patch_status(&name, &params, &patch).await {
-        Ok(_) => true,
-        Err(kube::Error::Api(status)) if status.code == 404 => true,
-        Err(error) => {
-            warn!(policy = name, %error, "cannot write the policy's status");
-            false
-        }
-    }
+    statuses::write(cx, policy, MANAGER, status).await
 }

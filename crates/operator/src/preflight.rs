@@ -23,10 +23,11 @@ type Rule = (&'static str, &'static str, &'static str);
 #[rustfmt::skip]
 const CLUSTER_RULES: &[Rule] = &[
     ("get list watch", "azbind.dev", "workloadidentitybindings azureprofiles workloadidentitypolicies"),
-    ("get list watch", "azbind.dev", "workloadidentityquarantines"),
+    ("get list watch", "azbind.dev", "workloadidentityquarantines workloadaccesstemplates"),
     ("patch", "azbind.dev", "workloadidentitybindings azureprofiles"),
     ("patch", "azbind.dev", "workloadidentitybindings/status azureprofiles/status"),
     ("patch", "azbind.dev", "workloadidentitypolicies/status workloadidentityquarantines/status"),
+    ("patch", "azbind.dev", "workloadaccesstemplates/status"),
     ("list watch", "", "namespaces"),
     ("list watch", "networking.k8s.io", "networkpolicies"),
     ("get list watch create patch delete", "", "serviceaccounts configmaps"),

@@ -13,7 +13,7 @@ use kube::{
     },
 };
 use serde::de::DeserializeOwned;
-use tracing::warn;
+use tracing::{debug, warn};
 
 /// Small pages keep a relist from doubling the operator's memory.
 pub(crate) const PAGE_SIZE: u32 = 100;
@@ -41,8 +41,15 @@ pub(crate) fn events<K: Watchable>(
 ) -> BoxStream<'static, watcher::Result<Event<K>>> {
     let resource = api.resource_url().to_owned();
     let log = move |event: &watcher::Result<_>| {
-        if let Err(error) = event {
-            warn!(resource, %error, "watch failed; retrying");
+        match event {
+            // Whoever needs the kind says so in its status.
+            Err(watcher::Error::InitialListFailed(kube::Error::Api(status)))
+                if status.code == 404 =>
+            {
+                debug!(resource, "the kind is not installed; retrying");
+            }
+            Err(error) => warn!(resource, %error, "watch failed; retrying"),
+            Ok(_) => {}
         }
     };
     watcher(api, config).backoff(Rewatch).inspect(log).boxed()

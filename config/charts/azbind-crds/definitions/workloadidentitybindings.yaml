@@ -41,6 +41,31 @@ spec:
             default: {}
             description: An Azure identity with its roles, and the ServiceAccounts that may use it.
             properties:
+              access:
+                description: Access by WorkloadAccessTemplate. Its grants are added to those below.
+                items:
+                  description: An entry of a binding's `spec.access`.
+                  properties:
+                    template:
+                      description: The name of a WorkloadAccessTemplate.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                        rule: >-
+                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    with:
+                      additionalProperties:
+                        maxLength: 253
+                        type: string
+                      description: "A value for each of its parameters: one name, of letters, digits, '-', '_' and '.'."
+                      maxProperties: 10
+                      type: object
+                  required:
+                  - template
+                  type: object
+                maxItems: 20
+                type: array
               appRoles:
                 description: |-
                   The identity's roles in APIs that Entra protects. They need Graph in the profile.
@@ -56,7 +81,7 @@ spec:
                           must be the API's application id or a $(VARIABLE), not its name or api:// URI;
                           az ad sp list --display-name NAME --query [].appId gives it
                         rule: >-
-                          self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                          self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\((\w+|LABEL:[-\w./]+)\))\s*$')
                     role:
                       description: The role's value, such as Invoices.Read, or its GUID.
                       maxLength: 512
@@ -99,6 +124,18 @@ spec:
                         - message: must be a GUID such as 00000000-0000-0000-0000-000000000000
                           rule: self.matches(r'^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$')
                     type: object
+                  data:
+                    additionalProperties:
+                      maxLength: 4096
+                      type: string
+                    description: |-
+                      Further keys. A value may use $(CLIENT_ID), $(TENANT_ID), $(PRINCIPAL_ID),
+                      $(SUBSCRIPTION_ID), $(IDENTITY_NAME) and $(IDENTITY_ID). $$( stands for $( itself.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a ConfigMap's keys are letters, digits, '-', '_' and '.'
+                      rule: self.all(k, size(k) <= 253 && k.matches(r'^\.?[-\w][-\w.]*$'))
                   name:
                     description: The ConfigMap's name. azbind creates it, and never overwrites somebody else's.
                     maxLength: 253
@@ -138,7 +175,8 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: "must be the plain name of one database or container, without any of / \\ ? # *"
-                        rule: self.matches(r'^\s*[^\s/\\?#*][^/\\?#*]*$')
+                        rule: >-
+                          self.matches(r'^\s*(\$\(LABEL:[-\w./]+\)|[^\s/\\?#*])(\$\(LABEL:[-\w./]+\)|[^/\\?#*])*$')
                     database:
                       description: Narrows the role to this database. Its case counts.
                       maxLength: 100
@@ -146,7 +184,8 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: "must be the plain name of one database or container, without any of / \\ ? # *"
-                        rule: self.matches(r'^\s*[^\s/\\?#*][^/\\?#*]*$')
+                        rule: >-
+                          self.matches(r'^\s*(\$\(LABEL:[-\w./]+\)|[^\s/\\?#*])(\$\(LABEL:[-\w./]+\)|[^/\\?#*])*$')
                     role:
                       description: "A data-plane role of the account, built-in or custom: its name or GUID."
                       maxLength: 512
@@ -189,7 +228,7 @@ spec:
                           must be the group's object id or a $(VARIABLE), since names are not unique; az
                           ad group show --group NAME --query id gives it
                         rule: >-
-                          self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\(\w+\))\s*$')
+                          self.matches(r'^\s*([0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\$\((\w+|LABEL:[-\w./]+)\))\s*$')
                   required:
                   - id
                   type: object
@@ -255,7 +294,9 @@ spec:
                     additionalProperties:
                       maxLength: 256
                       type: string
-                    description: Extra Azure tags. The profile's tags win over these.
+                    description: |-
+                      Extra Azure tags. The profile's tags win over these. A value may use $(NAMESPACE) and
+                      $(LABEL:key).
                     maxProperties: 47
                     type: object
                     x-kubernetes-validations:
@@ -348,6 +389,38 @@ spec:
                 - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
                   rule: >-
                     self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+              publishTo:
+                description: |-
+                  Objects of the namespace that need the client id written into their spec. azbind waits
+                  for each, and changes only the fields for the id.
+                items:
+                  properties:
+                    kind:
+                      description: |-
+                        A SecretProviderClass gets spec.parameters.clientID and tenantID, and a
+                        TriggerAuthentication spec.podIdentity.identityId.
+                      enum:
+                      - SecretProviderClass
+                      - TriggerAuthentication
+                      maxLength: 32
+                      type: string
+                    name:
+                      description: The object's name.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: "must be a Kubernetes name: lower-case letters, digits, '-' and '.'"
+                        rule: >-
+                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-validations:
+                - message: lists the same object twice
+                  rule: self.all(a, self.exists_one(b, a.kind == b.kind && a.name == b.name))
               restart:
                 description: What happens to pods that do not carry the published identity.
                 nullable: true
@@ -383,7 +456,7 @@ spec:
                     scope:
                       description: |-
                         A full ARM id, or resourceGroups/... within the profile's subscription.
-                        May use $(NAMESPACE) and the profile's variables.
+                        May use $(NAMESPACE), $(LABEL:key) and the profile's variables.
                       maxLength: 1024
                       type: string
                       x-kubernetes-validations:
@@ -546,15 +619,15 @@ spec:
               configMaps:
                 description: The binding's ConfigMap, and a renamed one until it is removed.
                 items:
-                  description: A ServiceAccount or ConfigMap in the binding's namespace.
+                  description: An object in the binding's namespace.
                   properties:
                     changedAt:
-                      description: For a ConfigMap, when the published data last changed.
+                      description: Except for an account, when the published data last changed.
                       format: date-time
                       nullable: true
                       type: string
                     digest:
-                      description: For a ConfigMap, a digest of the published data.
+                      description: Except for an account, a digest of the published data.
                       nullable: true
                       type: string
                     name:
@@ -617,6 +690,10 @@ spec:
                       type: string
                     target:
                       description: The group's id, the Cosmos DB scope, the vault's id or the API's application id.
+                      type: string
+                    template:
+                      description: The WorkloadAccessTemplate that it came from, or that alone allows it.
+                      nullable: true
                       type: string
                   required:
                   - kind
@@ -841,6 +918,45 @@ spec:
                 description: The principal (object) id of the published identity.
                 nullable: true
                 type: string
+              publishTo:
+                description: >-
+                  One entry for each object in spec.publishTo, and a dropped one until it is
+                  released.
+                items:
+                  description: An object in the binding's namespace.
+                  properties:
+                    changedAt:
+                      description: Except for an account, when the published data last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    digest:
+                      description: Except for an account, a digest of the published data.
+                      nullable: true
+                      type: string
+                    kind:
+                      description: The object's kind.
+                      enum:
+                      - SecretProviderClass
+                      - TriggerAuthentication
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                    state:
+                      description: Published means that the object shows status.clientId.
+                      enum:
+                      - Pending
+                      - Published
+                      - Missing
+                      - Conflict
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - state
+                  type: object
+                type: array
               quarantine:
                 description: >-
                   The WorkloadIdentityQuarantine that has cut the binding's access off, until
@@ -888,6 +1004,10 @@ spec:
                       - Failed
                       - Dropped
                       type: string
+                    template:
+                      description: The WorkloadAccessTemplate that it came from, or that alone allows it.
+                      nullable: true
+                      type: string
                   required:
                   - role
                   - scope
@@ -897,15 +1017,15 @@ spec:
               serviceAccounts:
                 description: One entry for each account that the binding annotates.
                 items:
-                  description: A ServiceAccount or ConfigMap in the binding's namespace.
+                  description: An object in the binding's namespace.
                   properties:
                     changedAt:
-                      description: For a ConfigMap, when the published data last changed.
+                      description: Except for an account, when the published data last changed.
                       format: date-time
                       nullable: true
                       type: string
                     digest:
-                      description: For a ConfigMap, a digest of the published data.
+                      description: Except for an account, a digest of the published data.
                       nullable: true
                       type: string
                     name:

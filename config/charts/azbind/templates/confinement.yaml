@@ -71,6 +71,28 @@
         on what it did not create, azbind may change only azbind.dev/ and azure.workload.identity/ annotations and labels.
         {{ $mutated }}
 ---
+{{ include "azbind.confine" (list . "azbind-confinement-publish-to") }}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [secrets-store.csi.x-k8s.io]
+        apiVersions: ["*"]
+        resources: [secretproviderclasses]
+        operations: [UPDATE]
+      - apiGroups: [keda.sh]
+        apiVersions: ["*"]
+        resources: [triggerauthentications]
+        operations: [UPDATE]
+  validations:
+    - expression: >-
+        {{ include "azbind.unchanged" (list ".?metadata" (printf "k in [%s]" $byServer)) }} &&
+        {{ include "azbind.unchanged" (list ".?spec" "k in ['parameters', 'podIdentity']") }} &&
+        {{ include "azbind.unchanged" (list ".?spec.?parameters" "k in ['clientID', 'tenantID']") }} &&
+        {{ include "azbind.unchanged" (list ".?spec.?podIdentity" "k == 'identityId'") }}
+      reason: Forbidden
+      message: >-
+        azbind may change only spec.parameters.clientID and tenantID of a SecretProviderClass, and
+        spec.podIdentity.identityId of a TriggerAuthentication. {{ $mutated }}
+---
 {{ include "azbind.confine" (list . "azbind-confinement-network") }}
   matchConstraints:
     resourceRules:

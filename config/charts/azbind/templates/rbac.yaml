@@ -14,7 +14,12 @@ metadata:
 rules:
   # What is asked for, where it goes, who may have it, and whose access is cut off.
   - apiGroups: [azbind.dev]
-    resources: [workloadidentitybindings, azureprofiles, workloadidentitypolicies, workloadidentityquarantines]
+    resources:
+      - workloadidentitybindings
+      - azureprofiles
+      - workloadidentitypolicies
+      - workloadaccesstemplates
+      - workloadidentityquarantines
     verbs: [get, list, watch]
   # Finalizers and status.
   - apiGroups: [azbind.dev]
@@ -24,6 +29,7 @@ rules:
       - azureprofiles
       - azureprofiles/status
       - workloadidentitypolicies/status
+      - workloadaccesstemplates/status
       - workloadidentityquarantines/status
     verbs: [patch]
   # The check at start that its own definitions are installed and current.
@@ -33,6 +39,7 @@ rules:
       - workloadidentitybindings.azbind.dev
       - azureprofiles.azbind.dev
       - workloadidentitypolicies.azbind.dev
+      - workloadaccesstemplates.azbind.dev
       - workloadidentityquarantines.azbind.dev
     verbs: [get]
   # Policies select namespaces by their labels.
@@ -47,10 +54,13 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create]
-  # A pod's Key Vault volume may sign in as a replaced identity, which must then stay.
+  # publishTo. A pod's Key Vault volume may also sign in as a replaced identity, which must then stay.
   - apiGroups: [secrets-store.csi.x-k8s.io]
     resources: [secretproviderclasses]
-    verbs: [get]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [keda.sh]
+    resources: [triggerauthentications]
+    verbs: [get, list, watch, patch]
   # restart.policy: Evict.
   - apiGroups: [""]
     resources: [pods/eviction]

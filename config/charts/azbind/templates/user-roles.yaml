@@ -23,3 +23,39 @@ rules:
   - apiGroups: [azbind.dev]
     resources: [workloadidentitybindings]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+{{- if .Values.policyReader.enabled }}
+---
+# What `azbind allowed` reads. RBAC cannot narrow it, so it shows every team's policies.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: azbind-policy-reader
+  labels:
+    {{- include "azbind.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [azbind.dev]
+    resources: [workloadidentitypolicies, workloadaccesstemplates, azureprofiles]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+{{- with .Values.policyReader.groups }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: azbind-policy-reader
+  labels:
+    {{- include "azbind.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: azbind-policy-reader
+subjects:
+  {{- range . }}
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -7,11 +7,13 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use super::binding_parts::{ExistingIdentity, GrantRecord, IdentitySpec, RoleAssignmentStatus};
+pub use super::binding_parts::{
+    ConfigMapSpec, ExistingIdentity, GrantRecord, IdentitySpec, RoleAssignmentStatus,
+};
 pub use crate::v1alpha1::{
-    AccountMode, AccountSpec, AzureJsonSpec, ConfigMapSpec, DeletionPolicy, OtherCredential,
-    OutdatedWorkload, OutputState, OutputStatus, RestartPolicy, RestartRecord, RestartSpec,
-    RoleAssignmentSpec, RoleState,
+    AccountMode, AccountSpec, AzureJsonSpec, DeletionPolicy, OtherCredential, OutdatedWorkload,
+    OutputState, OutputStatus, RestartPolicy, RestartRecord, RestartSpec, RoleAssignmentSpec,
+    RoleState,
 };
 use crate::{
     conditions::{self, Condition},
@@ -208,7 +210,7 @@ impl From<BindingSpec> for v1alpha1::BindingSpec {
             identity: from.identity.map(Into::into),
             service_accounts: from.service_accounts,
             role_assignments: from.role_assignments,
-            config_map: from.config_map,
+            config_map: from.config_map.map(Into::into),
             restart: from.restart,
             deletion_policy: from.deletion_policy,
             suspend: from.suspend,
@@ -224,7 +226,7 @@ impl From<v1alpha1::BindingSpec> for BindingSpec {
             identity: from.identity.map(Into::into),
             service_accounts: from.service_accounts,
             role_assignments: from.role_assignments,
-            config_map: from.config_map,
+            config_map: from.config_map.map(Into::into),
             restart: from.restart,
             deletion_policy: from.deletion_policy,
             suspend: from.suspend,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     schema,
-    v1alpha1::{self, RoleState},
+    v1alpha1::{self, AzureJsonSpec, RoleState},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +49,34 @@ pub struct GrantRecord {
     pub confirmed: bool,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(with = "v1alpha1::ConfigMapSpec")]
+pub struct ConfigMapSpec {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub azure_json: Option<AzureJsonSpec>,
+}
+
+impl From<ConfigMapSpec> for v1alpha1::ConfigMapSpec {
+    fn from(from: ConfigMapSpec) -> Self {
+        Self {
+            name: from.name,
+            azure_json: from.azure_json,
+            data: BTreeMap::new(),
+        }
+    }
+}
+
+impl From<v1alpha1::ConfigMapSpec> for ConfigMapSpec {
+    fn from(from: v1alpha1::ConfigMapSpec) -> Self {
+        Self {
+            name: from.name,
+            azure_json: from.azure_json,
+        }
+    }
+}
+
 impl From<IdentitySpec> for v1alpha1::IdentitySpec {
     fn from(from: IdentitySpec) -> Self {
         let borrowed = |ExistingIdentity { id }| v1alpha1::ExistingIdentity { id, adopt: false };
@@ -79,6 +107,7 @@ impl From<RoleAssignmentStatus> for v1alpha1::RoleAssignmentStatus {
             id: from.id,
             message: from.message,
             allowed_by: None,
+            template: None,
             since: None,
         }
     }

@@ -73,6 +73,7 @@ impl From<PolicySpec> for v1alpha1::PolicySpec {
             max_bindings_per_namespace: from.max_bindings_per_namespace,
             node_metadata: from.node_metadata,
             adoptable_identities: Vec::new(),
+            templates: Vec::new(),
             groups: Vec::new(),
             cosmos_roles: Vec::new(),
             key_vault_policies: Vec::new(),

@@ -12,7 +12,7 @@ pub use crate::v1alpha1::{
 };
 use crate::{
     duration::Duration,
-    v1alpha1::{self, default_audience, frozen, seconds},
+    v1alpha1::{self, default_audience, frozen, frozen_option, seconds},
 };
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +27,7 @@ use crate::{
     validation = frozen("clusterName"),
     validation = frozen("subscriptionId"),
     validation = frozen("resourceGroup"),
+    validation = frozen_option("identityName"),
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterName"}"#,
     printcolumn = r#"{"name":"Group","type":"string","jsonPath":".spec.resourceGroup"}"#,
@@ -111,6 +112,7 @@ impl From<ProfileSpec> for v1alpha1::ProfileSpec {
             resync_interval: from.resync_interval,
             on_policy_violation: from.on_policy_violation,
             tags: from.tags,
+            identity_name: None,
             graph: None,
         }
     }

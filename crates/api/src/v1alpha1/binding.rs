@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     binding_status::{BindingStatus, IdentityRecord},
-    grants::{AppRoleSpec, CosmosRoleSpec, GroupSpec, KeyVaultPolicySpec},
+    grants::{AppRoleSpec, CosmosRoleSpec, GrantLists, GroupSpec, KeyVaultPolicySpec},
+    outputs::{ConfigMapSpec, PublishToSpec},
+    template::AccessSpec,
 };
 use crate::{
     conditions::{self, Condition},
@@ -56,6 +58,11 @@ pub struct BindingSpec {
     }]))]
     pub service_accounts: Vec<AccountSpec>,
 
+    /// Access by WorkloadAccessTemplate. Its grants are added to those below.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 20))]
+    pub access: Vec<AccessSpec>,
+
     /// The roles of the identity. A role that leaves this list is revoked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]
@@ -87,6 +94,15 @@ pub struct BindingSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map: Option<ConfigMapSpec>,
 
+    /// Objects of the namespace that need the client id written into their spec. azbind waits
+    /// for each, and changes only the fields for the id.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 20), extend("x-kubernetes-validations" = [{
+        "rule": "self.all(a, self.exists_one(b, a.kind == b.kind && a.name == b.name))",
+        "message": "lists the same object twice",
+    }]))]
+    pub publish_to: Vec<PublishToSpec>,
+
     /// What happens to pods that do not carry the published identity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart: Option<RestartSpec>,
@@ -101,18 +117,37 @@ pub struct BindingSpec {
     pub suspend: bool,
 }
 
+impl BindingSpec {
+    /// Those that it lists itself, and not those of its templates.
+    pub fn grants(&self) -> GrantLists<'_> {
+        GrantLists {
+            role_assignments: &self.role_assignments,
+            groups: &self.groups,
+            cosmos_roles: &self.cosmos_roles,
+            key_vault_policies: &self.key_vault_policies,
+            app_roles: &self.app_roles,
+        }
+    }
+
+    pub fn uses_template(&self, name: &str) -> bool {
+        self.access.iter().any(|access| access.template == name)
+    }
+}
+
 impl Default for BindingSpec {
     fn default() -> Self {
         Self {
             profile: super::profile::default_name(),
             identity: None,
             service_accounts: Vec::new(),
+            access: Vec::new(),
             role_assignments: Vec::new(),
             groups: Vec::new(),
             cosmos_roles: Vec::new(),
             key_vault_policies: Vec::new(),
             app_roles: Vec::new(),
             config_map: None,
+            publish_to: Vec::new(),
             restart: None,
             deletion_policy: None,
             suspend: false,
@@ -133,7 +168,8 @@ pub struct IdentitySpec {
     #[schemars(transform = schema::identity_stem)]
     pub name: Option<String>,
 
-    /// Extra Azure tags. The profile's tags win over these.
+    /// Extra Azure tags. The profile's tags win over these. A value may use $(NAMESPACE) and
+    /// $(LABEL:key).
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(transform = schema::tags)]
     pub tags: BTreeMap<String, String>,
@@ -204,7 +240,7 @@ pub struct RoleAssignmentSpec {
     pub role: String,
 
     /// A full ARM id, or resourceGroups/... within the profile's subscription.
-    /// May use $(NAMESPACE) and the profile's variables.
+    /// May use $(NAMESPACE), $(LABEL:key) and the profile's variables.
     #[schemars(transform = schema::scope)]
     pub scope: String,
 
@@ -212,36 +248,6 @@ pub struct RoleAssignmentSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 8192))]
     pub condition: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ConfigMapSpec {
-    /// The ConfigMap's name. azbind creates it, and never overwrites somebody else's.
-    #[schemars(transform = schema::object_name)]
-    pub name: String,
-
-    /// Add the key azure.json, for external-dns.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub azure_json: Option<AzureJsonSpec>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct AzureJsonSpec {
-    /// Whether to add the key.
-    #[serde(default)]
-    pub enabled: bool,
-
-    /// When omitted, the subscription of the binding's DNS zones.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(transform = schema::guid)]
-    pub subscription_id: Option<String>,
-
-    /// When omitted, the group of the binding's DNS zones.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(transform = schema::group_name)]
-    pub resource_group: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -346,6 +352,15 @@ impl WorkloadIdentityBinding {
     /// The identities that status says the binding has written to.
     pub fn inventory(&self) -> &[IdentityRecord] {
         self.status.as_ref().map_or(&[], |status| &status.inventory)
+    }
+
+    /// Whether the binding uses the template, or has a grant that only the template allows.
+    pub fn rests_on_template(&self, name: &str) -> bool {
+        let mut recorded = self.status.iter().flat_map(|status| {
+            let roles = status.role_assignments.iter().map(|role| &role.template);
+            roles.chain(status.grants.iter().map(|grant| &grant.template))
+        });
+        self.spec.uses_template(name) || recorded.any(|other| other.as_deref() == Some(name))
     }
 
     /// Whether the binding needs this profile, now or to retire an identity.

@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::outputs::PublishToKind;
 use crate::{conditions::Condition, schema};
 
 /// What azbind last saw and did.
@@ -87,6 +88,10 @@ pub struct BindingStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub config_maps: Vec<OutputStatus>,
 
+    /// One entry for each object in spec.publishTo, and a dropped one until it is released.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub publish_to: Vec<PublishToStatus>,
+
     /// Credentials that this binding holds for the issuers of other clusters with the same name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_credentials: Vec<OtherCredential>,
@@ -122,6 +127,10 @@ pub struct RoleAssignmentStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_by: Option<String>,
 
+    /// The WorkloadAccessTemplate that it came from, or that alone allows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
+
     /// When it was created, where Azure says so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
@@ -155,6 +164,10 @@ pub struct GrantStatus {
     /// The WorkloadIdentityPolicy that allows it. Of several, the first by name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_by: Option<String>,
+
+    /// The WorkloadAccessTemplate that it came from, or that alone allows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
 
     /// When it was created, where Azure says so.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -192,7 +205,16 @@ pub enum RoleState {
     Dropped,
 }
 
-/// A ServiceAccount or ConfigMap in the binding's namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PublishToStatus {
+    /// The object's kind.
+    pub kind: PublishToKind,
+
+    #[serde(flatten)]
+    pub output: OutputStatus,
+}
+
+/// An object in the binding's namespace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OutputStatus {
@@ -202,11 +224,11 @@ pub struct OutputStatus {
     /// Published means that the object shows status.clientId.
     pub state: OutputState,
 
-    /// For a ConfigMap, a digest of the published data.
+    /// Except for an account, a digest of the published data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
 
-    /// For a ConfigMap, when the published data last changed.
+    /// Except for an account, when the published data last changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changed_at: Option<MicroTime>,
 }

@@ -3,7 +3,18 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::binding::RoleAssignmentSpec;
 use crate::schema;
+
+/// The grants that a binding or a template lists.
+#[derive(Clone, Copy, Debug)]
+pub struct GrantLists<'a> {
+    pub role_assignments: &'a [RoleAssignmentSpec],
+    pub groups: &'a [GroupSpec],
+    pub cosmos_roles: &'a [CosmosRoleSpec],
+    pub key_vault_policies: &'a [KeyVaultPolicySpec],
+    pub app_roles: &'a [AppRoleSpec],
+}
 
 /// The permissions of an access policy, by the type of object, as Azure spells them.
 #[rustfmt::skip]
@@ -105,8 +116,8 @@ pub struct CosmosRoleRule {
     #[schemars(length(min = 1, max = 50), transform = schema::each(schema::role))]
     pub roles: Vec<String>,
 
-    /// Allows the roles only within these databases. May use $(NAMESPACE) and the profile's
-    /// variables. When omitted, they are allowed for the whole account too.
+    /// Allows the roles only within these databases. May use $(NAMESPACE), $(LABEL:key) and the
+    /// profile's variables. When omitted, they are allowed for the whole account too.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 50), transform = schema::each(schema::cosmos_name))]
     pub databases: Option<Vec<String>>,

@@ -41,7 +41,12 @@ pub struct PolicySpec {
     #[schemars(length(min = 1, max = 100), transform = schema::each(schema::object_name))]
     pub profiles: Vec<String>,
 
-    /// The roles that they may ask for. When omitted, only identities without roles.
+    /// WorkloadAccessTemplates. Whatever one of them can expand to in a namespace is allowed there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100), transform = schema::each(schema::object_name))]
+    pub templates: Vec<String>,
+
+    /// The roles that they may ask for, besides those of the templates.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 50))]
     pub grants: Vec<GrantSpec>,
@@ -135,12 +140,12 @@ pub struct GrantSpec {
     pub roles: Vec<String>,
 
     /// Each pattern covers itself and what lies below it. '*' matches within one segment, and
-    /// $(NAMESPACE) and the profile's variables are expanded.
+    /// $(NAMESPACE), $(LABEL:key) and the profile's variables are expanded.
     #[schemars(length(min = 1, max = 50), transform = schema::each(schema::scope_pattern))]
     pub scopes: Vec<String>,
 
-    /// The roles are allowed only with this ABAC condition, whatever its layout. $(NAMESPACE) and
-    /// the profile's variables are expanded.
+    /// The roles are allowed only with this ABAC condition, whatever its layout. $(NAMESPACE),
+    /// $(LABEL:key) and the profile's variables are expanded.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 8192))]
     pub condition: Option<String>,

@@ -21,6 +21,7 @@ use crate::{conditions::Condition, duration::Duration, schema};
     validation = frozen("clusterName"),
     validation = frozen("subscriptionId"),
     validation = frozen("resourceGroup"),
+    validation = frozen_option("identityName"),
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterName"}"#,
     printcolumn = r#"{"name":"Group","type":"string","jsonPath":".spec.resourceGroup"}"#,
@@ -45,6 +46,12 @@ pub struct ProfileSpec {
     /// The resource group in which identities are created.
     #[schemars(transform = schema::group_name)]
     pub resource_group: String,
+
+    /// The stem of derived identity names, from $(CLUSTER), $(NAMESPACE) and $(NAME), the binding's.
+    /// A hash of the owner is appended. When omitted, $(CLUSTER)-$(NAMESPACE)-$(NAME).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = schema::identity_name_format)]
+    pub identity_name: Option<String>,
 
     /// The region of new identities. When omitted, the group's.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -109,7 +116,7 @@ pub struct ProfileSpec {
     #[serde(default)]
     pub on_policy_violation: OnPolicyViolation,
 
-    /// Tags for every identity.
+    /// Tags for every identity. A value may use $(NAMESPACE) and $(LABEL:key).
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(transform = schema::tags)]
     pub tags: BTreeMap<String, String>,
@@ -128,11 +135,21 @@ pub(crate) fn seconds<const N: u64>() -> Duration {
 }
 
 pub(crate) fn frozen(field: &str) -> Rule {
+    once_frozen(field, &format!("self.spec.{field} == oldSelf.spec.{field}"))
+}
+
+pub(crate) fn frozen_option(field: &str) -> Rule {
+    let [new, old] =
+        ["self", "oldSelf"].map(|of| format!("(has({of}.spec.{field}) ? {of}.spec.{field} : '')"));
+    once_frozen(field, &format!("{new} == {old}"))
+}
+
+fn once_frozen(field: &str, is_unchanged: &str) -> Rule {
     let message = "is frozen, since azbind has written to Azure with it; \
                    create another profile and move the bindings to it";
     Rule::new(format!(
         "!has(oldSelf.status) || !has(oldSelf.status.frozen) || !oldSelf.status.frozen \
-         || self.spec.{field} == oldSelf.spec.{field}"
+         || {is_unchanged}"
     ))
     .message(message)
     .field_path(format!(".spec.{field}"))
@@ -287,8 +304,8 @@ pub struct ProfileStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub swept_issuers: Vec<String>,
 
-    /// azbind has written to Azure with this profile, so clusterName, subscriptionId and
-    /// resourceGroup can no longer change.
+    /// azbind has written to Azure with this profile, so clusterName, subscriptionId,
+    /// resourceGroup and identityName can no longer change.
     #[serde(default, skip_serializing_if = "schema::is_false")]
     pub frozen: bool,
 }

@@ -6,7 +6,7 @@ use csv::{QuoteStyle, WriterBuilder};
 
 use super::report::{Access, AccountUse, Grant, Report};
 
-const COLUMNS: [&str; 15] = [
+const COLUMNS: [&str; 16] = [
     "binding",
     "workloads",
     "account",
@@ -22,6 +22,7 @@ const COLUMNS: [&str; 15] = [
     "managed",
     "managedBy",
     "id",
+    "template",
 ];
 
 pub(super) fn write(report: &Report) -> anyhow::Result<String> {
@@ -55,7 +56,7 @@ fn each_or_none<T>(items: &[T]) -> impl Iterator<Item = Option<&T>> {
         .chain(items.is_empty().then_some(None))
 }
 
-fn row(access: &Access, account: Option<&AccountUse>, grant: Option<&Grant>) -> [String; 15] {
+fn row(access: &Access, account: Option<&AccountUse>, grant: Option<&Grant>) -> [String; 16] {
     let list = |names: &BTreeSet<String>| Vec::from_iter(names.clone()).join(", ");
     [
         Some(access.binding.clone()),
@@ -73,6 +74,7 @@ fn row(access: &Access, account: Option<&AccountUse>, grant: Option<&Grant>) -> 
         grant.map(|grant| grant.managed.to_string()),
         grant.map(|grant| list(&grant.managed_by)),
         grant.map(|grant| grant.id.clone()),
+        grant.and_then(|grant| grant.template.clone()),
     ]
     .map(Option::unwrap_or_default)
 }

@@ -69,6 +69,7 @@ pub(super) struct Grant {
     pub id: String,
     pub since: Option<Timestamp>,
     pub allowed_by: Option<String>,
+    pub template: Option<String>,
     /// The binding's spec lists it.
     pub requested: bool,
     pub managed: bool,
@@ -205,7 +206,8 @@ impl Grant {
             through_group: membership.and_then(group_of).map(|id| id.to_string()),
             id: held.id().to_string(),
             since: held.created_at(),
-            allowed_by: request.cloned().flatten(),
+            allowed_by: request.and_then(|[policy, _]| policy.clone()),
+            template: request.and_then(|[_, template]| template.clone()),
             requested: request.is_some(),
             managed: !claims.is_empty(),
             managed_by: claims.iter().map(|claim| claim.owner.to_string()).collect(),
@@ -236,16 +238,17 @@ impl Grant {
     }
 }
 
-/// The `allowedBy` of the entry of status that stands for the grant.
-fn request_for<'a>(held: &Held, status: &'a BindingStatus) -> Option<&'a Option<String>> {
+/// The `allowedBy` and `template` of the entry of status that stands for the grant.
+fn request_for<'a>(held: &Held, status: &'a BindingStatus) -> Option<[&'a Option<String>; 2]> {
     let id = held.id().to_string();
-    let roles = (status.role_assignments.iter()).map(|e| (e.id.as_slice(), e.state, &e.allowed_by));
-    let others = (status.grants.iter()).map(|e| (&*e.ids, e.state, &e.allowed_by));
+    let roles = (status.role_assignments.iter())
+        .map(|e| (e.id.as_slice(), e.state, [&e.allowed_by, &e.template]));
+    let others = (status.grants.iter()).map(|e| (&*e.ids, e.state, [&e.allowed_by, &e.template]));
     let mut entries = roles.chain(others);
-    let (.., allowed_by) = entries.find(|(ids, state, _)| {
+    let (.., origin) = entries.find(|(ids, state, _)| {
         *state != RoleState::Dropped && ids.iter().any(|other| other.eq_ignore_ascii_case(&id))
     })?;
-    Some(allowed_by)
+    Some(origin)
 }
 
 fn as_text<S: Serializer>(id: &IdentityId, serializer: S) -> Result<S::Ok, S::Error> {

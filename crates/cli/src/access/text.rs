@@ -71,6 +71,7 @@ fn details(grant: &Grant) -> String {
         grant
             .since
             .map(|time| format!("since {}", time.strftime("%F"))),
+        (grant.template.as_ref()).map(|name| format!("from template {name}")),
         (grant.allowed_by.as_ref()).map(|policy| format!("allowed by {policy}")),
         (grant.managed && !grant.requested).then(|| format!("for {managers}")),
     ];

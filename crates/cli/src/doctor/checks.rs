@@ -75,6 +75,7 @@ fn binding(observed: &ObservedBinding, now: Timestamp) -> Section {
     section.add("identity", Ok(azure::identity(observed)));
     section.add("credential", Ok(azure::credentials(observed)));
     section.add("roles", Ok(azure::roles(observed)));
+    section.add("templates", Ok(conditions::templates(binding)));
     section.add(
         "unmanaged",
         Ok(Vec::from_iter(conditions::unmanaged_grants(binding))),

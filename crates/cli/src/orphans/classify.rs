@@ -14,7 +14,7 @@ use azbind_core::{
     discover::{self, Gap, Listing, Recorded},
     grants::{GrantKey, Held, LedgerId},
     marks::{self, Account, Claim, Claims, Owner, cluster_made_credential, is_azbind_credential},
-    request::Desired,
+    request::{Desired, References},
 };
 
 use super::{
@@ -34,7 +34,7 @@ pub(super) fn report(
     names: &GrantNames,
     allow_partial_search: bool,
 ) -> Report {
-    let live = |object| LiveBinding::new(object, profile);
+    let live = |object| LiveBinding::new(object, profile, &cluster.references);
     let identities = azure.identities.iter();
     let tagged = (identities.clone()).filter_map(|identity| Owner::from_tags(&identity.tags));
     let claims = azure.grants.iter().flat_map(|held| held.claims().iter());
@@ -75,14 +75,20 @@ struct LiveBinding<'a> {
 }
 
 impl<'a> LiveBinding<'a> {
-    fn new(object: &'a WorkloadIdentityBinding, profile: &Profile) -> Self {
+    fn new(
+        object: &'a WorkloadIdentityBinding,
+        profile: &Profile,
+        references: &References,
+    ) -> Self {
         let owner = profile.owner(object.namespace(), object.name());
         Self {
             object,
             credential_stem: stem(&owner.credential_name("", "")).into(),
             owner,
             recorded: Recorded::of(object),
-            desired: Desired::new(object, profile).ok().map(|d| d.identity),
+            desired: Desired::new(object, profile, references)
+                .ok()
+                .map(|d| d.identity),
         }
     }
 

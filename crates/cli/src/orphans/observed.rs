@@ -14,10 +14,11 @@ use azbind_core::{
     discover::{self, Gap, Listing, Reader},
     grants::{GrantKey, Held, Place},
     marks::{Owner, cluster_made_credential},
+    request::References,
     restart::PodSummary,
 };
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
+use k8s_openapi::api::core::v1::{Namespace, Pod, ServiceAccount};
 use kube::ResourceExt;
 
 use super::leftovers::{self, Leftover};
@@ -176,6 +177,8 @@ pub(super) struct InCluster {
     /// Those of this cluster, and the retired ones.
     pub issuers: BTreeSet<String>,
     pub bindings: Vec<WorkloadIdentityBinding>,
+    /// Only the labels, which can choose a binding's identity.
+    pub references: References,
     /// One pod for each client id that a live one carries, as `namespace/name`.
     pub pods: BTreeMap<ClientId, String>,
     /// The same for the accounts' annotations.
@@ -201,6 +204,9 @@ impl InCluster {
             let annotation = account.annotations().get(azwi::CLIENT_ID);
             let client_id = annotation.and_then(|id| id.parse::<ClientId>().ok());
             (found.accounts).extend(client_id.map(|id| (id, full_name(&account))));
+        }
+        for namespace in list::<Namespace>(&cluster.all()).await? {
+            (found.references.labels).insert(namespace.name_any(), namespace.labels().clone());
         }
         found.bindings = list(&cluster.all()).await?;
         Ok(found)

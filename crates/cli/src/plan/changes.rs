@@ -6,7 +6,7 @@ use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::{
     arm::IdentityId,
     azure::{self, Credential, RoleAssignment},
-    cluster::{self, Field, Fields, ObjectKey, OutputKind},
+    cluster::{self, Field, Fields, ObjectKind, OutputKey},
     grants::{GrantId, GrantKey, Held, LedgerId, LedgerKey, is_ledger_tag},
     marks::Account,
     preview::{self, Overlay, Replaced},
@@ -25,7 +25,7 @@ use crate::{
 
 pub(super) async fn describe(
     previewer: &Previewer<'_>,
-    binding: &WorkloadIdentityBinding,
+    [before, binding]: [&WorkloadIdentityBinding; 2],
     writes: &[preview::Change],
 ) -> anyhow::Result<Vec<Change>> {
     let mut changes = Vec::new();
@@ -41,7 +41,11 @@ pub(super) async fn describe(
             }
             Write::Cluster(write) => Vec::from_iter(in_cluster(binding, write, replaced)),
         };
-        changes.extend(described.into_iter().map(|change| change.after(*after)));
+        let template = template_of(write, binding).or_else(|| template_of(write, before));
+        let described = described
+            .into_iter()
+            .map(|change| change.by_template(template));
+        changes.extend(described.map(|change| change.after(*after)));
     }
     changes.extend(adoption::unmanaged(binding, &changes));
     for account in previewer.state.deleted_accounts(binding) {
@@ -52,7 +56,24 @@ pub(super) async fn describe(
     Ok(changes)
 }
 
-/// How long after the apply the binding last writes to an account or a ConfigMap.
+/// The template that the binding's status names for the grant that is written.
+fn template_of<'b>(write: &Write, binding: &'b WorkloadIdentityBinding) -> Option<&'b str> {
+    let Write::Azure { write, .. } = write else {
+        return None;
+    };
+    let id = match write {
+        azure::Write::PutGrant(held) => held.id().to_string(),
+        azure::Write::DeleteGrant(id) => id.to_string(),
+        _ => return None,
+    };
+    let status = binding.status.as_ref()?;
+    let roles = (status.role_assignments.iter()).map(|e| (e.id.as_slice(), &e.template));
+    let mut entries = roles.chain(status.grants.iter().map(|e| (&*e.ids, &e.template)));
+    let is_it = |other: &String| other.eq_ignore_ascii_case(&id);
+    entries.find(|(ids, _)| ids.iter().any(is_it))?.1.as_deref()
+}
+
+/// How long after the apply the binding last writes to an object of the cluster.
 pub(super) fn published_after(writes: &[preview::Change]) -> Option<std::time::Duration> {
     let last = writes
         .iter()
@@ -234,10 +255,12 @@ fn in_cluster(
     write: &cluster::Write,
     replaced: &Replaced,
 ) -> Option<Change> {
-    let change = |verb, key: &ObjectKey| {
+    let change = |verb, key: &OutputKey| {
         let kind = match key.kind {
-            OutputKind::ServiceAccount => "account",
-            OutputKind::ConfigMap => "configMap",
+            ObjectKind::ServiceAccount => "account",
+            ObjectKind::ConfigMap => "configMap",
+            ObjectKind::SecretProviderClass => "secretProviderClass",
+            ObjectKind::TriggerAuthentication => "triggerAuthentication",
         };
         Change::new(verb, kind, &key.name, &key.name)
     };

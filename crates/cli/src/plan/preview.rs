@@ -1,6 +1,6 @@
 //! Runs the operator's planner for one binding after another, and performs its reads.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use azbind_api::{
     keys,
@@ -8,20 +8,22 @@ use azbind_api::{
 };
 use azbind_core::{
     azure_profile::{Endpoints, Profile},
-    cluster::{self, Answer, Object, ObjectKey, OutputKind},
+    cluster::{self, Answer, Object, ObjectKind, OutputKey},
     preview::{Change, DryRun, Overlay},
     reconcile::{GracePeriods, Input, Outcome, ProfileState, Read},
+    request::References,
     usage::Usage,
 };
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
 use kube::api::ListParams;
+use strum::VariantArray;
 
 use super::state::ClusterState;
 use crate::{
     cloud::{Cloud, USER},
-    cluster::{Cluster, full_name, get, list, list_where},
+    cluster::{Cluster, full_name, list, list_where},
     input::Document,
 };
 
@@ -30,6 +32,7 @@ type Binding = WorkloadIdentityBinding;
 pub(super) struct Previewer<'a> {
     cluster: &'a Cluster,
     pub state: ClusterState,
+    references: Arc<References>,
     /// The pretended writes of every binding so far.
     pub overlay: Overlay,
     /// By profile.
@@ -40,6 +43,7 @@ impl<'a> Previewer<'a> {
     pub fn new(cluster: &'a Cluster, state: ClusterState) -> Self {
         Self {
             cluster,
+            references: state.references().into(),
             state,
             overlay: Overlay::default(),
             clouds: BTreeMap::new(),
@@ -104,7 +108,7 @@ impl<'a> Previewer<'a> {
                 .map(|(name, object)| (name.clone(), profile_state(object))))
             .collect(),
             policies: state.policies.values().cloned().collect(),
-            namespace_labels: state.labels(binding),
+            references: self.references.clone(),
             own_client_ids: state.profiles.values().filter_map(acts_as).collect(),
             quarantine: state.quarantine_of(binding),
             holds: Vec::new(),
@@ -112,15 +116,15 @@ impl<'a> Previewer<'a> {
         }
     }
 
-    async fn outputs(&self, binding: &Binding) -> anyhow::Result<Vec<ObjectKey>> {
+    async fn outputs(&self, binding: &Binding) -> anyhow::Result<Vec<OutputKey>> {
         let (cluster, namespace) = (&self.cluster, binding.namespace());
         let created = ListParams::default().labels(keys::OUTPUT);
         let accounts: Vec<ServiceAccount> = list(&cluster.within(namespace)).await?;
         let config_maps: Vec<ConfigMap> = list_where(&cluster.within(namespace), created).await?;
-        let accounts = (accounts.iter()).map(|one| (OutputKind::ServiceAccount, &one.metadata));
-        let config_maps = (config_maps.iter()).map(|one| (OutputKind::ConfigMap, &one.metadata));
+        let accounts = (accounts.iter()).map(|one| (ObjectKind::ServiceAccount, &one.metadata));
+        let config_maps = (config_maps.iter()).map(|one| (ObjectKind::ConfigMap, &one.metadata));
         Ok((accounts.chain(config_maps))
-            .filter_map(|(kind, object)| ObjectKey::of_output(kind, object, binding.name()))
+            .filter_map(|(kind, object)| OutputKey::of_output(kind, object, binding.name()))
             .collect())
     }
 
@@ -142,12 +146,7 @@ impl<'a> Previewer<'a> {
         let namespace = binding.namespace();
         let bindings = self.state.bindings.values().cloned();
         Ok(match read {
-            Read::Object(ObjectKey { kind, name }) => Answer::Object(match kind {
-                OutputKind::ServiceAccount => (get(&self.cluster.within(namespace), name).await?)
-                    .map(|found: ServiceAccount| Object::new(found.metadata, None)),
-                OutputKind::ConfigMap => (get(&self.cluster.within(namespace), name).await?)
-                    .map(|found: ConfigMap| Object::new(found.metadata, found.data)),
-            }),
+            Read::Object(key) => Answer::Object(self.cluster.output(namespace, key).await?),
             Read::Outputs => Answer::Outputs(self.outputs(binding).await?),
             Read::NamespaceBindings => {
                 Answer::Bindings(bindings.filter(|b| b.namespace() == namespace).collect())
@@ -160,32 +159,26 @@ impl<'a> Previewer<'a> {
     }
 }
 
-/// The accounts and ConfigMaps in the files will be there when the operator looks.
+/// The objects in the files that bindings can publish to will be there when the operator looks.
 pub(super) fn declare_outputs(overlay: &mut Overlay, documents: &[Document], namespace: &str) {
     for document in documents {
-        let (kind, object) = if document.is::<ServiceAccount>() {
-            let parsed = document.parse::<ServiceAccount>();
-            (
-                OutputKind::ServiceAccount,
-                parsed.map(|found| Object::new(found.metadata, None)),
-            )
-        } else if document.is::<ConfigMap>() {
-            let parsed = document.parse::<ConfigMap>();
-            (
-                OutputKind::ConfigMap,
-                parsed.map(|found| Object::new(found.metadata, found.data)),
-            )
-        } else {
+        let is_it = |kind: &&ObjectKind| {
+            let resource = kind.resource();
+            document.kind() == resource.kind && document.value["apiVersion"] == resource.api_version
+        };
+        let Some(&kind) = ObjectKind::VARIANTS.iter().find(is_it) else {
             continue;
         };
+        let object = serde_json::from_value(document.value.clone());
+        let object = object.map(|object| Object::of(kind, object));
         let name = document.name().into();
         match object {
             Ok(object) => overlay.declare(
                 document.namespace().unwrap_or(namespace),
-                ObjectKey { kind, name },
+                OutputKey { kind, name },
                 object.values,
             ),
-            Err(error) => crate::ui::warning(error),
+            Err(error) => crate::ui::warning(format_args!("{}: {error}", document.file)),
         }
     }
 }

@@ -66,6 +66,9 @@ pub(super) struct Change {
     /// The values that are set. `None` is one that is removed.
     pub values: BTreeMap<String, Option<String>>,
     pub after_seconds: u64,
+    /// The WorkloadAccessTemplate that a grant comes from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
     /// It is made to an identity that is being replaced.
     #[serde(skip)]
     pub on_old_identity: bool,
@@ -85,8 +88,17 @@ impl Change {
             summary: summary.to_string(),
             values: BTreeMap::new(),
             after_seconds: 0,
+            template: None,
             on_old_identity: false,
         }
+    }
+
+    pub fn by_template(mut self, template: Option<&str>) -> Self {
+        if let Some(name) = template {
+            self.summary = format!("{}, from template {name}", self.summary);
+            self.template = Some(name.into());
+        }
+        self
     }
 
     pub fn after(self, delay: Duration) -> Self {

@@ -8,11 +8,13 @@ use std::{
 use azbind_api::{
     keys,
     v1alpha1::{
-        AzureProfile, NamespaceSelection, WorkloadIdentityBinding, WorkloadIdentityPolicy,
-        WorkloadIdentityQuarantine,
+        AzureProfile, NamespaceSelection, WorkloadAccessTemplate, WorkloadIdentityBinding,
+        WorkloadIdentityPolicy, WorkloadIdentityQuarantine,
     },
 };
-use azbind_core::{azure_profile::Profile, policy::selects, quarantine::Quarantined};
+use azbind_core::{
+    azure_profile::Profile, policy::selects, quarantine::Quarantined, request::References,
+};
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Namespace, apimachinery::pkg::apis::meta::v1::Time};
 use kube::ResourceExt;
@@ -38,7 +40,7 @@ pub(super) enum Edit {
     Changed,
     Unchanged,
     Deleted,
-    /// It is not in the files, but its policy, profile or namespace is.
+    /// It is not in the files, but its policy, template, profile or namespace is.
     #[strum(to_string = "not in the files, but affected by them")]
     Absent,
 }
@@ -48,6 +50,7 @@ pub(super) struct ClusterState {
     pub issuer: Option<String>,
     pub profiles: BTreeMap<String, AzureProfile>,
     pub policies: BTreeMap<String, Arc<WorkloadIdentityPolicy>>,
+    pub templates: BTreeMap<String, Arc<WorkloadAccessTemplate>>,
     pub namespaces: BTreeMap<String, Namespace>,
     /// Empty for a user who may not list them.
     pub quarantines: Vec<Arc<WorkloadIdentityQuarantine>>,
@@ -62,6 +65,7 @@ pub(super) struct ClusterState {
 struct Changed {
     profiles: Vec<String>,
     namespaces: Vec<String>,
+    templates: Vec<String>,
     /// Of each policy, before and after.
     selections: Vec<NamespaceSelection>,
 }
@@ -103,6 +107,7 @@ impl ClusterState {
                 .into_iter()
                 .map(|b| (full_name(&b), b.into()))
                 .collect(),
+            templates: cluster.templates().await?,
             quarantines,
             is_partial,
         })
@@ -160,6 +165,12 @@ impl ClusterState {
                     .extend(old.map(|old| old.spec.namespaces.clone()));
             }
         }
+        for Manifest { object: new, .. } in &manifests.templates {
+            let old = self.templates.insert(new.name_any(), new.clone().into());
+            if old.is_none_or(|old| old.spec != new.spec) {
+                changed.templates.push(new.name_any());
+            }
+        }
         let mut planned = Vec::new();
         for Manifest { object: new, .. } in &manifests.bindings {
             let (binding, edit) = edited(self.bindings.get(&full_name(new)), new);
@@ -196,6 +207,11 @@ impl ClusterState {
                 .selections
                 .extend(old.map(|old| old.spec.namespaces.clone()));
         }
+        for name in manifests.templates.iter().map(|m| m.object.name_any()) {
+            changed
+                .templates
+                .extend(self.templates.remove(&name).map(|_| name));
+        }
         let named: BTreeSet<_> = manifests
             .bindings
             .iter()
@@ -220,14 +236,18 @@ impl ClusterState {
         let Changed {
             profiles,
             namespaces,
+            templates,
             selections,
         } = changed;
         if self.is_partial
-            && !(profiles.is_empty() && namespaces.is_empty() && selections.is_empty())
+            && !(profiles.is_empty()
+                && namespaces.is_empty()
+                && templates.is_empty()
+                && selections.is_empty())
         {
             ui::warning(
                 "you may not list bindings in all namespaces, so the plan may lack some that a \
-                 policy, profile or Namespace in the files affects",
+                 policy, template, profile or Namespace in the files affects",
             );
         }
         let named: BTreeSet<_> = planned
@@ -242,6 +262,9 @@ impl ClusterState {
             let (namespace, labels) = (binding.namespace(), self.labels(binding));
             if namespaces.iter().any(|name| name == namespace)
                 || profiles.iter().any(|profile| binding.uses_profile(profile))
+                || templates
+                    .iter()
+                    .any(|template| binding.rests_on_template(template))
                 || selections
                     .iter()
                     .any(|selection| selects(selection, namespace, &labels))
@@ -281,6 +304,16 @@ impl ClusterState {
         let object = self.profiles.get(name);
         let object = object.ok_or_else(|| anyhow::anyhow!("there is no AzureProfile {name}"))?;
         Ok(Profile::new(object, self.issuer.as_deref())?)
+    }
+
+    pub fn references(&self) -> References {
+        let bindings = self.bindings.values();
+        References {
+            templates: self.templates.clone(),
+            labels: bindings
+                .map(|b| (b.namespace().into(), self.labels(b)))
+                .collect(),
+        }
     }
 
     /// Of the binding's namespace, which may not exist yet.

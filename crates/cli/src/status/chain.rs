@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use azbind_api::{
     conditions::{kind, reason},
-    v1alpha1::{BindingStatus, OutputState, OutputStatus, RoleState, WorkloadIdentityBinding},
+    v1alpha1::{
+        BindingStatus, OutputState, OutputStatus, PublishToStatus, RoleState,
+        WorkloadIdentityBinding,
+    },
 };
 use azbind_core::{
     arm::{IdentityId, SubscriptionId},
@@ -36,6 +39,8 @@ pub(super) struct Chain {
     pub unmanaged: Vec<Link>,
     pub accounts: Vec<Link>,
     pub config_maps: Vec<Link>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub publish_to: Vec<Link>,
     pub workloads: Vec<Link>,
 }
 
@@ -44,6 +49,8 @@ pub(super) struct Link {
     pub name: String,
     pub health: Health,
     pub detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
 }
 
 fn link(name: impl ToString, health: Health, detail: impl ToString) -> Link {
@@ -51,6 +58,7 @@ fn link(name: impl ToString, health: Health, detail: impl ToString) -> Link {
         name: name.to_string(),
         health,
         detail: detail.to_string(),
+        template: None,
     }
 }
 
@@ -71,6 +79,7 @@ impl Chain {
             unmanaged: unmanaged(&status),
             accounts: status.service_accounts.iter().map(output).collect(),
             config_maps: status.config_maps.iter().map(output).collect(),
+            publish_to: status.publish_to.iter().map(custom_output).collect(),
             workloads: workloads(binding, &status, pods.unwrap_or_default()),
             client_id: status.client_id,
         }
@@ -175,6 +184,7 @@ fn roles(status: &BindingStatus) -> Vec<Link> {
             format!("{} at {scope}", entry.role),
             entry.state,
             entry.message.as_deref(),
+            entry.template.clone(),
         )
     });
     links.collect()
@@ -182,8 +192,14 @@ fn roles(status: &BindingStatus) -> Vec<Link> {
 
 fn grants(status: &BindingStatus) -> Vec<Link> {
     let (entries, home) = (status.grants.iter(), home(status));
-    let links =
-        entries.map(|entry| grant(title(entry, home), entry.state, entry.message.as_deref()));
+    let links = entries.map(|entry| {
+        grant(
+            title(entry, home),
+            entry.state,
+            entry.message.as_deref(),
+            entry.template.clone(),
+        )
+    });
     links.collect()
 }
 
@@ -206,7 +222,7 @@ fn home(status: &BindingStatus) -> Option<SubscriptionId> {
     ids.next().map(|id| id.subscription())
 }
 
-fn grant(name: String, state: RoleState, message: Option<&str>) -> Link {
+fn grant(name: String, state: RoleState, message: Option<&str>, template: Option<String>) -> Link {
     let (health, detail) = match state {
         RoleState::Assigned => (Health::Ok, ""),
         RoleState::External => (Health::Ok, "assigned by somebody else"),
@@ -215,13 +231,20 @@ fn grant(name: String, state: RoleState, message: Option<&str>) -> Link {
         RoleState::Denied => (Health::Broken, "denied by policy"),
         RoleState::Conflict | RoleState::Failed => (Health::Broken, "failed"),
     };
-    link(
-        name,
-        health,
-        message
-            .filter(|_| state != RoleState::Denied)
-            .unwrap_or(detail),
-    )
+    let detail = message
+        .filter(|_| state != RoleState::Denied)
+        .unwrap_or(detail);
+    Link {
+        template,
+        ..link(name, health, detail)
+    }
+}
+
+fn custom_output(status: &PublishToStatus) -> Link {
+    Link {
+        name: format!("{:?} {}", status.kind, status.output.name),
+        ..output(&status.output)
+    }
 }
 
 fn output(status: &OutputStatus) -> Link {

@@ -70,6 +70,7 @@ fn tree(chain: &Chain) -> Vec<Line> {
         ("unmanaged", &chain.unmanaged),
         ("accounts", &chain.accounts),
         ("config map", &chain.config_maps),
+        ("published to", &chain.publish_to),
         ("workloads", &chain.workloads),
     ];
     branches.retain(|(_, links)| !links.is_empty());
@@ -82,6 +83,7 @@ fn tree(chain: &Chain) -> Vec<Line> {
                 name,
                 health,
                 detail,
+                template,
             },
         ) in links.iter().enumerate()
         {
@@ -90,6 +92,10 @@ fn tree(chain: &Chain) -> Vec<Line> {
                 .styled(DIM, format_args!("{trunk}{fork}"))
                 .then(&health.mark())
                 .plain(name);
+            let line = match template {
+                Some(template) => line.styled(DIM, format_args!("  from template {template}")),
+                None => line,
+            };
             let style = if *health == Health::Ok {
                 DIM
             } else {

@@ -1,14 +1,17 @@
-//! The profile, policies and Namespace that a binding would meet in a cluster.
+//! The profile, policies, templates and Namespace that a binding would meet in a cluster.
 //!
 //! A repository often defines one of them several times, once for each cluster or overlay.
 //! Each definition gives an environment, in which the other objects are the nearest of their names.
 
 use std::{cmp::Reverse, collections::BTreeMap, path::Path};
 
-use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy};
+use azbind_api::v1alpha1::{
+    AzureProfile, WorkloadAccessTemplate, WorkloadIdentityBinding, WorkloadIdentityPolicy,
+};
+use azbind_core::request::References;
 
 use super::{
-    manifests::{Labels, Manifest, Manifests},
+    manifests::{Labels, Manifest, Manifests, name_label},
     source::Source,
 };
 use crate::input::Document;
@@ -18,7 +21,28 @@ pub(super) struct Environment<'m> {
     pub variant: Option<&'m Document>,
     pub profile: Option<&'m Manifest<'m, AzureProfile>>,
     pub policies: Vec<&'m Manifest<'m, WorkloadIdentityPolicy>>,
+    pub templates: Vec<&'m Manifest<'m, WorkloadAccessTemplate>>,
     pub namespace: Option<&'m Manifest<'m, Labels>>,
+}
+
+impl Environment<'_> {
+    /// Why the namespace may have other labels than the files show.
+    pub fn labels_doubt(&self) -> Option<String> {
+        match self.namespace {
+            Some(given) => given.source.doubt("metadata.labels"),
+            None => Some("give its Namespace manifest too".into()),
+        }
+    }
+
+    /// Without its Namespace, the binding has only the label that every namespace has.
+    pub fn references(&self, namespace: &str) -> References {
+        let labels = (self.namespace).map_or_else(|| name_label(namespace), |n| n.object.clone());
+        let templates = self.templates.iter().map(|template| &template.object);
+        References {
+            templates: (templates.map(|t| (t.name().into(), t.clone().into()))).collect(),
+            ..References::of_namespace(namespace, labels)
+        }
+    }
 }
 
 /// The definitions of each name.
@@ -36,10 +60,12 @@ pub(super) fn of<'m>(
     });
     let namespaces = by_name(&manifests.namespaces, |s| is_named(namespace, s));
     let policies = by_name(&manifests.policies, |s| may_select(s, namespace));
+    let templates = by_name(&manifests.templates, |_| true);
     let around = |anchor: &Document, variant| Environment {
         variant,
         profile: nearest(&profiles, anchor).pop(),
         policies: nearest(&policies, anchor),
+        templates: nearest(&templates, anchor),
         namespace: nearest(&namespaces, anchor).pop(),
     };
 
@@ -52,7 +78,8 @@ pub(super) fn of<'m>(
         (copies.iter()).all(|copy| closeness(copy, variant) <= closeness(own, variant))
     };
     let variants = (ambiguous(&policies).chain(ambiguous(&profiles))).chain(ambiguous(&namespaces));
-    let mut variants: Vec<_> = variants.filter(meets).collect();
+    let used = ambiguous(&templates).filter(|one| binding.object.spec.uses_template(one.name()));
+    let mut variants: Vec<_> = variants.chain(used).filter(meets).collect();
     variants.sort_by_key(|variant| (&variant.file, variant.number));
     if variants.is_empty() {
         return vec![around(own, None)];

@@ -1,10 +1,11 @@
 //! Likely mistakes that the API server accepts.
 
-use azbind_core::{arm::RoleRef, azure_profile::Profile, policy};
+use azbind_api::v1alpha1::WorkloadAccessTemplate;
+use azbind_core::{arm::RoleRef, azure_profile::Profile, policy, request::SpecError, template};
 
 use super::{
     manifests::{Manifest, Manifests},
-    policies::ISSUER,
+    policies::{ISSUER, made_up_profile},
     problem::Problem,
     source::Source,
 };
@@ -12,8 +13,10 @@ use crate::roles;
 
 pub(super) fn check(manifests: &Manifests) -> Vec<Problem> {
     let mut problems = Vec::new();
-    for Manifest { source, object } in &manifests.bindings {
-        for (index, entry) in object.spec.role_assignments.iter().enumerate() {
+    let bindings = (manifests.bindings.iter()).map(|m| (&m.source, m.object.spec.grants()));
+    let templates = (manifests.templates.iter()).map(|m| (&m.source, m.object.spec.grants()));
+    for (source, grants) in bindings.chain(templates) {
+        for (index, entry) in grants.role_assignments.iter().enumerate() {
             let field = format!("spec.roleAssignments[{index}].role");
             problems.extend(misspelt_role(source, &field, &entry.role));
         }
@@ -29,6 +32,9 @@ pub(super) fn check(manifests: &Manifests) -> Vec<Problem> {
         .filter(|profile| is_certain(&profile.source))
         .filter_map(|profile| Profile::new(&profile.object, ISSUER).ok())
         .collect();
+    for template in &manifests.templates {
+        problems.extend(invalid_template(template, manifests, &profiles));
+    }
     for Manifest { source, object } in &manifests.policies {
         let lints = policy::lint(&object.spec, &profiles).into_iter();
         let lints = lints.filter(|lint| !source.has_placeholder(&lint.field));
@@ -42,6 +48,29 @@ pub(super) fn check(manifests: &Manifests) -> Vec<Problem> {
         }
     }
     problems
+}
+
+/// Without all the profiles, an unknown variable may only be one that the files do not show.
+fn invalid_template(
+    Manifest { source, object }: &Manifest<WorkloadAccessTemplate>,
+    manifests: &Manifests,
+    certain: &[Profile],
+) -> Option<Problem> {
+    let made_up = Vec::from_iter(made_up_profile("default"));
+    let profiles = if certain.is_empty() {
+        &made_up
+    } else {
+        certain
+    };
+    let SpecError { field, problem } = template::check(&object.clone().into(), profiles).err()?;
+    let error = Problem::error(source.document, &field, problem);
+    let lacks_profiles = certain.is_empty() || certain.len() < manifests.profiles.len();
+    let doubt = (source.doubt(&field))
+        .or(lacks_profiles.then(|| "the files may lack its AzureProfile".into()));
+    (!source.has_placeholder(&field)).then(|| match doubt {
+        Some(doubt) => error.into_warning(format_args!("; but {doubt}")),
+        None => error,
+    })
 }
 
 fn misspelt_role(source: &Source, field: &str, role: &str) -> Option<Problem> {

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use azbind_api::v1alpha1::{
-    AzureProfile, WorkloadIdentityBinding, WorkloadIdentityPolicy, WorkloadIdentityQuarantine,
+    AzureProfile, WorkloadAccessTemplate, WorkloadIdentityBinding, WorkloadIdentityPolicy,
+    WorkloadIdentityQuarantine,
 };
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Resource, ResourceExt};
@@ -25,6 +26,7 @@ pub(crate) struct Manifests<'a> {
     pub bindings: Vec<Manifest<'a, WorkloadIdentityBinding>>,
     pub profiles: Vec<Manifest<'a, AzureProfile>>,
     pub policies: Vec<Manifest<'a, WorkloadIdentityPolicy>>,
+    pub templates: Vec<Manifest<'a, WorkloadAccessTemplate>>,
     pub quarantines: Vec<Manifest<'a, WorkloadIdentityQuarantine>>,
     pub namespaces: Vec<Manifest<'a, Labels>>,
     pub problems: Vec<Problem>,
@@ -49,6 +51,7 @@ impl<'a> Manifests<'a> {
         keep_last(&mut all.bindings);
         keep_last(&mut all.profiles);
         keep_last(&mut all.policies);
+        keep_last(&mut all.templates);
         keep_last(&mut all.quarantines);
         all
     }
@@ -73,6 +76,7 @@ impl<'a> Manifests<'a> {
         all.problems.extend(redefinitions(&all.bindings));
         all.problems.extend(redefinitions(&all.profiles));
         all.problems.extend(redefinitions(&all.policies));
+        all.problems.extend(redefinitions(&all.templates));
         all.problems.extend(redefinitions(&all.quarantines));
         all
     }
@@ -83,6 +87,7 @@ impl<'a> Manifests<'a> {
             .extend(parse(source, schemas, Some(namespace))?);
         self.profiles.extend(parse(source, schemas, None)?);
         self.policies.extend(parse(source, schemas, None)?);
+        self.templates.extend(parse(source, schemas, None)?);
         self.quarantines.extend(parse(source, schemas, None)?);
         if document.is::<Namespace>() {
             let labels = document.value["metadata"]["labels"].as_object();

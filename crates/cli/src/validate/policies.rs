@@ -11,17 +11,18 @@ use azbind_core::{
     azure_profile::Profile,
     grants::{Entry, SpecEntry},
     policy::{Denial, EffectivePolicy, Verdict},
-    request::{Desired, SpecError},
+    request::{Desired, References, SpecError},
 };
 use serde_json::json;
 
 use super::{
     environment::{self, Environment, may_select},
-    manifests::{Manifest, Manifests, name_label},
+    manifests::{Manifest, Manifests},
     offline::{OfflineFacts, UnknownRole},
     problem::Problem,
     source::Source,
     targets,
+    templates::TemplateCheck,
 };
 use crate::cloud::relative_text;
 
@@ -75,6 +76,7 @@ struct BindingCheck<'a> {
     source: &'a Source<'a>,
     binding: &'a WorkloadIdentityBinding,
     profile: Profile,
+    references: References,
     /// Set if `profile` is made up, or may not be what the cluster gets.
     profile_doubt: Option<String>,
 }
@@ -115,12 +117,13 @@ impl<'a> BindingCheck<'a> {
             source,
             binding: object,
             profile: given.or_else(|| made_up_profile(name))?,
+            references: environment.references(object.namespace()),
             profile_doubt,
         })
     }
 
     fn problems(&self) -> Vec<Problem> {
-        let desired = match Desired::new(self.binding, &self.profile) {
+        let desired = match Desired::new(self.binding, &self.profile, &self.references) {
             Ok(desired) => desired,
             Err(error) => return self.spec_problem(&error).into_iter().collect(),
         };
@@ -133,10 +136,21 @@ impl<'a> BindingCheck<'a> {
             .collect();
         let misplaced = desired.grants.iter().filter_map(targets::misplaced_role);
         problems.extend(misplaced.filter_map(|error| self.spec_problem(&error)));
+        let unexpanded = desired.unexpanded.iter();
+        problems.extend(unexpanded.filter_map(|access| self.templates().unexpanded(access)));
         if self.can_evaluate() {
             problems.extend(self.policy_problems(&desired));
         }
         problems
+    }
+
+    fn templates(&self) -> TemplateCheck<'_> {
+        TemplateCheck {
+            manifests: self.manifests,
+            environment: self.environment,
+            source: self.source,
+            profile_doubt: self.profile_doubt.as_deref(),
+        }
     }
 
     /// Not without any policy, and not while a policy or profile that matters has errors.
@@ -161,9 +175,7 @@ impl<'a> BindingCheck<'a> {
         if self.source.has_placeholder(field) {
             return None;
         }
-        if let Some(doubt) = &self.profile_doubt
-            && self.text(field).is_some_and(uses_variable)
-        {
+        if let Some(doubt) = self.text(field).and_then(|text| self.variable_doubt(text)) {
             let message = format!("cannot tell whether policy allows it: {doubt}");
             return self
                 .can_evaluate()
@@ -176,22 +188,27 @@ impl<'a> BindingCheck<'a> {
         })
     }
 
+    /// What the files lack to expand the text.
+    fn variable_doubt(&self, text: &str) -> Option<String> {
+        let by_profile = self.profile_doubt.clone().filter(|_| uses_variable(text));
+        by_profile.or_else(|| {
+            self.environment
+                .labels_doubt()
+                .filter(|_| text.contains("$(LABEL:"))
+        })
+    }
+
     fn policy_problems(&self, desired: &Desired) -> Vec<Problem> {
         let (document, namespace) = (self.source.document, self.binding.namespace());
-        let given = self.environment.namespace;
-        let labels = given.map_or_else(|| name_label(namespace), |given| given.object.clone());
         let denied_by = |policies: &[WorkloadIdentityPolicy]| {
-            let policy = EffectivePolicy::of(policies, &self.profile, namespace, &labels);
+            let policy = EffectivePolicy::of(policies, &self.profile, namespace, &self.references);
             let mut violations = self.violations(desired, &policy);
             violations.retain(|violation| !self.source.has_placeholder(&violation.field));
             violations
         };
         let mut policies: Vec<_> = self.policies().cloned().collect();
         let mut violations = denied_by(&policies);
-        let labels_doubt = match given {
-            Some(given) => given.source.doubt("metadata.labels"),
-            None => Some("give its Namespace manifest too".into()),
-        };
+        let labels_doubt = self.environment.labels_doubt();
         // What is denied even if every selector matches is denied whatever the labels are.
         if let Some(doubt) = labels_doubt.filter(|_| !violations.is_empty()) {
             let selectors = policies
@@ -262,7 +279,8 @@ impl<'a> BindingCheck<'a> {
             self.violation(&format!("spec.serviceAccounts[{index}]"), verdict)
         });
         let grants = desired.grants.iter().zip(evaluation.grants);
-        let grants = grants.filter_map(|(grant, verdict)| self.grant_violation(grant, &verdict));
+        let grants =
+            grants.filter_map(|(grant, verdict)| self.grant_violation(policy, grant, &verdict));
         (identity.into_iter().chain(accounts).chain(grants))
             .chain(deletion)
             .chain(binding)
@@ -307,6 +325,7 @@ impl<'a> BindingCheck<'a> {
 
     fn grant_violation(
         &self,
+        policy: &EffectivePolicy,
         grant: &SpecEntry<Entry>,
         verdict: &Verdict<UnknownRole>,
     ) -> Option<Violation> {
@@ -325,6 +344,7 @@ impl<'a> BindingCheck<'a> {
                     &format!("{}{field}", targets::entry_field(grant)),
                     patterns.into_iter(),
                 )
+                .or_else(|| self.templates().doubt(policy))
             }
         };
         let mut label = entry.label();
@@ -334,6 +354,10 @@ impl<'a> BindingCheck<'a> {
                 format!("policy allows {label} only with the condition {condition}")
             }
             _ => format!("no policy allows {label}"),
+        };
+        let message = match &grant.template {
+            Some(template) => format!("{message}, which template {template} gives"),
+            None => message,
         };
         Some(Violation {
             field: grant.field.clone(),
@@ -349,9 +373,10 @@ impl<'a> BindingCheck<'a> {
         mut patterns: impl Iterator<Item = &'p String>,
     ) -> Option<String> {
         let scope = self.text(field).unwrap_or_default();
-        let is_open =
-            |pattern: &String| uses_variable(pattern) || is_relative(pattern) != is_relative(scope);
-        self.profile_doubt.clone().filter(|_| patterns.any(is_open))
+        patterns.find_map(|pattern| {
+            let differs = is_relative(pattern) != is_relative(scope);
+            (self.variable_doubt(pattern)).or(self.profile_doubt.clone().filter(|_| differs))
+        })
     }
 
     /// A field of the binding, as the file spells it.
@@ -382,7 +407,7 @@ impl<'a> BindingCheck<'a> {
 }
 
 /// Enough of a profile to parse a binding against.
-fn made_up_profile(name: &str) -> Option<Profile> {
+pub(super) fn made_up_profile(name: &str) -> Option<Profile> {
     let subscription = SubscriptionId(uuid::Uuid::nil()).to_string();
     let spec = json!({"clusterName": "cluster", "subscriptionId": subscription, "resourceGroup": "group", "graph": {"enabled": true}});
     let object = AzureProfile::new(name, serde_json::from_value(spec).ok()?);
@@ -391,7 +416,8 @@ fn made_up_profile(name: &str) -> Option<Profile> {
 
 /// Whether the scope has a variable that only a profile can supply.
 fn uses_variable(scope: &str) -> bool {
-    scope.replace("$(NAMESPACE)", "").contains("$(")
+    let others = scope.replace("$(NAMESPACE)", "").replace("$(LABEL:", "");
+    others.contains("$(")
 }
 
 fn is_relative(scope: &str) -> bool {

@@ -14,7 +14,7 @@ impl PartialEq for Condition {
 }
 
 impl Condition {
-    fn tokens(&self) -> impl Iterator<Item = Cow<'_, str>> {
+    pub(crate) fn tokens(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let mut rest = self.0.as_deref().unwrap_or_default();
         iter::from_fn(move || {
             let text = rest.trim_start();

@@ -7,6 +7,8 @@ pub enum ParseError {
     Url,
     #[error("the profile has no variable $({0}); add it to the profile's spec.variables")]
     UnknownVariable(String),
+    #[error("the namespace has no label {0}; ask a cluster administrator to set it")]
+    MissingLabel(String),
     #[error("it holds {0:?}, which an ARM id cannot; write the id plainly, with no escapes")]
     Character(char),
     #[error("it has an empty segment, or one that ends in a dot; remove any '//' and '..'")]

@@ -2,7 +2,12 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use super::{condition::Condition, error::ParseError, guid::SubscriptionId};
+use super::{
+    condition::Condition,
+    error::ParseError,
+    guid::SubscriptionId,
+    variables::{ANY_LABEL, LABEL, substitute},
+};
 
 /// What a scope in a binding or a policy is relative to.
 #[derive(Clone, Copy, Debug)]
@@ -47,28 +52,44 @@ impl Context<'_> {
         }
     }
 
-    fn expand(&self, text: &str) -> Result<String, ParseError> {
+    pub(crate) fn expand(&self, text: &str) -> Result<String, ParseError> {
         self.expand_with(text, |_, value| Ok(without_outer_slashes(value)))
     }
 
     /// `insert` gets the name and value of each variable, and says what takes its place.
     fn expand_with(
         &self,
-        mut text: &str,
+        text: &str,
         insert: impl for<'v> Fn(&str, &'v str) -> Result<&'v str, ParseError>,
     ) -> Result<String, ParseError> {
-        let mut expanded = String::new();
-        while let Some((before, rest)) = text.split_once("$(") {
-            let (name, after) = rest.split_once(')').ok_or(ParseError::Character('$'))?;
-            let value = match self.variables.get(name) {
-                _ if name == "NAMESPACE" => self.namespace.to_owned(),
-                Some(value) => value.replace("$(NAMESPACE)", self.namespace),
-                None => return Err(ParseError::UnknownVariable(name.into())),
+        let expanded = substitute(text, |name| {
+            let value = match self.namespace_value(name)? {
+                Some(value) => value,
+                None => {
+                    let unknown = || ParseError::UnknownVariable(name.into());
+                    self.expand_namespace(self.variables.get(name).ok_or_else(unknown)?)?
+                }
             };
-            expanded.extend([before, insert(name, &value)?]);
-            text = after;
+            Ok(Some(insert(name, &value)?.into()))
+        })?;
+        match text.rsplit_once("$(") {
+            Some((_, rest)) if !rest.contains(')') => Err(ParseError::Character('$')),
+            _ => Ok(expanded),
         }
-        Ok(expanded + text)
+    }
+
+    /// Expands `$(NAMESPACE)` and `$(LABEL:key)`, and leaves all else as it is.
+    pub(crate) fn expand_namespace(&self, text: &str) -> Result<String, ParseError> {
+        substitute(text, |name| self.namespace_value(name))
+    }
+
+    fn namespace_value(&self, name: &str) -> Result<Option<String>, ParseError> {
+        let Some(key) = name.strip_prefix(LABEL) else {
+            return Ok((name == "NAMESPACE").then(|| self.namespace.into()));
+        };
+        let value = (self.variables.get(name)).or_else(|| self.variables.get(ANY_LABEL));
+        let value = value.ok_or_else(|| ParseError::MissingLabel(key.into()))?;
+        Ok(Some(value.clone()))
     }
 }
 

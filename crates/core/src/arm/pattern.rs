@@ -1,5 +1,7 @@
 //! The scopes that a policy allows.
 
+use std::fmt;
+
 use super::{
     error::ParseError,
     guid::SubscriptionId,
@@ -29,6 +31,16 @@ impl ScopePattern {
                 segments: segments.into_iter().map(Into::into).collect(),
             }),
             _ => Err(ParseError::Shape),
+        }
+    }
+
+    /// The pattern for this scope, with `*` in place of each of the `wild` texts.
+    pub(crate) fn of(scope: &Scope, wild: &[String]) -> Self {
+        let absolute = (wild.iter()).fold(scope.to_string(), |text, w| text.replace(w, "*"));
+        let segments = absolute.split('/').skip(1).map(str::to_ascii_lowercase);
+        Self {
+            segments: segments.collect(),
+            absolute,
         }
     }
 
@@ -76,6 +88,12 @@ impl ScopePattern {
     }
 }
 
+impl fmt::Display for ScopePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.absolute)
+    }
+}
+
 impl PartialEq for ScopePattern {
     fn eq(&self, other: &Self) -> bool {
         self.segments == other.segments
@@ -84,7 +102,8 @@ impl PartialEq for ScopePattern {
 
 impl Eq for ScopePattern {}
 
-fn matches(glob: &str, text: &str) -> bool {
+/// Whether the text fits the glob, in which `*` matches any text.
+pub(crate) fn matches(glob: &str, text: &str) -> bool {
     let Some((head, tail)) = glob.split_once('*') else {
         return glob == text;
     };

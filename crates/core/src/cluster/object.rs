@@ -1,59 +1,13 @@
-//! A ServiceAccount or ConfigMap, reduced to its values and who manages each.
+//! An object that a binding publishes to, reduced to its values and who manages each.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
+use azbind_api::keys;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
+use kube::core::DynamicObject;
 use serde_json::Value;
 
-use crate::marks::digest;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum OutputKind {
-    ServiceAccount,
-    ConfigMap,
-}
-
-/// An object in the binding's namespace.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectKey {
-    pub kind: OutputKind,
-    pub name: String,
-}
-
-impl ObjectKey {
-    /// The object's key, if the binding has applied something to it.
-    pub fn of_output(kind: OutputKind, object: &ObjectMeta, binding: &str) -> Option<Self> {
-        let name = object.name.clone()?;
-        let key = Self { kind, name };
-        let own = Some(key.manager(binding));
-        let mut entries = object.managed_fields.iter().flatten();
-        entries.any(|entry| entry.manager == own).then_some(key)
-    }
-
-    /// One field manager for each binding and purpose, so that one apply never undoes another.
-    pub fn manager(&self, binding: &str) -> String {
-        // Managers may have 128 characters, and bindings 253.
-        const LONGEST_NAME: usize = 100;
-        let purpose = match self.kind {
-            OutputKind::ServiceAccount => "account",
-            OutputKind::ConfigMap => "configmap",
-        };
-        if binding.len() <= LONGEST_NAME {
-            return format!("azbind/{purpose}/{binding}");
-        }
-        let start = &binding[..binding.floor_char_boundary(LONGEST_NAME - 20)];
-        format!("azbind/{purpose}/{start}/{}", digest([binding], 16))
-    }
-}
-
-impl fmt::Display for ObjectKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {}", self.kind, self.name)
-    }
-}
+use super::key::{ObjectKind, OutputKey};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
@@ -98,7 +52,20 @@ pub struct Manager {
 }
 
 impl Object {
+    /// A ServiceAccount or ConfigMap.
     pub fn new(meta: ObjectMeta, data: Option<BTreeMap<String, String>>) -> Self {
+        Self::reduce(ObjectKind::ConfigMap, meta, data)
+    }
+
+    #[doc(hidden)]
+    pub fn of(kind: ObjectKind, object: DynamicObject) -> Self {
+        let data = (kind.data_path().iter()).fold(&object.data, |at, step| &at[step]);
+        let data = (data.as_object().into_iter().flatten())
+            .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into())));
+        Self::reduce(kind, object.metadata, Some(data.collect()))
+    }
+
+    fn reduce(kind: ObjectKind, meta: ObjectMeta, data: Option<BTreeMap<String, String>>) -> Self {
         let fields = |map: Option<BTreeMap<_, _>>, field: fn(String) -> Field| {
             map.into_iter()
                 .flatten()
@@ -118,13 +85,17 @@ impl Object {
                 .managed_fields
                 .into_iter()
                 .flatten()
-                .map(Manager::new)
+                .map(|entry| Manager::new(kind, entry))
                 .collect(),
         }
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.values.get(&Field::annotation(key)).map(String::as_str)
+    }
+
+    pub(crate) fn is_created_by_azbind(&self, key: &OutputKey) -> bool {
+        !key.kind.is_custom() && self.annotation(keys::CREATED).is_some()
     }
 
     pub fn manager(&self, name: &str) -> Option<&Manager> {
@@ -135,7 +106,8 @@ impl Object {
 }
 
 impl Manager {
-    fn new(entry: ManagedFieldsEntry) -> Self {
+    fn new(kind: ObjectKind, entry: ManagedFieldsEntry) -> Self {
+        let data = format!("/f:{}", kind.data_path().join("/f:"));
         let tree = entry.fields_v1.map(|fields| fields.0).unwrap_or_default();
         let owned = |path: &str, field: fn(String) -> Field| {
             let keys = tree
@@ -150,7 +122,7 @@ impl Manager {
             applies: entry.operation.as_deref() == Some("Apply"),
             fields: owned("/f:metadata/f:annotations", Field::Annotation)
                 .chain(owned("/f:metadata/f:labels", Field::Label))
-                .chain(owned("/f:data", Field::Data))
+                .chain(owned(&data, Field::Data))
                 .collect(),
         }
     }

@@ -4,15 +4,15 @@ use std::{fmt, sync::Arc};
 
 use azbind_api::v1alpha1::WorkloadIdentityBinding;
 
-use super::object::{Object, ObjectKey};
+use super::{key::OutputKey, object::Object};
 use crate::usage::Usage;
 
 /// A call that changes nothing. Each variant names the [`Answer`] that it gets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Read {
     /// [`Answer::Object`].
-    Object(ObjectKey),
-    /// [`Answer::Outputs`]: the objects on which the binding has an [`ObjectKey::manager`].
+    Object(OutputKey),
+    /// [`Answer::Outputs`]: the objects on which the binding has an [`OutputKey::manager`].
     Outputs,
     /// [`Answer::Bindings`] of the binding's namespace, in the order in which they arrived.
     NamespaceBindings,
@@ -29,7 +29,7 @@ pub enum Read {
 pub enum Answer {
     Done,
     Object(Option<Object>),
-    Outputs(Vec<ObjectKey>),
+    Outputs(Vec<OutputKey>),
     Bindings(Vec<Arc<WorkloadIdentityBinding>>),
     Usage(Usage),
     /// Whether the bindings' CRD is being deleted.
@@ -49,7 +49,7 @@ impl fmt::Display for Read {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Object(key) => write!(f, "read {key}"),
-            Self::Outputs => f.write_str("list ServiceAccounts and ConfigMaps"),
+            Self::Outputs => f.write_str("list the objects that it has published to"),
             Self::NamespaceBindings | Self::AllBindings => f.write_str("list bindings"),
             Self::Usage => f.write_str("list pods"),
             Self::Definition => f.write_str("read the CRD"),

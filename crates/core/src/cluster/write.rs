@@ -4,20 +4,23 @@ use std::fmt;
 
 use azbind_api::v1alpha1::BindingStatus;
 
-use super::object::{Fields, ObjectKey, Version};
+use super::{
+    key::OutputKey,
+    object::{Fields, Version},
+};
 
 /// A call that changes something. It gets `Answer::Done` unless it says otherwise.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
-    /// `Answer::Object`. A forced server-side apply as [`ObjectKey::manager`], which must fail
+    /// `Answer::Object`. A forced server-side apply as [`OutputKey::manager`], which must fail
     /// unless the object is at `version`, or absent where that is `None`.
     Apply {
-        key: ObjectKey,
+        key: OutputKey,
         fields: Fields,
         version: Option<Version>,
     },
     Delete {
-        key: ObjectKey,
+        key: OutputKey,
         version: Version,
     },
     Status(Box<BindingStatus>),

@@ -1,11 +1,60 @@
 use std::{fmt, sync::Arc};
 
 use azbind_api::{WorkloadIdentityBinding, binding::BindingStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::{
-    cluster::{Answer, Fields, Object, ObjectKey, Read, Version, Write},
+    cluster::{Answer, Fields, Object, ObjectKind, OutputKey, Read, Version, Write},
     usage::Usage,
 };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum OutputKind {
+    ServiceAccount,
+    ConfigMap,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub kind: OutputKind,
+    pub name: String,
+}
+
+impl ObjectKey {
+    pub fn of_output(kind: OutputKind, object: &ObjectMeta, binding: &str) -> Option<Self> {
+        Self::of(OutputKey::of_output(kind.current(), object, binding)?)
+    }
+
+    pub fn manager(&self, binding: &str) -> String {
+        self.current().manager(binding)
+    }
+
+    pub(super) fn of(OutputKey { kind, name }: OutputKey) -> Option<Self> {
+        let kinds = [OutputKind::ServiceAccount, OutputKind::ConfigMap];
+        let kind = kinds.into_iter().find(|old| old.current() == kind)?;
+        Some(Self { kind, name })
+    }
+
+    fn current(&self) -> OutputKey {
+        let (kind, name) = (self.kind.current(), self.name.clone());
+        OutputKey { kind, name }
+    }
+}
+
+impl OutputKind {
+    fn current(self) -> ObjectKind {
+        match self {
+            Self::ServiceAccount => ObjectKind::ServiceAccount,
+            Self::ConfigMap => ObjectKind::ConfigMap,
+        }
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.current().fmt(f)
+    }
+}
 
 /// A read or a write.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +99,7 @@ impl From<Reply> for Answer {
         match reply {
             Reply::Done => Self::Done,
             Reply::Object(object) => Self::Object(object),
-            Reply::Outputs(keys) => Self::Outputs(keys),
+            Reply::Outputs(keys) => Self::Outputs(keys.iter().map(ObjectKey::current).collect()),
             Reply::Bindings(listed) => Self::Bindings(listed.into_iter().map(current).collect()),
             Reply::Usage(usage) => Self::Usage(usage),
             Reply::Uninstalling(is_so) => Self::Uninstalling(is_so),
@@ -67,14 +116,14 @@ impl Call {
     #[rustfmt::skip]
     pub(super) fn into_read(self) -> Result<Read, Write> {
         match self {
-            Self::Get(key) => Ok(Read::Object(key)),
+            Self::Get(key) => Ok(Read::Object(key.current())),
             Self::ListOutputs => Ok(Read::Outputs),
             Self::ListNeighbours => Ok(Read::NamespaceBindings),
             Self::ListBindings => Ok(Read::AllBindings),
             Self::GetUsage => Ok(Read::Usage),
             Self::GetDefinition => Ok(Read::Definition),
-            Self::Apply { key, fields, version } => Err(Write::Apply { key, fields, version }),
-            Self::Delete { key, version } => Err(Write::Delete { key, version }),
+            Self::Apply { key, fields, version } => Err(Write::Apply { key: key.current(), fields, version }),
+            Self::Delete { key, version } => Err(Write::Delete { key: key.current(), version }),
             Self::WriteStatus(status) => Err(Write::Status(Box::new((*status).into()))),
             Self::AddFinalizer => Err(Write::AddFinalizer),
             Self::RemoveFinalizer => Err(Write::RemoveFinalizer),
@@ -93,30 +142,28 @@ impl fmt::Display for Call {
     }
 }
 
-impl From<Read> for Call {
-    fn from(read: Read) -> Self {
-        match read {
-            Read::Object(key) => Self::Get(key),
+#[rustfmt::skip]
+impl Call {
+    pub(super) fn of_read(read: Read) -> Option<Self> {
+        Some(match read {
+            Read::Object(key) => Self::Get(ObjectKey::of(key)?),
             Read::Outputs => Self::ListOutputs,
             Read::NamespaceBindings => Self::ListNeighbours,
             Read::AllBindings => Self::ListBindings,
             Read::Usage => Self::GetUsage,
             Read::Definition => Self::GetDefinition,
-        }
+        })
     }
-}
 
-#[rustfmt::skip]
-impl From<Write> for Call {
-    fn from(write: Write) -> Self {
-        match write {
-            Write::Apply { key, fields, version } => Self::Apply { key, fields, version },
-            Write::Delete { key, version } => Self::Delete { key, version },
+    pub(super) fn of_write(write: Write) -> Option<Self> {
+        Some(match write {
+            Write::Apply { key, fields, version } => Self::Apply { key: ObjectKey::of(key)?, fields, version },
+            Write::Delete { key, version } => Self::Delete { key: ObjectKey::of(key)?, version },
             Write::Status(status) => Self::WriteStatus(Box::new((*status).into())),
             Write::AddFinalizer => Self::AddFinalizer,
             Write::RemoveFinalizer => Self::RemoveFinalizer,
             Write::ProtectProfile(name) => Self::ProtectProfile(name),
             Write::FreezeProfile(name) => Self::FreezeProfile(name),
-        }
+        })
     }
 }

@@ -19,7 +19,7 @@ use crate::{
     cluster::ObjectKey,
     observed::Running,
     reconcile::{self, Event, GracePeriods, Input, Observed, Parsed, Read, Write},
-    request::wanted_outputs,
+    request::{References, wanted_outputs},
 };
 
 pub type Patience = GracePeriods;
@@ -100,7 +100,8 @@ pub fn plan(situation: &Situation, knowledge: &Knowledge, now: Timestamp) -> Pla
 }
 
 pub fn output_keys(binding: &WorkloadIdentityBinding) -> Vec<ObjectKey> {
-    wanted_outputs(&binding.clone().into())
+    let keys = wanted_outputs(&binding.clone().into()).into_iter();
+    keys.filter_map(ObjectKey::of).collect()
 }
 
 impl ProfileState {
@@ -183,13 +184,15 @@ impl Outcome {
 impl From<Situation> for Input {
     fn from(situation: Situation) -> Self {
         let (profiles, policies) = (situation.profiles.into_iter(), situation.policies.iter());
+        let namespace = situation.binding.namespace();
+        let references = References::of_namespace(namespace, situation.namespace_labels);
         Self {
             binding: situation.binding.into(),
             profiles: profiles
                 .map(|(name, state)| (name, state.current()))
                 .collect(),
             policies: policies.map(|p| Arc::new((**p).clone().into())).collect(),
-            namespace_labels: situation.namespace_labels,
+            references: references.into(),
             own_client_ids: situation.own_client_ids,
             quarantine: None,
             holds: Vec::new(),
@@ -229,7 +232,7 @@ impl Action {
                 profile,
                 call: azure::Call::of_read(read)?,
             },
-            Read::Cluster(read) => Self::Cluster(read.into()),
+            Read::Cluster(read) => Self::Cluster(cluster::Call::of_read(read)?),
         })
     }
 
@@ -239,7 +242,7 @@ impl Action {
                 profile,
                 call: azure::Call::of_write(write)?,
             },
-            Write::Cluster(write) => Self::Cluster(write.into()),
+            Write::Cluster(write) => Self::Cluster(cluster::Call::of_write(write)?),
         })
     }
 }

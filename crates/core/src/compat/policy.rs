@@ -13,6 +13,7 @@ use super::profile::Profile;
 use crate::{
     arm::{RoleRef, Scope, ScopePattern, SubscriptionId},
     policy::{EffectivePolicy, PolicyState, has_malformed_selector},
+    request::References,
 };
 
 pub type Allowance = EffectivePolicy;
@@ -32,6 +33,7 @@ impl Findings<'_> {
     ) -> (PolicyStatus, Option<Duration>) {
         let state = PolicyState {
             profiles: &Vec::from_iter(self.profiles.iter().map(Profile::current)),
+            missing_templates: Vec::new(),
             exposures: self.exposures.clone(),
             failure: self.failure,
         };
@@ -51,7 +53,8 @@ impl EffectivePolicy {
         labels: &BTreeMap<String, String>,
     ) -> Self {
         let policies: Vec<_> = policies.into_iter().map(|p| p.clone().into()).collect();
-        Self::of(&policies, &profile.current(), namespace, labels)
+        let references = References::of_namespace(namespace, labels.clone());
+        Self::of(&policies, &profile.current(), namespace, &references)
     }
 
     pub fn roles_at(&self, scope: &Scope) -> Vec<&RoleRef> {

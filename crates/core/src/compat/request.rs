@@ -6,7 +6,7 @@ use crate::{
     azure::Tags,
     grants::{Entry, arm_role::RoleEntry},
     marks::Account,
-    request::{Desired, Ownership, SpecError},
+    request::{Desired, Ownership, References, SpecError},
 };
 
 #[derive(Clone, Debug)]
@@ -27,7 +27,11 @@ pub struct RoleRequest {
 
 impl Request {
     pub fn new(binding: &WorkloadIdentityBinding, profile: &Profile) -> Result<Self, SpecError> {
-        let desired = Desired::new(&binding.clone().into(), &profile.current())?;
+        let desired = Desired::new(
+            &binding.clone().into(),
+            &profile.current(),
+            &References::default(),
+        )?;
         let role = |entry: Entry| {
             let RoleEntry {
                 role,

@@ -21,6 +21,7 @@ impl<'a> Published<'a> {
             service_accounts: &status.service_accounts,
             config_maps: &status.config_maps,
             outdated_workloads: &status.outdated_workloads,
+            publish_to: &[],
             claims_changed_at: None,
         })
     }

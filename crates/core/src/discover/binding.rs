@@ -44,7 +44,7 @@ pub(crate) fn list_claimed_grants(
     owner: &Owner,
     policy: &EffectivePolicy,
 ) -> Progress {
-    let scopes = arm_role::named_scopes(&policy.rules().arm_roles);
+    let scopes = arm_role::named_scopes(policy.reach());
     if scopes.is_empty() {
         return Ok(());
     }

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use azbind_api::v1alpha1::{BindingSpec, PolicySpec};
+use azbind_api::v1alpha1::{GrantLists, PolicySpec};
 
 use super::{
-    label::{Kind, Label, Names},
+    label::{Kind, Label, Names, Offer},
     rule_parser::RuleParser,
 };
 use crate::{
@@ -30,10 +30,21 @@ pub trait GrantKind {
     /// A key with its terms, such as a condition. Two are equal if they mean the same to Azure.
     type Grant: Eq;
 
-    /// Parses a binding's entries. A typo in one does not hide the others.
-    fn entries(spec: &BindingSpec, context: &Context<'_>) -> Vec<SpecEntry<Self::Entry>>;
+    /// Parses a binding's or a template's entries. A typo in one does not hide the others.
+    fn entries(spec: GrantLists<'_>, context: &Context<'_>) -> Vec<SpecEntry<Self::Entry>>;
 
     fn rules(spec: &PolicySpec, parser: &mut RuleParser<'_>) -> Vec<Self::Rule>;
+
+    /// What a rule allows, in words.
+    fn offer(rule: &Self::Rule) -> Offer;
+
+    /// The rule that allows the access of `shape`, a template's entry, to the entry's target.
+    fn rule_for(shape: &Self::Entry, entry: &Self::Entry) -> Self::Rule;
+
+    /// The entry's target, in the parts in which a template's parameters can stand.
+    fn target_parts(entry: &Self::Entry) -> Vec<Part> {
+        vec![Part::any_case(Self::label(entry).target)]
+    }
 
     /// Whether the rule is about the entry's target at all. This needs no look-up.
     fn covers(rule: &Self::Rule, entry: &Self::Entry) -> bool;
@@ -155,11 +166,35 @@ impl Problem {
     }
 }
 
+/// A piece of an entry, as Azure compares it.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub text: String,
+    pub case_counts: bool,
+}
+
+impl Part {
+    pub(crate) fn any_case(text: impl ToString) -> Self {
+        Self {
+            text: text.to_string(),
+            case_counts: false,
+        }
+    }
+
+    pub(crate) fn exact(text: impl ToString) -> Self {
+        Self {
+            text: text.to_string(),
+            case_counts: true,
+        }
+    }
+}
+
 /// An entry of a binding's spec, with where it came from.
 #[derive(Clone, Debug)]
 pub struct SpecEntry<E> {
     /// Such as `spec.roleAssignments[2]`.
     pub field: String,
+    pub template: Option<String>,
     /// As the spec spells it.
     pub label: Label,
     pub parsed: Result<E, SpecError>,
@@ -177,6 +212,7 @@ impl<E> SpecEntry<E> {
         let label = Label { target, ..written };
         Self {
             field,
+            template: None,
             label,
             parsed,
         }
@@ -185,6 +221,7 @@ impl<E> SpecEntry<E> {
     pub(super) fn map<T>(self, wrap: impl FnOnce(E) -> T) -> SpecEntry<T> {
         SpecEntry {
             field: self.field,
+            template: self.template,
             label: self.label,
             parsed: self.parsed.map(wrap),
         }

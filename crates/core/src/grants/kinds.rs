@@ -9,7 +9,7 @@ pub mod vault_policy;
 
 use std::{fmt, str::FromStr};
 
-use azbind_api::v1alpha1::{BindingSpec, PolicySpec};
+use azbind_api::v1alpha1::{GrantLists, PolicySpec};
 
 use self::{
     app_role::{ApiRole, AppRole, AppRoleRule},
@@ -19,8 +19,8 @@ use self::{
     vault_policy::{VaultPermission, VaultPolicy, VaultRule},
 };
 use super::{
-    kind::{Catalog, GrantKind, LedgerKind, Place, Problem, SpecEntry},
-    label::{Kind, Label, Names},
+    kind::{Catalog, GrantKind, LedgerKind, Part, Place, Problem, SpecEntry},
+    label::{Kind, Label, Names, Offer},
     rule_parser::RuleParser,
 };
 use crate::{
@@ -71,7 +71,7 @@ pub enum Entry {
 
 impl Entry {
     /// Every entry of the spec, of every kind.
-    pub fn parse_all(spec: &BindingSpec, context: &Context<'_>) -> Vec<SpecEntry<Self>> {
+    pub fn parse_all(spec: GrantLists<'_>, context: &Context<'_>) -> Vec<SpecEntry<Self>> {
         fn wrap<E>(entries: Vec<SpecEntry<E>>, variant: fn(E) -> Entry) -> Vec<SpecEntry<Entry>> {
             entries.into_iter().map(|e| e.map(variant)).collect()
         }
@@ -87,6 +87,10 @@ impl Entry {
 
     pub fn label(&self) -> Label {
         dispatch!(Entry, self, K(entry) => K::label(entry))
+    }
+
+    pub(crate) fn target_parts(&self) -> Vec<Part> {
+        dispatch!(Entry, self, K(entry) => K::target_parts(entry))
     }
 
     pub fn as_role(&self) -> Option<&RoleEntry> {
@@ -213,6 +217,33 @@ impl Rules {
         self.cosmos_roles.extend(other.cosmos_roles);
         self.vault_policies.extend(other.vault_policies);
         self.app_roles.extend(other.app_roles);
+    }
+
+    /// Allows the access of `shape`, a template's entry, to the target of an entry of its kind.
+    pub(crate) fn add_for(&mut self, shape: &Entry, entry: &Entry) {
+        use Entry as E;
+        match (shape, entry) {
+            (E::ArmRole(s), E::ArmRole(e)) => self.arm_roles.push(ArmRole::rule_for(s, e)),
+            (E::Group(s), E::Group(e)) => self.groups.push(Group::rule_for(s, e)),
+            (E::CosmosRole(s), E::CosmosRole(e)) => {
+                self.cosmos_roles.push(CosmosRole::rule_for(s, e));
+            }
+            (E::VaultPolicy(s), E::VaultPolicy(e)) => {
+                self.vault_policies.push(VaultPolicy::rule_for(s, e));
+            }
+            (E::AppRole(s), E::AppRole(e)) => self.app_roles.push(AppRole::rule_for(s, e)),
+            _ => {}
+        }
+    }
+
+    /// What the rules allow, in words.
+    pub fn offers(&self) -> impl Iterator<Item = Offer> {
+        (self.arm_roles.iter().map(ArmRole::offer))
+            .chain(self.groups.iter().map(Group::offer))
+            .chain(self.cosmos_roles.iter().map(CosmosRole::offer))
+            .chain(self.vault_policies.iter().map(VaultPolicy::offer))
+            .chain(self.app_roles.iter().map(AppRole::offer))
+            .filter(|offer| !offer.targets.is_empty())
     }
 
     /// Whether any rule is about the entry's target at all.

@@ -46,6 +46,19 @@ pub struct Names {
 }
 
 impl Names {
+    pub(crate) fn offer(
+        &'static self,
+        roles: impl IntoIterator<Item: ToString>,
+        targets: impl IntoIterator<Item: ToString>,
+    ) -> Offer {
+        Offer {
+            names: self,
+            roles: roles.into_iter().map(|role| role.to_string()).collect(),
+            targets: targets.into_iter().map(|at| at.to_string()).collect(),
+            condition: None,
+        }
+    }
+
     pub fn label(&'static self, name: impl ToString, target: impl ToString) -> Label {
         Label {
             names: self,
@@ -53,6 +66,16 @@ impl Names {
             target: target.to_string(),
         }
     }
+}
+
+/// What a policy's rule allows: each of the roles at each of the targets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Offer {
+    pub names: &'static Names,
+    /// Empty where the target says it all.
+    pub roles: Vec<String>,
+    pub targets: Vec<String>,
+    pub condition: Option<String>,
 }
 
 /// How a grant is named to people: "role Reader at /subscriptions/...".

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     arm::{ClientId, IdentityId, PrincipalId, TenantId},
     azure::Identity,
-    grants::{GrantId, Label},
+    grants::{GrantId, GrantKey, Label},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,6 +35,13 @@ pub(crate) struct Unmanaged {
 }
 
 impl Inventory {
+    /// What status says of the grant, on whichever identity.
+    pub fn status_of(&self, key: &GrantKey) -> Option<&GrantStatus> {
+        let ids = self.identities.iter().map(|record| record.id_of(key));
+        let ids = Vec::from_iter(ids.filter(Option::is_some));
+        self.grants.iter().find(|status| ids.contains(&status.id))
+    }
+
     /// Whether both name the same things, so that a pass after a crash would find the same.
     pub fn has_same_hints(&self, other: &Self) -> bool {
         self.identities == other.identities
@@ -75,6 +82,7 @@ pub(crate) struct GrantStatus {
     pub message: Option<String>,
     /// The name of a policy.
     pub allowed_by: Option<String>,
+    pub template: Option<String>,
     pub since: Option<Timestamp>,
 }
 
@@ -86,6 +94,7 @@ impl GrantStatus {
             id: None,
             message: None,
             allowed_by: None,
+            template: None,
             since: None,
         }
     }

@@ -4,7 +4,7 @@
 
 use std::str::FromStr;
 
-use azbind_api::v1alpha1::{self as api, BindingStatus, WorkloadIdentityBinding};
+use azbind_api::v1alpha1::{self as api, BindingStatus, PublishToKind, WorkloadIdentityBinding};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
 
 use super::{
@@ -15,7 +15,7 @@ use super::{
 use crate::{
     arm::{AssignmentId, IdentityId, Scope},
     azure::ScopedRole,
-    cluster::{ObjectKey, OutputKind},
+    cluster::{ObjectKind, OutputKey},
     grants::{GrantId, GrantKey, Kind, arm_role},
     marks::Account,
     request::Ownership,
@@ -60,8 +60,15 @@ impl Inventory {
         status.identity_id = write(&published.identity).next();
         status.previous_client_ids = write(&published.previous_client_ids).collect();
         let outputs = |kind| self.outputs.of_kind(kind).map(write_output).collect();
-        status.service_accounts = outputs(OutputKind::ServiceAccount);
-        status.config_maps = outputs(OutputKind::ConfigMap);
+        status.service_accounts = outputs(ObjectKind::ServiceAccount);
+        status.config_maps = outputs(ObjectKind::ConfigMap);
+        let custom = |kind: PublishToKind| {
+            let outputs = self.outputs.of_kind(kind.into()).map(write_output);
+            outputs.map(move |output| api::PublishToStatus { kind, output })
+        };
+        status.publish_to = (custom(PublishToKind::SecretProviderClass))
+            .chain(custom(PublishToKind::TriggerAuthentication))
+            .collect();
         let (roles, others): (Vec<_>, _) =
             (self.grants.iter()).partition(|grant| grant.label.kind() == Kind::ArmRole);
         status.role_assignments = roles.into_iter().map(write_role).collect();
@@ -174,18 +181,15 @@ fn write_record(record: &Record) -> api::IdentityRecord {
 
 fn parse_outputs(status: &BindingStatus) -> Outputs {
     let mut outputs = Outputs::default();
-    for (kind, statuses) in [
-        (OutputKind::ServiceAccount, &status.service_accounts),
-        (OutputKind::ConfigMap, &status.config_maps),
-    ] {
-        for status in statuses {
-            let name = status.name.clone();
-            let record = outputs.upsert(&ObjectKey { kind, name });
-            let revision = status.digest.clone().zip(status.changed_at.clone());
-            record.state = status.state;
-            record.revision =
-                revision.map(|(digest, MicroTime(changed_at))| Revision { digest, changed_at });
-        }
+    let accounts = (status.service_accounts.iter()).map(|one| (ObjectKind::ServiceAccount, one));
+    let config_maps = (status.config_maps.iter()).map(|one| (ObjectKind::ConfigMap, one));
+    let custom = (status.publish_to.iter()).map(|one| (one.kind.into(), &one.output));
+    for (kind, status) in accounts.chain(config_maps).chain(custom) {
+        let name = status.name.clone();
+        let record = outputs.upsert(&OutputKey { kind, name });
+        let changed_at = status.changed_at.as_ref().map(|time| time.0);
+        record.state = status.state;
+        record.revision = (status.digest.clone()).map(|digest| Revision { digest, changed_at });
     }
     outputs
 }
@@ -196,7 +200,7 @@ fn write_output(record: &OutputRecord) -> api::OutputStatus {
         name: record.key.name.clone(),
         state: record.state,
         digest: revision.map(|revision| revision.digest.clone()),
-        changed_at: revision.map(|revision| MicroTime(revision.changed_at)),
+        changed_at: revision.and_then(|revision| revision.changed_at.map(MicroTime)),
     }
 }
 
@@ -207,6 +211,7 @@ fn parse_role(status: &api::RoleAssignmentStatus) -> GrantStatus {
         id: parse(&status.id).next().map(GrantId::ArmRole),
         message: status.message.clone(),
         allowed_by: status.allowed_by.clone(),
+        template: status.template.clone(),
         since: status.since.as_ref().map(|time| time.0),
     }
 }
@@ -219,6 +224,7 @@ fn write_role(status: &GrantStatus) -> api::RoleAssignmentStatus {
         id: write(&status.id).next(),
         message: status.message.clone(),
         allowed_by: status.allowed_by.clone(),
+        template: status.template.clone(),
         since: status.since.map(Time),
     }
 }
@@ -239,6 +245,7 @@ fn parse_grants(status: &api::GrantStatus) -> Vec<GrantStatus> {
         id: parse(status.ids.get(index)).next().map(GrantId::Ledger),
         message: status.message.clone(),
         allowed_by: status.allowed_by.clone(),
+        template: status.template.clone(),
         since: status.since.as_ref().map(|time| time.0),
     };
     names.into_iter().enumerate().map(grant).collect()
@@ -249,6 +256,7 @@ fn write_grants(grants: Vec<&GrantStatus>) -> Vec<api::GrantStatus> {
         [a, b].map(|grant| grant.label.kind()) == [Kind::VaultPolicy; 2]
             && (&a.label.target, a.state, &a.message) == (&b.label.target, b.state, &b.message)
             && (a.id.is_some(), &a.allowed_by) == (b.id.is_some(), &b.allowed_by)
+            && a.template == b.template
     };
     let entry = |alike: &[&GrantStatus]| {
         let first = alike.first()?;
@@ -261,6 +269,7 @@ fn write_grants(grants: Vec<&GrantStatus>) -> Vec<api::GrantStatus> {
             ids: write(alike.iter().flat_map(|grant| &grant.id)).collect(),
             message: first.message.clone(),
             allowed_by: first.allowed_by.clone(),
+            template: first.template.clone(),
             since: first.since.map(Time),
         })
     };

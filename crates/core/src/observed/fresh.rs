@@ -6,7 +6,7 @@
 use crate::{
     arm::IdentityId,
     azure::{Credential, Identity},
-    cluster::{Object, ObjectKey},
+    cluster::{Object, OutputKey},
     grants::{GrantId, Held},
 };
 
@@ -18,7 +18,7 @@ pub(crate) struct Fresh<K, V> {
 pub(crate) type FreshIdentity<'a> = Fresh<IdentityId, Option<&'a Identity>>;
 pub(crate) type FreshCredentials<'a> = Fresh<IdentityId, Vec<&'a Credential>>;
 pub(crate) type FreshGrant<'a> = Fresh<GrantId, Option<&'a Held>>;
-pub(crate) type FreshObject<'a> = Fresh<ObjectKey, Option<&'a Object>>;
+pub(crate) type FreshObject<'a> = Fresh<OutputKey, Option<&'a Object>>;
 
 impl<K, V> Fresh<K, V> {
     pub(super) fn new(key: K, value: V) -> Self {

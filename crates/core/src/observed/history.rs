@@ -6,7 +6,7 @@ use azbind_api::v1alpha1::BindingStatus;
 use crate::{
     arm::IdentityId,
     azure::{self, Identity, Response, Tags},
-    cluster::{self, Answer, ObjectKey},
+    cluster::{self, Answer, OutputKey},
     grants::{GrantId, LedgerId},
     step::{Outcome, Read, Step, Write},
 };
@@ -50,7 +50,7 @@ impl History {
         writes.find_map(|(write, result)| (write == wanted).then_some(result))
     }
 
-    pub fn apply(&self, wanted: &ObjectKey) -> Option<&ClusterResult> {
+    pub fn apply(&self, wanted: &OutputKey) -> Option<&ClusterResult> {
         self.cluster_writes().find_map(|entry| match entry {
             (cluster::Write::Apply { key, .. }, result) if key == wanted => Some(result),
             _ => None,

@@ -19,7 +19,7 @@ use crate::{
     azure_profile::Profile,
     blocked::{Access, Blocked, Progress, ProgressExt},
     bound::BoundIdentity,
-    cluster::{self, Answer, ObjectKey},
+    cluster::{self, Answer, OutputKey},
     grants::{GrantId, Held, Place},
     marks::Owner,
     step::Read,
@@ -448,7 +448,7 @@ impl<'a> Observer<'a> {
 /// The cluster, which is read anew in every pass.
 impl<'a> Observer<'a> {
     /// The object as read, or as this pass has applied it.
-    pub fn object(&self, key: &ObjectKey) -> Progress<FreshObject<'a>> {
+    pub fn object(&self, key: &OutputKey) -> Progress<FreshObject<'a>> {
         let reply = match self.history().apply(key) {
             Some(Ok(applied)) => applied,
             _ => self.cluster(cluster::Read::Object(key.clone()))?,
@@ -460,7 +460,7 @@ impl<'a> Observer<'a> {
     }
 
     /// The objects to which the binding has applied something.
-    pub fn outputs(&self) -> Progress<&'a [ObjectKey]> {
+    pub fn outputs(&self) -> Progress<&'a [OutputKey]> {
         match self.cluster(cluster::Read::Outputs)? {
             Answer::Outputs(keys) => Ok(keys),
             _ => Err(Blocked::unexpected_response()),

@@ -9,7 +9,7 @@ use super::timers::after;
 use crate::{
     arm::IdentityId,
     azure::{Identity, Tags, Write},
-    cluster::ObjectKey,
+    cluster::OutputKey,
     grants::{GrantId, is_ledger_tag},
     marks,
 };
@@ -23,7 +23,7 @@ const TAG_WINDOW: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Repairs {
-    objects: Vec<(ObjectKey, Timestamp)>,
+    objects: Vec<(OutputKey, Timestamp)>,
     tags: Vec<TagWrites>,
     /// Where the marks of an adoption have been put back. That is done only once.
     marks: Vec<Marked>,
@@ -47,7 +47,7 @@ struct TagWrites {
 }
 
 impl Repairs {
-    pub fn is_object_contested(&self, key: &ObjectKey) -> bool {
+    pub fn is_object_contested(&self, key: &OutputKey) -> bool {
         let repairs = self.objects.iter().filter(|(repaired, _)| repaired == key);
         repairs.count() >= MAX_REPAIRS
     }
@@ -73,7 +73,7 @@ impl Repairs {
         self.marks.clear();
     }
 
-    pub(super) fn record_object(&mut self, key: &ObjectKey, now: Timestamp) {
+    pub(super) fn record_object(&mut self, key: &OutputKey, now: Timestamp) {
         self.objects.push((key.clone(), now));
     }
 

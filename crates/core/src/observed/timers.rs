@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use crate::{
     arm::{IdentityId, PrincipalId},
-    cluster::ObjectKey,
+    cluster::OutputKey,
     grants::{GrantId, GrantKey},
     marks::Account,
 };
@@ -43,7 +43,7 @@ pub(crate) enum Timer {
     /// A search of places that only policy names is failing.
     SearchFailing,
     /// A published object has been deleted.
-    OutputAbsent(ObjectKey),
+    OutputAbsent(OutputKey),
 }
 
 /// Each timer with the time at which its state was first seen.

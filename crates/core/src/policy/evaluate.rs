@@ -7,7 +7,7 @@ use azbind_api::v1alpha1::DeletionPolicy;
 use super::{deletion::DeletionPolicies, effective::EffectivePolicy};
 use crate::{
     arm::IdentityId,
-    grants::{Catalog, Entry, Label, arm_role},
+    grants::{Catalog, Entry, Label, Rules, arm_role},
     marks::Account,
     request::{Desired, Ownership},
 };
@@ -142,11 +142,20 @@ impl EffectivePolicy {
     }
 
     pub fn evaluate_grant<C: Catalog>(&self, entry: &Entry, catalog: &C) -> Verdict<C::Unknown> {
-        let rules = self.rules();
-        let is_allowed = rules.allow(entry, catalog);
+        let (mut expanded, mut conditional) = (Rules::default(), Vec::new());
+        for template in self.templates() {
+            expanded.extend(template.rules_for(entry));
+            conditional.extend(template.conditional_rules_for(entry));
+        }
+        let is_allowed = match expanded.allow(entry, catalog) {
+            Ok(true) => Ok(true),
+            unsure => (self.rules().allow(entry, catalog))
+                .and_then(|by_rule| if by_rule { Ok(true) } else { unsure }),
+        };
         let required = match (&is_allowed, entry.as_role()) {
             (Ok(false), Some(role)) => {
-                arm_role::required_condition(&rules.arm_roles, role, catalog)
+                conditional.extend_from_slice(&self.rules().arm_roles);
+                arm_role::required_condition(&conditional, role, catalog)
             }
             _ => Ok(None),
         };

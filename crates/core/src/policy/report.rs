@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use kube::core::Selector;
 
 use crate::{
-    arm::{Context, ParseError, SubscriptionId},
+    arm::{Context, ParseError, SubscriptionId, Variables},
     azure_profile::Profile,
     conditions::{Conditions, Stall},
     grants::{Ignored, RuleParser, Rules},
@@ -24,13 +24,14 @@ use crate::{
 };
 
 const MAX_EXPOSURES: usize = 100;
-const ANY_NAMESPACE: &str = "any";
 const MAX_WARNINGS: usize = 5;
 
 /// What the operator knows about one policy.
 pub struct PolicyState<'a> {
     /// All of the cluster's.
     pub profiles: &'a [Profile],
+    /// Those of its templates that do not exist.
+    pub missing_templates: Vec<&'a str>,
     /// For each namespace that the policy blocks, the ways that remain.
     pub exposures: Vec<&'a [Exposure]>,
     /// Why a NetworkPolicy could not be written in one of them.
@@ -69,8 +70,11 @@ impl PolicyState<'_> {
     ) -> Option<Duration> {
         let (mistakes, warnings): (Vec<_>, Vec<_>) =
             (lint(spec, self.profiles).into_iter()).partition(|found| found.is_ignored);
-        let warnings: String = (warnings.iter().take(MAX_WARNINGS))
-            .map(|warning| format!(". Warning: {}", warning.message))
+        let missing = (self.missing_templates.iter())
+            .map(|name| format!("WorkloadAccessTemplate {name} does not exist"));
+        let warnings = warnings.into_iter().map(|warning| warning.message);
+        let warnings: String = (warnings.chain(missing).take(MAX_WARNINGS))
+            .map(|warning| format!(". Warning: {warning}"))
             .collect();
         if !mistakes.is_empty() {
             let mistakes: Vec<_> = mistakes.into_iter().map(|found| found.message).collect();
@@ -156,13 +160,14 @@ pub fn lint(spec: &PolicySpec, profiles: &[Profile]) -> Vec<Lint> {
     }
     let missing_profile = Context {
         subscription: SubscriptionId(uuid::Uuid::max()),
-        namespace: ANY_NAMESPACE,
+        namespace: "any",
         variables: &BTreeMap::new(),
     };
+    let missing_profile = Variables::new(&missing_profile, &BTreeMap::new()).in_any_namespace();
     let parse = |name: &String| {
         let profile = profiles.iter().find(|profile| profile.name == *name);
-        let mut parser =
-            RuleParser::new(profile.map_or(missing_profile, |p| p.context(ANY_NAMESPACE)));
+        let variables = profile.map_or_else(|| missing_profile.clone(), Profile::in_any_namespace);
+        let mut parser = RuleParser::new(variables.context());
         Rules::default().add(spec, &mut parser);
         parser.patterns("existingIdentities", &spec.existing_identities);
         parser.patterns("adoptableIdentities", &spec.adoptable_identities);
@@ -170,18 +175,18 @@ pub fn lint(spec: &PolicySpec, profiles: &[Profile]) -> Vec<Lint> {
         if profile.is_none() {
             (parser.ignored).retain(|part| !matches!(part.cause, ParseError::UnknownVariable(_)));
         }
-        parser
+        (parser.ignored, parser.patterns)
     };
     let parsed: Vec<_> = spec.profiles.iter().map(parse).collect();
 
     // A part is no mistake if it works with one of the profiles.
-    for Ignored { field, text, cause } in parsed.iter().take(1).flat_map(|first| &first.ignored) {
-        if (parsed.iter()).all(|parser| parser.ignored.iter().any(|part| part.field == *field)) {
+    for Ignored { field, text, cause } in parsed.iter().take(1).flat_map(|(ignored, _)| ignored) {
+        if (parsed.iter()).all(|(ignored, _)| ignored.iter().any(|part| part.field == *field)) {
             add(field.clone(), format!("{text:?} is ignored: {cause}"), true);
         }
     }
     let mut warned = BTreeSet::new();
-    for (field, text, pattern) in parsed.iter().flat_map(|parser| &parser.patterns) {
+    for (field, text, pattern) in parsed.iter().flat_map(|(_, patterns)| patterns) {
         if let Some(end) = pattern.open_end().filter(|_| warned.insert(field)) {
             let message = format!(
                 "{text:?} ends at a type, not at a name, so it covers every resource under {end}; \
@@ -205,6 +210,7 @@ mod tests {
         let policy = WorkloadIdentityPolicy::new("team", serde_json::from_value(spec).unwrap());
         let findings = PolicyState {
             profiles: &[],
+            missing_templates: Vec::new(),
             exposures: Vec::new(),
             failure: None,
         };

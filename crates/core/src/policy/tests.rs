@@ -4,7 +4,7 @@ use crate::{
     azure::TargetId,
     fixtures::{READER, ROLES, SUBSCRIPTION, binding, policy, profile, shared_identity},
     grants::Catalog,
-    request::Desired,
+    request::{Desired, References},
 };
 
 /// Knows three roles, and cannot tell about the role `Elsewhere`.
@@ -47,9 +47,9 @@ impl Facts for Known {
 fn evaluate(policies: &[&str], spec: &str, facts: Known) -> Evaluation<()> {
     let profile = profile("variables: {GROUP: dns}");
     let policies = Vec::from_iter(policies.iter().copied().map(policy));
-    let labels = [("tier".into(), "web".into())].into();
-    let desired = Desired::new(&binding(spec), &profile).unwrap();
-    EffectivePolicy::of(&policies, &profile, "shop", &labels).evaluate(&desired, &facts)
+    let references = References::of_namespace("shop", [("tier".into(), "web".into())].into());
+    let desired = Desired::new(&binding(spec), &profile, &references).unwrap();
+    EffectivePolicy::of(&policies, &profile, "shop", &references).evaluate(&desired, &facts)
 }
 
 /// `Allowed`, `Unknown`, or the name of the denial.
@@ -394,7 +394,7 @@ fn a_variable_cannot_change_what_a_condition_means() {
         (" ", None),
     ] {
         let profile = profile(&format!("variables: {{PATH: {value:?}}}"));
-        let policy = EffectivePolicy::of(&policies, &profile, "shop", &[].into());
+        let policy = EffectivePolicy::of(&policies, &profile, "shop", &References::default());
         let rules = policy.rules().arm_roles.iter();
         let conditions = rules.map(|rule| rule.condition.clone().and_then(|c| c.0));
         let expected = Vec::from_iter(expected.map(|text| Some(text.to_owned())));

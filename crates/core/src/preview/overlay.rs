@@ -9,7 +9,7 @@ use super::layer::Layer;
 use crate::{
     arm::{ClientId, IdentityId, PrincipalId, TenantId},
     azure::{self, Concern, Credential, Identity, Response, Tags},
-    cluster::{self, Fields, Manager, Object, ObjectKey},
+    cluster::{self, Fields, Manager, Object, OutputKey},
     grants::{GrantId, Held},
     step::{Outcome, Read, Write},
 };
@@ -36,8 +36,8 @@ pub struct Overlay {
     identities: Layer<IdentityId, Identity>,
     credentials: Layer<(IdentityId, String), Credential>,
     grants: Layer<GrantId, Held>,
-    objects: Layer<(String, ObjectKey), Object>,
-    declared: BTreeMap<(String, ObjectKey), Fields>,
+    objects: Layer<(String, OutputKey), Object>,
+    declared: BTreeMap<(String, OutputKey), Fields>,
     placeholders: u128,
 }
 
@@ -48,7 +48,7 @@ impl Overlay {
     }
 
     /// Takes an object as applied together with the bindings.
-    pub fn declare(&mut self, namespace: &str, key: ObjectKey, values: Fields) {
+    pub fn declare(&mut self, namespace: &str, key: OutputKey, values: Fields) {
         self.declared.insert((namespace.into(), key), values);
     }
 
@@ -180,7 +180,7 @@ impl Overlay {
         binding: &WorkloadIdentityBinding,
         write: &cluster::Write,
     ) -> (cluster::Answer, Option<Object>) {
-        let at = |key: &ObjectKey| (binding.namespace().to_owned(), key.clone());
+        let at = |key: &OutputKey| (binding.namespace().to_owned(), key.clone());
         match write {
             cluster::Write::Apply { key, fields, .. } => {
                 let mut object = self.objects.current(&at(key)).unwrap_or_default();

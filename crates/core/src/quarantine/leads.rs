@@ -42,7 +42,7 @@ pub(super) fn known(Marks { round, profile }: Marks) -> Leads {
     let mut leads = Leads::new();
     for binding in round.covered() {
         let inventory = Inventory::of(binding);
-        let desired = Desired::new(binding, profile).ok();
+        let desired = Desired::new(binding, profile, &round.references).ok();
         let desired = desired.filter(|_| binding.spec.profile == profile.name);
         for record in inventory.identities.iter() {
             if record.profile != profile.name || record.principal.is_none() {
@@ -119,7 +119,10 @@ pub(super) async fn search(
         }
     }
 
-    let mut parser = RuleParser::new(marks.profile.context(marks.round.namespace()));
+    // Labels change, and go with their namespace.
+    let variables = (marks.round.references).variables(marks.profile, marks.round.namespace());
+    let variables = variables.with_any_label("*");
+    let mut parser = RuleParser::new(variables.context());
     let mut lent = Vec::new();
     for spec in marks.round.possible_policies() {
         lent.extend(parser.patterns("existingIdentities", &spec.existing_identities));

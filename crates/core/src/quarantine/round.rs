@@ -10,7 +10,7 @@ use azbind_api::{
 };
 
 use super::hold::Hold;
-use crate::arm::PrincipalId;
+use crate::{arm::PrincipalId, request::References};
 
 /// A quarantine as one of its bindings sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,6 +44,7 @@ pub struct Round {
     pub quarantines: Vec<Arc<WorkloadIdentityQuarantine>>,
     pub bindings: Vec<Arc<WorkloadIdentityBinding>>,
     pub policies: Vec<Arc<WorkloadIdentityPolicy>>,
+    pub references: Arc<References>,
     pub holds: Vec<Arc<Hold>>,
     pub namespace_exists: bool,
     /// How long a token lives.

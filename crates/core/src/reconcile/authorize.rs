@@ -6,9 +6,13 @@ use crate::{
     bound::BoundIdentity,
     grants::{Entry, Grant, GrantKey, Label, SpecEntry},
     inventory::Record,
-    policy::{Denial, EffectivePolicy, Verdict},
-    request::Desired,
+    policy::{Denial, EffectivePolicy, Verdict, nearest_grant, nearest_template},
+    request::{Desired, Unexpanded},
+    template::TemplateError,
 };
+
+const MAX_SUGGESTIONS: usize = 3;
+const SEE_ALLOWED: &str = "`azbind allowed` shows what the namespace may have";
 
 /// A spec that policy allows. Stages that grant anything take one of these.
 pub(super) struct Authorized<'a> {
@@ -34,6 +38,8 @@ pub(super) struct Review<'a> {
     pub result: Reviewed,
     /// The policy that allows it.
     pub allowed_by: Option<String>,
+    /// The template that it came from, or that alone allows it.
+    pub template: Option<String>,
     /// What users should know of a grant that works.
     pub warning: Option<String>,
 }
@@ -84,7 +90,12 @@ pub(super) fn review<'a>(
     .into_iter())
     .chain(evaluation.accounts)
     .chain(of_grants);
-    let verdict = conclude(&policy, verdicts);
+    let unexpanded = desired.unexpanded.iter();
+    let unexpanded = unexpanded.map(|access| Err(not_expanded(&policy, access)));
+    let verdict = match conclude(&policy, verdicts) {
+        denied @ Err(_) if !policy.applies() => denied,
+        verdict => all(unexpanded.chain([verdict])),
+    };
     (reviews, verdict)
 }
 
@@ -97,9 +108,7 @@ fn review_grant<'a>(
     let result = match (&entry.parsed, verdict) {
         (Err(error), _) => Reviewed::Unresolved(error.clone().into()),
         // Azure is not asked about a target that policy does not reach.
-        (Ok(entry), Verdict::Denied(denial)) if !policy.rules().cover(entry) => {
-            Reviewed::Denied(denial)
-        }
+        (Ok(entry), Verdict::Denied(denial)) if !policy.covers(entry) => Reviewed::Denied(denial),
         (Ok(entry), verdict) => match (Grant::resolve(entry, lookup), verdict) {
             (Ok(Err(missing)), _) => {
                 let blocked = Blocked::stalled(Reason::RoleNotFound, missing.cause);
@@ -118,15 +127,49 @@ fn review_grant<'a>(
         _ => None,
     };
     let allowed_by = match (&entry.parsed, &result) {
-        (Ok(entry), Reviewed::Allowed(_)) => policy.allowed_by(entry, lookup).map(Into::into),
+        (Ok(entry), Reviewed::Allowed(_)) => policy.allowed_by(entry, lookup),
         _ => None,
     };
     Review {
         label: &entry.label,
         result,
-        allowed_by,
+        allowed_by: allowed_by.map(|by| by.policy.into()),
+        template: (entry.template.clone()).or_else(|| Some(allowed_by?.template?.into())),
         warning,
     }
+}
+
+/// A template, like a policy, may be on its way in the same apply.
+fn not_expanded(policy: &EffectivePolicy, access: &Unexpanded) -> Blocked {
+    let Unexpanded {
+        field,
+        template,
+        cause,
+    } = access;
+    let (reason, remedy) = match cause {
+        TemplateError::NotFound => {
+            let nearest = nearest_template(policy, template);
+            let nearest = nearest.map(|name| format!(" (the nearest that is allowed is {name})"));
+            let remedy = format!(
+                "Create it, or correct the name{}",
+                nearest.unwrap_or_default()
+            );
+            (Reason::TemplateNotFound, remedy)
+        }
+        TemplateError::Invalid(_) => {
+            let remedy = "Ask a cluster administrator to correct it";
+            (Reason::TemplateInvalid, remedy.into())
+        }
+        TemplateError::NotAllowed { .. } | TemplateError::LacksLabel(_) => {
+            (Reason::PolicyDenied, SEE_ALLOWED.into())
+        }
+        TemplateError::Unusable(_) | TemplateError::Argument { .. } => {
+            (Reason::InvalidSpec, SEE_ALLOWED.into())
+        }
+    };
+    Blocked::stalled_after_grace(reason, format!("{field}, template {template}: {cause}")).remedy(
+        format!("{remedy}; until then nothing is granted, and what the template gave stays"),
+    )
 }
 
 fn conclude(
@@ -134,7 +177,7 @@ fn conclude(
     verdicts: impl Iterator<Item = Verdict<Blocked>>,
 ) -> Progress {
     let denied = |cause| Blocked::stalled_after_grace(Reason::PolicyDenied, cause);
-    let (mut denials, mut unknown) = (Vec::new(), Vec::new());
+    let (mut denials, mut unknown, mut nearest) = (Vec::new(), Vec::new(), Vec::new());
     for verdict in verdicts {
         match verdict {
             Verdict::Allowed => {}
@@ -143,7 +186,14 @@ fn conclude(
                     denied(denial.to_string()).remedy("a cluster administrator must add one")
                 );
             }
-            Verdict::Denied(denial) => denials.push(denial.to_string()),
+            Verdict::Denied(denial) => {
+                if let Denial::Grant(label) = &denial
+                    && denials.len() < MAX_SUGGESTIONS
+                {
+                    nearest.extend(nearest_grant(policy, label));
+                }
+                denials.push(denial.to_string());
+            }
             Verdict::Unknown(blocked) => unknown.push(Err(blocked)),
         }
     }
@@ -151,7 +201,12 @@ fn conclude(
         return all(unknown);
     }
     denials.extend_from_slice(policy.mistakes());
-    Err(denied(denials.join("; ")).remedy(
+    let mut cause = denials.join("; ");
+    nearest.dedup();
+    if !nearest.is_empty() {
+        cause = format!("{cause}. Nearest allowed: {}", nearest.join("; "));
+    }
+    Err(denied(cause).remedy(
         "Correct the binding, or ask a cluster administrator to extend a WorkloadIdentityPolicy; \
          until then nothing is granted, and no role is pruned in favour of a new entry",
     ))

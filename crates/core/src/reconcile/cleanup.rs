@@ -77,7 +77,7 @@ pub(super) fn remove_all_access(
 ) -> Progress {
     let seen = &cx.observer.fresh_identity(bound)?;
     let principal = seen.value().map(|identity| identity.principal_id);
-    let desired = Desired::new(cx.binding, bound.profile);
+    let desired = cx.desired_of(cx.binding, bound.profile);
     let entries = || desired.iter().flat_map(Desired::entries);
     let listed = all([
         grants::list_known_places(cx, record, bound, principal, entries()),

@@ -77,6 +77,15 @@ impl<'a> Context<'a> {
         Ok((target, desired))
     }
 
+    /// What a binding, this one or another, would want under the profile.
+    pub fn desired_of(
+        &self,
+        binding: &WorkloadIdentityBinding,
+        profile: &Profile,
+    ) -> Option<Desired> {
+        Desired::new(binding, profile, &self.input.references).ok()
+    }
+
     pub fn bind(&self, profile: &'a Profile, id: IdentityId, how: Ownership) -> BoundIdentity<'a> {
         let last_seen = self.observer.known_identity(&id);
         BoundIdentity::new(self.binding, profile, id, how, last_seen)

@@ -182,6 +182,9 @@ impl<'a> Judge<'a> {
         if !self.may_have_identity {
             return Ok(false);
         }
+        if self.awaits_template(key) {
+            return Ok(true);
+        }
         let evaluate = |entry| self.policy.evaluate_grant(&entry, &self.lookup);
         match evaluate(key.entry()) {
             // A key has no terms, so only Azure shows which condition the role has.
@@ -193,6 +196,20 @@ impl<'a> Judge<'a> {
             }
             verdict => verdict.is_allowed(),
         }
+    }
+
+    /// Whether the grant rests on a template that a policy still names, but that is missing or
+    /// broken. Only the policy can take it away then.
+    fn awaits_template(&self, key: &GrantKey) -> bool {
+        let cx = self.lookup.cx;
+        let mut templates = self.policy.allowed_templates().iter();
+        templates.any(|(name, allowed)| {
+            allowed.parsed.is_err()
+                && match cx.previous.status_of(key) {
+                    Some(status) => status.template.as_ref() == Some(name),
+                    None => cx.binding.spec.uses_template(name),
+                }
+        })
     }
 
     fn forbidden_accounts(&self, record: &Record) -> Progress<Vec<Account>> {

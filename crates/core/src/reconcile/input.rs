@@ -19,7 +19,7 @@ use crate::{
     inventory::Inventory,
     policy::{DeletionPolicies, EffectivePolicy},
     quarantine::{Hold, Quarantined},
-    request::{Desired, SpecError},
+    request::{Desired, References, SpecError},
 };
 
 #[derive(Clone, Debug)]
@@ -29,7 +29,7 @@ pub struct Input {
     /// where they exist.
     pub profiles: BTreeMap<String, ProfileState>,
     pub policies: Vec<Arc<WorkloadIdentityPolicy>>,
-    pub namespace_labels: BTreeMap<String, String>,
+    pub references: Arc<References>,
     /// The identities as which azbind itself acts, which no binding may have.
     pub own_client_ids: BTreeSet<ClientId>,
     pub quarantine: Option<Quarantined>,
@@ -102,16 +102,17 @@ impl Parsed {
         let binding = &input.binding;
         let profile = input.profile(&binding.spec.profile);
         let policies = || input.policies.iter().map(AsRef::as_ref);
-        let (namespace, labels) = (binding.namespace(), &input.namespace_labels);
+        let (namespace, references) = (binding.namespace(), &input.references);
+        let labels = references.labels_of(namespace);
         let policy = |profile: &Profile| {
-            let policy = EffectivePolicy::of(policies(), profile, namespace, labels);
+            let policy = EffectivePolicy::of(policies(), profile, namespace, references);
             (profile.name.clone(), Arc::new(policy))
         };
         let profiles = input.profiles.values().flat_map(|state| &state.parsed);
         Self {
             policies: profiles.map(policy).collect(),
             deletion_policies: DeletionPolicies::of(policies(), namespace, labels),
-            desired: profile.map(|profile| Desired::new(binding, profile)),
+            desired: profile.map(|profile| Desired::new(binding, profile, references)),
             status: Inventory::of(binding),
         }
     }

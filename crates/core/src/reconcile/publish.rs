@@ -1,4 +1,4 @@
-//! Publishing the client id to ServiceAccounts and the ConfigMap.
+//! Publishing the client id to ServiceAccounts, the ConfigMap and the objects of `publishTo`.
 
 mod diff;
 mod release;

@@ -130,7 +130,11 @@ fn reason_to_keep(
         return Ok(Some("until the profile's retireAfter has passed"));
     }
     let usage = cx.observer.usage()?;
-    let are_pods_moving = usage.reads_old_config || usage.starting;
+    // Usage goes by the status that the pass began with, which lacks the change to these.
+    let spec = &cx.binding.spec;
+    let has_just_changed = cx.previous.published.has(record)
+        && (spec.config_map.is_some() || !spec.publish_to.is_empty());
+    let are_pods_moving = has_just_changed || usage.reads_old_config || usage.starting;
     let why = current_use(cx, record)?.or(are_pods_moving.then_some(UNTIL_PODS_MOVE));
     if why == Some(UNTIL_PODS_MOVE) {
         let due = after(since, retire_after);

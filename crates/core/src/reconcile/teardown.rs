@@ -21,7 +21,7 @@ use crate::{
     azure,
     blocked::{Blocked, Progress, ProgressExt, Reason, all},
     bound::BoundIdentity,
-    cluster::{ObjectKey, OutputKind},
+    cluster::{ObjectKind, OutputKey},
     inventory::{Inventory, Records},
     request::{Ownership, wanted_outputs},
     step::Event,
@@ -161,7 +161,7 @@ fn wait_for_successors(cx: &Context, inventory: &Inventory) -> Progress {
         return Ok(());
     };
     let neighbours = cx.observer.namespace_bindings()?;
-    let accounts = inventory.outputs.of_kind(OutputKind::ServiceAccount);
+    let accounts = inventory.outputs.of_kind(ObjectKind::ServiceAccount);
     for key in accounts
         .filter(|r| r.state == OutputState::Published)
         .map(|r| &r.key)
@@ -202,7 +202,7 @@ fn has_pods_to_move(cx: &Context, client_id: ClientId, account: &str) -> Progres
 }
 
 /// The client id that the binding has put on the account, once it also has its grants.
-fn working_client_id(binding: &WorkloadIdentityBinding, account: &ObjectKey) -> Option<ClientId> {
+fn working_client_id(binding: &WorkloadIdentityBinding, account: &OutputKey) -> Option<ClientId> {
     let theirs = Inventory::of(binding);
     let works = theirs.outputs.is_published(account) && binding.holds(kind::ROLES_ASSIGNED);
     theirs.published.client_id.filter(|_| works)

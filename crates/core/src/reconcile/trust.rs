@@ -201,7 +201,7 @@ pub(super) fn record_inherited(
     bound: &BoundIdentity,
 ) -> Progress {
     let policy = cx.policy(bound.profile);
-    let desired = Desired::new(cx.binding, bound.profile).ok();
+    let desired = cx.desired_of(cx.binding, bound.profile);
     let Some(desired) =
         desired.filter(|d| d.identity == bound.id && policy.covers_identity(&bound.id))
     else {
@@ -307,7 +307,7 @@ fn is_abandoned(cx: &Context, bound: &BoundIdentity, credential: &Credential) ->
     let is_wanted_by = |other: &WorkloadIdentityBinding| {
         let owner = profile.owner(other.namespace(), other.name());
         owner.made_credential(&credential.name)
-            && Desired::new(other, profile).is_ok_and(is_wanted_in)
+            && cx.desired_of(other, profile).is_some_and(is_wanted_in)
     };
     let bindings = cx.observer.all_bindings()?;
     Ok(

@@ -2,14 +2,17 @@
 
 use azbind_api::v1alpha1::{AccountMode, DeletionPolicy, WorkloadIdentityBinding};
 
-use super::error::SpecError;
+use super::{config_data, error::SpecError, references::References};
 use crate::{
-    arm::{IdentityId, Scope},
+    arm::{Context, IdentityId, Scope},
     azure::Tags,
     azure_profile::Profile,
     grants::{Entry, Kind, SpecEntry},
     marks::{self, Account},
+    template::{Template, TemplateError},
 };
+
+const MAX_TAG_VALUE: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct Desired {
@@ -18,8 +21,19 @@ pub struct Desired {
     /// The binding's and the profile's, without the ownership marks.
     pub tags: Tags,
     pub accounts: Vec<Account>,
+    /// The binding's own, and then those of its templates.
     pub grants: Vec<SpecEntry<Entry>>,
+    pub unexpanded: Vec<Unexpanded>,
     pub deletion_policy: DeletionPolicy,
+}
+
+/// An entry of `spec.access` that gives no grants.
+#[derive(Clone, Debug)]
+pub struct Unexpanded {
+    /// Such as `spec.access[0]`.
+    pub field: String,
+    pub template: String,
+    pub cause: TemplateError,
 }
 
 /// How a binding came by an identity.
@@ -34,8 +48,13 @@ pub enum Ownership {
 }
 
 impl Desired {
-    pub fn new(binding: &WorkloadIdentityBinding, profile: &Profile) -> Result<Self, SpecError> {
-        let context = profile.context(binding.namespace());
+    pub fn new(
+        binding: &WorkloadIdentityBinding,
+        profile: &Profile,
+        references: &References,
+    ) -> Result<Self, SpecError> {
+        let variables = references.variables(profile, binding.namespace());
+        let context = variables.context();
         let spec = binding.spec.identity.clone().unwrap_or_default();
         let (identity, ownership) = if let Some(existing) = &spec.existing {
             let id = Scope::resolve(&existing.id, &context).and_then(IdentityId::try_from);
@@ -47,12 +66,17 @@ impl Desired {
             (id.map_err(unparsed)?, ownership)
         } else {
             let owner = profile.owner(binding.namespace(), binding.name());
-            let name = owner.identity_name(spec.name.as_deref());
+            let name = profile.identity_name(&owner, spec.name.as_deref());
             let id = IdentityId::new(&profile.group, &name);
             let unparsed = SpecError::unparsed("spec.identity.name", &name);
             (id.map_err(unparsed)?, Ownership::Created)
         };
-        let mut grants = Entry::parse_all(&binding.spec, &context);
+        binding
+            .spec
+            .config_map
+            .iter()
+            .try_for_each(config_data::check)?;
+        let (mut grants, unexpanded) = Self::grants(binding, profile, references);
         for grant in &mut grants {
             if let Some(problem) = prerequisite(grant.label.kind(), ownership, profile) {
                 grant.parsed = Err(SpecError::new(&grant.field, problem));
@@ -61,11 +85,38 @@ impl Desired {
         Ok(Self {
             identity,
             ownership,
-            tags: tags(spec.tags, &profile.spec.tags)?,
+            tags: tags(spec.tags, &profile.spec.tags, &context)?,
             accounts: accounts(binding)?,
             grants,
+            unexpanded,
             deletion_policy: binding.deletion_policy(),
         })
+    }
+
+    pub(crate) fn grants(
+        binding: &WorkloadIdentityBinding,
+        profile: &Profile,
+        references: &References,
+    ) -> (Vec<SpecEntry<Entry>>, Vec<Unexpanded>) {
+        let variables = references.variables(profile, binding.namespace());
+        let mut grants = Entry::parse_all(binding.spec.grants(), &variables.context());
+        let mut unexpanded = Vec::new();
+        for (index, access) in binding.spec.access.iter().enumerate() {
+            let field = format!("spec.access[{index}]");
+            let template = Template::find(&access.template, references, &variables);
+            match template.and_then(|template| template.expand(&access.with)) {
+                Ok(entries) => grants.extend(entries.into_iter().map(|entry| SpecEntry {
+                    field: field.clone(),
+                    ..entry
+                })),
+                Err(cause) => unexpanded.push(Unexpanded {
+                    field,
+                    template: access.template.clone(),
+                    cause,
+                }),
+            }
+        }
+        (grants, unexpanded)
     }
 
     /// The grants that parse.
@@ -93,7 +144,8 @@ fn prerequisite(kind: Kind, ownership: Ownership, profile: &Profile) -> Option<S
     })
 }
 
-fn tags(own: Tags, from_profile: &Tags) -> Result<Tags, SpecError> {
+/// A tag whose label is missing is left out, since it should not stop a workload.
+fn tags(own: Tags, from_profile: &Tags, context: &Context<'_>) -> Result<Tags, SpecError> {
     let mut tags = Tags::new();
     for (key, value) in own.into_iter().chain(from_profile.clone()) {
         if marks::is_reserved_tag(&key) {
@@ -104,7 +156,15 @@ fn tags(own: Tags, from_profile: &Tags) -> Result<Tags, SpecError> {
             return Err(SpecError::new("spec.identity.tags", problem));
         }
         tags.retain(|earlier, _| !earlier.eq_ignore_ascii_case(&key));
-        tags.insert(key, value);
+        match context.expand_namespace(&value) {
+            Ok(value) if value.chars().count() > MAX_TAG_VALUE => {
+                let problem = format!(
+                    "has {key:?}, whose value expands to over {MAX_TAG_VALUE} characters; shorten it"
+                );
+                return Err(SpecError::new("spec.identity.tags", problem));
+            }
+            expanded => tags.extend(expanded.map(|value| (key, value))),
+        }
     }
     Ok(tags)
 }

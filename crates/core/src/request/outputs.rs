@@ -5,23 +5,24 @@ use std::collections::BTreeSet;
 use azbind_api::{
     keys::{self, azwi},
     v1alpha1::{
-        AccountMode, AccountSpec, AzureJsonSpec, Cloud, ConfigMapSpec, WorkloadIdentityBinding,
+        AccountMode, AccountSpec, AzureJsonSpec, Cloud, ConfigMapSpec, PublishToKind,
+        PublishToSpec, WorkloadIdentityBinding,
     },
 };
 use serde_json::json;
 
-use super::{desired::Desired, error::SpecError};
+use super::{config_data, desired::Desired, error::SpecError};
 use crate::{
     arm::Scope,
     azure::Identity,
     azure_profile::Profile,
-    cluster::{Field, Fields, ObjectKey, OutputKind},
+    cluster::{Field, Fields, ObjectKind, OutputKey},
     marks::digest,
 };
 
-/// A ServiceAccount or ConfigMap as the binding wants it.
+/// An object as the binding wants it.
 pub(crate) struct Output {
-    pub key: ObjectKey,
+    pub key: OutputKey,
     pub fields: Fields,
     pub may_create: bool,
     pub take_over: bool,
@@ -29,34 +30,19 @@ pub(crate) struct Output {
 
 impl Output {
     pub fn client_id(&self) -> Option<&str> {
-        let field = client_id_field(self.key.kind);
+        let field = self.key.kind.client_id_field();
         self.fields.get(&field).map(String::as_str)
     }
 }
 
-/// Where an object of this kind shows the client id.
-pub(crate) fn client_id_field(kind: OutputKind) -> Field {
-    match kind {
-        OutputKind::ServiceAccount => Field::annotation(azwi::CLIENT_ID),
-        OutputKind::ConfigMap => Field::Data("AZURE_CLIENT_ID".into()),
-    }
-}
-
-/// The ServiceAccounts and the ConfigMap that the binding publishes to.
-pub fn wanted_outputs(binding: &WorkloadIdentityBinding) -> Vec<ObjectKey> {
-    let accounts = binding.accounts();
-    let annotated = accounts
-        .iter()
-        .filter(|spec| spec.mode != AccountMode::FederateOnly);
-    (annotated.map(|spec| (OutputKind::ServiceAccount, &spec.name)))
-        .chain(
-            binding
-                .spec
-                .config_map
-                .iter()
-                .map(|spec| (OutputKind::ConfigMap, &spec.name)),
-        )
-        .map(|(kind, name)| ObjectKey {
+/// The objects that the binding publishes to.
+pub fn wanted_outputs(binding: &WorkloadIdentityBinding) -> Vec<OutputKey> {
+    let (accounts, spec) = (binding.accounts(), &binding.spec);
+    let annotated = (accounts.iter()).filter(|spec| spec.mode != AccountMode::FederateOnly);
+    (annotated.map(|spec| (ObjectKind::ServiceAccount, &spec.name)))
+        .chain((spec.config_map.iter()).map(|spec| (ObjectKind::ConfigMap, &spec.name)))
+        .chain((spec.publish_to.iter()).map(|spec| (spec.kind.into(), &spec.name)))
+        .map(|(kind, name)| OutputKey {
             kind,
             name: name.clone(),
         })
@@ -76,7 +62,25 @@ pub(crate) fn outputs(
     if let Some(spec) = &binding.spec.config_map {
         outputs.push(config_map(spec, profile, desired, identity)?);
     }
+    outputs.extend((binding.spec.publish_to.iter()).map(|spec| custom(spec, identity)));
     Ok(outputs)
+}
+
+fn custom(spec: &PublishToSpec, identity: &Identity) -> Output {
+    let (kind, name) = (ObjectKind::from(spec.kind), spec.name.clone());
+    let mut fields = Fields::from([(kind.client_id_field(), identity.client_id.to_string())]);
+    if spec.kind == PublishToKind::SecretProviderClass {
+        fields.insert(
+            Field::Data("tenantID".into()),
+            identity.tenant_id.to_string(),
+        );
+    }
+    Output {
+        key: OutputKey { kind, name },
+        fields,
+        may_create: false,
+        take_over: false,
+    }
 }
 
 fn account(spec: &AccountSpec, identity: &Identity) -> Output {
@@ -93,8 +97,8 @@ fn account(spec: &AccountSpec, identity: &Identity) -> Output {
         ),
     ];
     Output {
-        key: ObjectKey {
-            kind: OutputKind::ServiceAccount,
+        key: OutputKey {
+            kind: ObjectKind::ServiceAccount,
             name: spec.name.clone(),
         },
         fields: (annotations.into_iter())
@@ -111,19 +115,10 @@ fn config_map(
     desired: &Desired,
     identity: &Identity,
 ) -> Result<Output, SpecError> {
-    let mut data = vec![
-        (
-            "AZURE_AUTHORITY_HOST",
-            profile.endpoints.authority_host.clone(),
-        ),
-        ("AZURE_CLIENT_ID", identity.client_id.to_string()),
-        ("AZURE_PRINCIPAL_ID", identity.principal_id.to_string()),
-        ("AZURE_SUBSCRIPTION_ID", profile.subscription.to_string()),
-        ("AZURE_TENANT_ID", identity.tenant_id.to_string()),
-    ];
+    let mut data = config_data::data(spec, profile, identity)?;
     if let Some(wanted) = spec.azure_json.as_ref().filter(|wanted| wanted.enabled) {
         data.push((
-            "azure.json",
+            config_data::AZURE_JSON,
             azure_json(wanted, profile, desired, identity)?,
         ));
     }
@@ -134,8 +129,8 @@ fn config_map(
         .collect();
     fields.insert(Field::annotation(keys::DIGEST), digest);
     fields.insert(Field::Label(keys::OUTPUT.into()), "true".into());
-    let key = ObjectKey {
-        kind: OutputKind::ConfigMap,
+    let key = OutputKey {
+        kind: ObjectKind::ConfigMap,
         name: spec.name.clone(),
     };
     Ok(Output {

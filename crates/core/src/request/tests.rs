@@ -17,7 +17,10 @@ fn shop_profile() -> Profile {
 }
 
 fn desired(spec: &str) -> Result<Desired, SpecError> {
-    Desired::new(&binding(spec), &shop_profile())
+    let labels = [("example.com/team", "web"), ("empty", ""), ("odd", "a/b")];
+    let labels = labels.map(|(key, value)| (key.into(), value.into()));
+    let references = References::of_namespace("shop", labels.into());
+    Desired::new(&binding(spec), &shop_profile(), &references)
 }
 
 fn outputs_of(spec: &str) -> Result<Vec<Output>, SpecError> {
@@ -212,5 +215,86 @@ fn azure_json_takes_its_group_from_the_dns_zones() {
             Err(error) => Err(error.field.trim_start_matches("spec.configMap.azureJson.")),
         };
         assert_eq!(found, expected, "{name}");
+    }
+}
+
+#[test]
+fn a_label_stands_wherever_the_namespace_does() {
+    let scope = |text: &str| {
+        let desired = desired(&format!(
+            "roleAssignments: [{{role: Reader, scope: '{text}'}}]"
+        ));
+        let entry = desired.unwrap().grants.remove(0);
+        entry
+            .parsed
+            .map(|_| entry.label.target)
+            .map_err(|e| e.problem)
+    };
+    let found = scope("resourceGroups/$(LABEL:example.com/team)-$(NAMESPACE)").unwrap();
+    assert!(found.ends_with("/resourceGroups/web-shop"), "{found}");
+    for key in ["absent", "empty", "odd", "*"] {
+        let problem = scope(&format!("resourceGroups/a$(LABEL:{key})")).unwrap_err();
+        assert!(
+            problem.contains(&format!("has no label {key};")),
+            "{problem}"
+        );
+    }
+}
+
+#[test]
+fn a_tag_takes_the_namespace_and_its_labels_and_no_other_variable() {
+    let tags =
+        "a: '$(NAMESPACE)/$(LABEL:example.com/team)', b: '$(GROUP) $(', c: 'x$(LABEL:absent)'";
+    let tags = desired(&format!("identity: {{tags: {{{tags}}}}}"))
+        .unwrap()
+        .tags;
+    let expected = [
+        ("Team", "platform"),
+        ("a", "shop/web"),
+        ("b", "$(GROUP) $("),
+    ];
+    assert_eq!(tags, expected.map(|(k, v)| (k.into(), v.into())).into());
+}
+
+#[test]
+fn the_profiles_convention_names_an_identity_unless_the_binding_does() {
+    let profile = profile("identityName: 'id-$(NAMESPACE)-$(NAME)_$(CLUSTER)'");
+    let owner = profile.owner("shop", "web.app");
+    for (own, stem) in [(None, "id-shop-web-app_prod"), (Some("blue"), "blue")] {
+        assert_eq!(
+            profile.identity_name(&owner, own),
+            owner.identity_name(Some(stem))
+        );
+    }
+    assert_eq!(
+        shop_profile().identity_name(&owner, None),
+        owner.identity_name(None)
+    );
+}
+
+#[test]
+fn further_keys_of_the_config_map_take_the_identitys_names() {
+    let data = "{PGUSER: $(IDENTITY_NAME), RUN: '$$(date) $$(CLIENT_ID) $5 $(SUBSCRIPTION_ID)'}";
+    let spec = format!("identity: {{name: blue}}, configMap: {{name: c, data: {data}}}");
+    let fields = outputs_of(&spec).unwrap().pop().unwrap().fields;
+    let value = |key: &str| &fields[&Field::Data(key.into())];
+    assert_eq!(value("PGUSER"), desired(&spec).unwrap().identity.name());
+    assert_eq!(
+        *value("RUN"),
+        format!("$(date) $(CLIENT_ID) $5 {SUBSCRIPTION}")
+    );
+
+    for (data, problem) in [
+        (
+            "{A: $(CLIENTID)}",
+            "spec.configMap.data.A uses $(CLIENTID), which is none of CLIENT_ID",
+        ),
+        (
+            "{AZURE_CLIENT_ID: x}",
+            "AZURE_CLIENT_ID is a key that azbind writes itself",
+        ),
+    ] {
+        let error = desired(&format!("configMap: {{name: c, data: {data}}}")).unwrap_err();
+        assert!(error.to_string().contains(problem), "{error}");
     }
 }

@@ -265,7 +265,7 @@ impl<'a> Pass<'_, 'a> {
     /// The reconcile annotation takes part, so that a person can ask for new attempts.
     fn target(&self) -> String {
         let published = &self.group.published;
-        let changes = published.config_changes().map(|(_, at)| at);
+        let changes = published.config_changes().map(|(.., at)| at);
         let changes = changes.chain(published.claims_changed_at);
         let mut parts = vec![published.client_id.to_string()];
         parts.extend(changes.map(|at| at.to_string()));

@@ -8,7 +8,7 @@ use super::{
     pod_spec::{self, CLIENT_ID, DirectSignIn, account, client_id_entry, containers},
     workload::{WorkloadKind, WorkloadRef, controller},
 };
-use crate::arm::ClientId;
+use crate::{arm::ClientId, cluster::ObjectKind};
 
 /// Kubernetes mounts this ConfigMap into every pod.
 const ROOT_CA: &str = "kube-root-ca.crt";
@@ -34,7 +34,7 @@ pub struct PodSummary {
     /// Names the template that it was made from: its ReplicaSet, or its controller's revision.
     pub(super) revision: Option<Box<str>>,
     pub(super) ids: Box<[ContainerId]>,
-    pub(super) config_maps: Box<[ConfigRead]>,
+    pub(super) config_reads: Box<[ConfigRead]>,
     pub(crate) direct_sign_in: Option<DirectSignIn>,
     pub(crate) secret_provider_classes: Box<[Box<str>]>,
 }
@@ -50,6 +50,8 @@ pub(super) enum ContainerId {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ConfigRead {
+    /// A ConfigMap or a SecretProviderClass.
+    pub kind: ObjectKind,
     pub name: Box<str>,
     /// `None` while the container waits to start.
     pub at: Option<Timestamp>,
@@ -66,9 +68,9 @@ impl PodSummary {
         }
         let labelled = pod_spec::is_labelled(&pod.metadata);
         let ids = distinct(containers(spec).filter_map(|c| container_id(pod, c, labelled)));
-        let config_maps = distinct(containers(spec).flat_map(|c| config_reads(pod, spec, c)));
+        let config_reads = distinct(containers(spec).flat_map(|c| config_reads(pod, spec, c)));
         let direct_sign_in = pod_spec::direct_sign_in(&pod.metadata, spec);
-        if !labelled && ids.is_empty() && config_maps.is_empty() && direct_sign_in.is_none() {
+        if !labelled && ids.is_empty() && config_reads.is_empty() && direct_sign_in.is_none() {
             return None;
         }
         let (workload, revision) = lineage(pod);
@@ -86,7 +88,7 @@ impl PodSummary {
             created: pod.creation_timestamp().map(|t| t.0).unwrap_or_default(),
             revision: revision.map(Box::from),
             ids,
-            config_maps,
+            config_reads,
             direct_sign_in,
             secret_provider_classes: distinct(
                 pod_spec::secret_provider_classes(spec).map(Box::from),
@@ -101,8 +103,13 @@ impl PodSummary {
             .filter_map(|&(ContainerId::Injected(id) | ContainerId::Declared(id))| id)
     }
 
-    pub(super) fn reads(&self, config_map: &str) -> bool {
-        self.config_maps.iter().any(|c| *c.name == *config_map)
+    pub(super) fn reads_of(
+        &self,
+        kind: ObjectKind,
+        name: &str,
+    ) -> impl Iterator<Item = &ConfigRead> {
+        let reads = self.config_reads.iter();
+        reads.filter(move |read| read.kind == kind && *read.name == *name)
     }
 }
 
@@ -173,11 +180,15 @@ fn config_reads(pod: &Pod, spec: &PodSpec, container: &Container) -> Vec<ConfigR
         mounts.any(|mount| mount.name == volume.name)
     };
     let files = spec.volumes.iter().flatten().filter(mounts);
+    let classes = files.clone().filter_map(pod_spec::secret_provider_class);
     (keys.chain(whole).map(|name| (name, started)))
         .chain(files.flat_map(config_maps_in).map(|name| (name, mounted)))
         .filter(|(name, _)| *name != ROOT_CA)
-        .map(|(name, at)| ConfigRead {
-            name: name.as_str().into(),
+        .map(|(name, at)| (ObjectKind::ConfigMap, name.as_str(), at))
+        .chain(classes.map(|name| (ObjectKind::SecretProviderClass, name, mounted)))
+        .map(|(kind, name, at)| ConfigRead {
+            kind,
+            name: name.into(),
             at,
         })
         .collect()

@@ -91,11 +91,18 @@ pub fn direct_sign_in(pod: &ObjectMeta, spec: &PodSpec) -> Option<DirectSignIn> 
 
 /// The SecretProviderClasses that the pod's volumes name.
 pub fn secret_provider_classes(spec: &PodSpec) -> impl Iterator<Item = &str> {
-    let volumes = spec.volumes.iter().flatten().filter_map(|v| v.csi.as_ref());
-    volumes
-        .filter(|csi| csi.driver == SECRETS_STORE)
-        .filter_map(|csi| csi.volume_attributes.as_ref()?.get("secretProviderClass"))
-        .map(String::as_str)
+    spec.volumes
+        .iter()
+        .flatten()
+        .filter_map(secret_provider_class)
+}
+
+pub(super) fn secret_provider_class(volume: &Volume) -> Option<&str> {
+    let csi = volume
+        .csi
+        .as_ref()
+        .filter(|csi| csi.driver == SECRETS_STORE)?;
+    Some(csi.volume_attributes.as_ref()?.get("secretProviderClass")?)
 }
 
 fn csi_sign_in(volume: &Volume) -> Option<DirectSignIn> {

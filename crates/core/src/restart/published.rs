@@ -3,14 +3,15 @@
 use azbind_api::{
     conditions::Condition,
     v1alpha1::{
-        OutdatedWorkload, OutputState, OutputStatus, RestartPolicy, WorkloadIdentityBinding,
+        OutdatedWorkload, OutputState, OutputStatus, PublishToKind, PublishToStatus, RestartPolicy,
+        WorkloadIdentityBinding,
     },
 };
 use jiff::Timestamp;
 use kube::core::ObjectMeta;
 
 use super::pod::{ContainerId, PodSummary};
-use crate::arm::ClientId;
+use crate::{arm::ClientId, cluster::ObjectKind};
 
 /// How a pod compares with the published identity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,8 +21,8 @@ pub enum Verdict {
     MissingId,
     /// The webhook gave a container this other client id.
     WrongId(ClientId),
-    /// A container read the binding's ConfigMap before that last changed, or may hold a token
-    /// from before the identity gained a group or an app role.
+    /// A container read the binding's ConfigMap or SecretProviderClass before that last changed,
+    /// or may hold a token from before the identity gained a group or an app role.
     OldConfig,
     /// The pod's own spec sets another client id, so a restart would not help.
     Pinned,
@@ -45,6 +46,7 @@ pub struct Published<'a> {
     pub(crate) last_handled_reconcile: Option<&'a String>,
     pub(crate) service_accounts: &'a [OutputStatus],
     pub(crate) config_maps: &'a [OutputStatus],
+    pub(crate) publish_to: &'a [PublishToStatus],
     pub(crate) outdated_workloads: &'a [OutdatedWorkload],
     pub(crate) claims_changed_at: Option<Timestamp>,
 }
@@ -63,6 +65,7 @@ impl<'a> Published<'a> {
             last_handled_reconcile: status.last_handled_reconcile.as_ref(),
             service_accounts: &status.service_accounts,
             config_maps: &status.config_maps,
+            publish_to: &status.publish_to,
             outdated_workloads: &status.outdated_workloads,
             claims_changed_at: status.claims_changed_at.as_ref().map(|time| time.0),
         })
@@ -119,21 +122,34 @@ impl<'a> Published<'a> {
     /// a change counts as earlier, since a needless restart is cheaper than a dead client id.
     #[doc(hidden)]
     pub fn read_old_config(&self, pod: &PodSummary) -> bool {
-        self.config_changes().any(|(name, changed)| {
-            let mut reads = pod.config_maps.iter().filter(|read| *read.name == *name);
-            reads.any(|read| read.at.is_some_and(|at| at < changed))
-        })
+        self.old_config(pod).is_some()
     }
 
-    /// When a ConfigMap of the binding that the pod refers to last changed.
+    /// The kind of the object that the pod read too early.
+    pub(super) fn old_config(&self, pod: &PodSummary) -> Option<ObjectKind> {
+        let found = self.config_changes().find(|&(kind, name, changed)| {
+            (pod.reads_of(kind, name)).any(|read| read.at.is_some_and(|at| at < changed))
+        });
+        found.map(|(kind, ..)| kind)
+    }
+
+    /// When an object of the binding that the pod refers to last changed.
     pub(crate) fn config_changed_at(&self, pod: &PodSummary) -> Option<Timestamp> {
-        let read = self.config_changes().filter(|(name, _)| pod.reads(name));
-        read.map(|(_, changed)| changed).max()
+        let changes = self.config_changes();
+        let read = changes.filter(|(kind, name, _)| pod.reads_of(*kind, name).next().is_some());
+        read.map(|(.., changed)| changed).max()
     }
 
-    pub(super) fn config_changes(&self) -> impl Iterator<Item = (&'a str, Timestamp)> + use<'a> {
-        published(self.config_maps)
-            .filter_map(|output| Some((output.name.as_str(), output.changed_at.as_ref()?.0)))
+    pub(super) fn config_changes(
+        &self,
+    ) -> impl Iterator<Item = (ObjectKind, &'a str, Timestamp)> + use<'a> {
+        let classes = (self.publish_to.iter())
+            .filter(|one| one.kind == PublishToKind::SecretProviderClass)
+            .map(|one| (one.kind.into(), &one.output));
+        let config_maps = (self.config_maps.iter()).map(|one| (ObjectKind::ConfigMap, one));
+        (config_maps.chain(classes))
+            .filter(|(_, output)| output.state == OutputState::Published)
+            .filter_map(|(kind, output)| Some((kind, &*output.name, output.changed_at.as_ref()?.0)))
     }
 }
 

@@ -19,18 +19,15 @@ impl WorkloadPods<'_> {
     /// The workload's entry in status.
     pub fn entry(&self, state: &State, restart: Option<RestartRecord>) -> OutdatedWorkload {
         let verdicts = self.not_current().map(|(_, verdict)| verdict);
-        let reads_old_config =
-            (self.not_current()).any(|(pod, _)| self.published.read_old_config(pod));
+        let old_config = (self.not_current()).find_map(|(pod, _)| self.published.old_config(pod));
         let cause = match verdicts.min_by_key(|verdict| !verdict.is_outdated()) {
             _ if *state == State::Pinned => "A container's own spec sets another client id".into(),
             Some(Verdict::MissingId) => "A container has no client id".into(),
             Some(Verdict::WrongId(id)) => format!("A container has the client id {id}"),
-            Some(Verdict::OldConfig) if reads_old_config => {
-                "A container read the ConfigMap before it changed".into()
-            }
-            Some(Verdict::OldConfig) => {
-                "A pod may hold a token that lacks a new group or app role".into()
-            }
+            Some(Verdict::OldConfig) => match old_config {
+                Some(kind) => format!("A container read the {kind} before it changed"),
+                None => "A pod may hold a token that lacks a new group or app role".into(),
+            },
             Some(Verdict::Pinned) => "A container has another client id".into(),
             Some(Verdict::Current) | None => "No pod is out of date any more".into(),
         };

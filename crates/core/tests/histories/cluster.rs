@@ -11,7 +11,7 @@ use azbind_api::v1alpha1::{
 use azbind_core::{
     azure_profile::Profile,
     cluster::{
-        Answer, Failure, Field, Fields, Manager, Object, ObjectKey, OutputKind, Read, Version,
+        Answer, Failure, Field, Fields, Manager, Object, ObjectKind, OutputKey, Read, Version,
         Write,
     },
     quarantine::Hold,
@@ -130,8 +130,8 @@ impl Cluster {
             Read::Outputs => {
                 let objects = self.objects.iter();
                 let outputs = objects.filter_map(|((namespace, name), object)| {
-                    let mut keys = [OutputKind::ServiceAccount, OutputKind::ConfigMap]
-                        .map(|kind| ObjectKey {
+                    let mut keys = [ObjectKind::ServiceAccount, ObjectKind::ConfigMap]
+                        .map(|kind| OutputKey {
                             kind,
                             name: name.clone(),
                         })

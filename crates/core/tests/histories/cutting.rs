@@ -42,6 +42,7 @@ pub fn cut(model: &mut Model, fault: Fault, after: usize) -> Verdict {
             .map(|b| b.object.clone())
             .collect(),
         policies: cluster.policies.clone(),
+        references: Default::default(),
         holds: cluster.holds.clone(),
         namespace_exists: true,
         hold_for: TOKEN_LIFE,

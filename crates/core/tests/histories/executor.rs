@@ -72,7 +72,7 @@ fn begin(model: &mut Model, owner: BindingKey, check: Check) -> Option<Pass> {
         binding: (*binding.object).clone(),
         profiles: cluster.profiles.clone(),
         policies: cluster.policies.clone(),
-        namespace_labels: BTreeMap::new(),
+        references: Default::default(),
         own_client_ids: [].into(),
         quarantine,
         holds: cluster.holds.clone(),

@@ -1,8 +1,12 @@
-//! Ties the writes of a pass to the policies, profiles and quarantines that it started with.
+//! Ties the writes of a pass to the policies, templates, profiles and quarantines that it started with.
 //!
 //! A pass can wait in the pacer for minutes, and an administrator may narrow a policy meanwhile.
 
-use std::{collections::BTreeSet, convert::Infallible, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    sync::Arc,
+};
 
 use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_azure::WriteFence;
@@ -23,8 +27,11 @@ type Revision = (Option<String>, Option<i64>);
 /// What decides the grants of one binding.
 #[derive(PartialEq)]
 struct Inputs {
-    /// Those that select the namespace, which is all that its labels decide.
+    labels: BTreeMap<String, String>,
+    /// Those that select the namespace.
     policies: Vec<Revision>,
+    /// Those that the binding or one of those policies names.
+    templates: Vec<Revision>,
     profiles: Vec<Revision>,
     /// They matter only to a binding that asks for an existing identity.
     own_client_ids: Option<BTreeSet<ClientId>>,
@@ -65,6 +72,7 @@ impl Authorization {
     async fn recheck_on_change(&self) -> Infallible {
         let cache = &self.cx.cache;
         let mut policies = cache.policies.health();
+        let mut templates = cache.templates.health();
         let mut profiles = cache.profiles.health();
         let mut namespaces = cache.namespaces.health();
         let mut quarantines = cache.quarantines.health();
@@ -72,6 +80,7 @@ impl Authorization {
         while self.holds() {
             tokio::select! {
                 _ = policies.changed() => {}
+                _ = templates.changed() => {}
                 _ = profiles.changed() => {}
                 _ = namespaces.changed() => {}
                 _ = quarantines.changed() => {}
@@ -96,7 +105,13 @@ impl Inputs {
         let profiles = recorded
             .chain([&binding.spec.profile])
             .filter_map(|name| cache.profiles.named(name));
+        let templates = (policies.iter().flat_map(|policy| &policy.spec.templates))
+            .chain(binding.spec.access.iter().map(|access| &access.template))
+            .filter_map(|name| cache.templates.named(name));
+        let templates = templates.map(revision).collect();
         cache.is_current().then(|| Self {
+            labels,
+            templates,
             policies: policies.into_iter().map(revision).collect(),
             profiles: profiles.map(revision).collect(),
             own_client_ids: asks_for_existing_identity(binding)
@@ -127,7 +142,8 @@ pub(super) async fn require_own_client_ids(
     if !asks_for_existing_identity(binding) || binding.is_deleting() {
         return Ok(());
     }
-    let is_in_spec = Desired::new(binding, profile).is_ok_and(|d| d.identity == *identity);
+    let is_in_spec = Desired::new(binding, profile, &cx.cache.references())
+        .is_ok_and(|d| d.identity == *identity);
     let published = (binding.status.as_ref()).and_then(|s| s.identity_id.as_ref()?.parse().ok());
     if !is_in_spec || published.as_ref() == Some(identity) {
         return Ok(());

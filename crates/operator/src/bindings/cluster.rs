@@ -7,28 +7,20 @@ use azbind_api::{
     keys,
     v1alpha1::{AzureProfile, BindingStatus, WorkloadIdentityBinding},
 };
-use azbind_core::cluster::{
-    Answer, Failure, Field, Fields, Object, ObjectKey, OutputKind, Read, Version, Write,
-};
-use k8s_openapi::{
-    NamespaceResourceScope,
-    api::core::v1::{ConfigMap, ServiceAccount},
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
+use azbind_core::cluster::{Answer, Failure, Read, Write};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, CustomResourceExt, Error, Resource, ResourceExt,
-    api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
+    api::{Patch, PatchParams},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{context::Context, watch::PAGE_SIZE};
+use super::outputs;
+use crate::context::Context;
 
 const STATUS_MANAGER: &str = "azbind/binding";
 const FINALIZER_MANAGER: &str = "azbind/finalizer";
-
-/// No object is at this version, so an apply with it can only create.
-const NO_VERSION: &str = "1";
 
 pub(super) async fn read(
     cx: &Context,
@@ -37,11 +29,8 @@ pub(super) async fn read(
 ) -> Result<Answer, Failure> {
     let bindings = &cx.cache.bindings;
     let result = match read {
-        Read::Object(key) => match key.kind {
-            OutputKind::ServiceAccount => get::<ServiceAccount>(cx, binding, key).await,
-            OutputKind::ConfigMap => get::<ConfigMap>(cx, binding, key).await,
-        },
-        Read::Outputs => list_outputs(cx, binding).await,
+        Read::Object(key) => outputs::get(cx, binding, key).await,
+        Read::Outputs => outputs::list(cx, binding).await,
         Read::NamespaceBindings => Ok(Answer::Bindings(bindings.in_namespace(binding.namespace()))),
         Read::AllBindings => Ok(Answer::Bindings(bindings.all())),
         Read::Usage if !cx.pods.is_current() => {
@@ -63,18 +52,8 @@ pub(super) async fn write(
             key,
             fields,
             version,
-        } => match key.kind {
-            OutputKind::ServiceAccount => {
-                apply::<ServiceAccount>(cx, binding, key, fields, version.as_ref()).await
-            }
-            OutputKind::ConfigMap => {
-                apply::<ConfigMap>(cx, binding, key, fields, version.as_ref()).await
-            }
-        },
-        Write::Delete { key, version } => match key.kind {
-            OutputKind::ServiceAccount => delete::<ServiceAccount>(cx, binding, key, version).await,
-            OutputKind::ConfigMap => delete::<ConfigMap>(cx, binding, key, version).await,
-        },
+        } => outputs::apply(cx, binding, key, fields, version.as_ref()).await,
+        Write::Delete { key, version } => outputs::delete(cx, binding, key, version).await,
         Write::Status(status) => write_status(cx, binding, status).await,
         Write::AddFinalizer => add_finalizer(&bindings(cx, binding), binding).await,
         Write::RemoveFinalizer => remove_finalizer(cx, binding).await,
@@ -97,114 +76,6 @@ fn failure(error: Error) -> Failure {
             Failure::Other("the API server did not answer".into())
         }
     }
-}
-
-trait Output:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
-{
-    const KIND: OutputKind;
-
-    fn reduce(self) -> Object;
-}
-
-impl Output for ServiceAccount {
-    const KIND: OutputKind = OutputKind::ServiceAccount;
-
-    fn reduce(self) -> Object {
-        Object::new(self.metadata, None)
-    }
-}
-
-impl Output for ConfigMap {
-    const KIND: OutputKind = OutputKind::ConfigMap;
-
-    fn reduce(self) -> Object {
-        Object::new(self.metadata, self.data)
-    }
-}
-
-fn api<K: Output>(cx: &Context, binding: &WorkloadIdentityBinding) -> Api<K> {
-    Api::namespaced(cx.client.clone(), binding.namespace())
-}
-
-async fn get<K: Output>(
-    cx: &Context,
-    binding: &WorkloadIdentityBinding,
-    key: &ObjectKey,
-) -> kube::Result<Answer> {
-    let object = api::<K>(cx, binding).get_opt(&key.name).await?;
-    Ok(Answer::Object(object.map(K::reduce)))
-}
-
-async fn apply<K: Output>(
-    cx: &Context,
-    binding: &WorkloadIdentityBinding,
-    key: &ObjectKey,
-    fields: &Fields,
-    version: Option<&Version>,
-) -> kube::Result<Answer> {
-    let params = PatchParams::apply(&key.manager(binding.name())).force();
-    let patch = Patch::Apply(manifest::<K>(&key.name, fields, version));
-    let object = api::<K>(cx, binding)
-        .patch(&key.name, &params, &patch)
-        .await?;
-    Ok(Answer::Object(Some(object.reduce())))
-}
-
-async fn delete<K: Output>(
-    cx: &Context,
-    binding: &WorkloadIdentityBinding,
-    key: &ObjectKey,
-    version: &Version,
-) -> kube::Result<Answer> {
-    let params = DeleteParams::default().preconditions(Preconditions {
-        uid: Some(version.uid.clone()),
-        resource_version: Some(version.resource_version.clone()),
-    });
-    api::<K>(cx, binding).delete(&key.name, &params).await?;
-    Ok(Answer::Done)
-}
-
-async fn list_outputs(cx: &Context, binding: &WorkloadIdentityBinding) -> kube::Result<Answer> {
-    let (accounts, config_maps) = tokio::try_join!(
-        outputs::<ServiceAccount>(cx, binding, ""),
-        outputs::<ConfigMap>(cx, binding, keys::OUTPUT),
-    )?;
-    Ok(Answer::Outputs([accounts, config_maps].concat()))
-}
-
-async fn outputs<K: Output>(
-    cx: &Context,
-    binding: &WorkloadIdentityBinding,
-    selector: &str,
-) -> kube::Result<Vec<ObjectKey>> {
-    let api = api::<K>(cx, binding);
-    let mut params = ListParams::default().labels(selector).limit(PAGE_SIZE);
-    let mut keys = Vec::new();
-    loop {
-        let page = api.list_metadata(&params).await?;
-        let objects = page.iter().map(|object| &object.metadata);
-        keys.extend(objects.filter_map(|meta| ObjectKey::of_output(K::KIND, meta, binding.name())));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(keys);
-        }
-    }
-}
-
-fn manifest<K: Output>(name: &str, fields: &Fields, version: Option<&Version>) -> Value {
-    let mut manifest = skeleton::<K>(name, version.map(|version| &version.uid));
-    manifest["metadata"]["resourceVersion"] =
-        version.map_or(NO_VERSION, |v| &v.resource_version).into();
-    for (field, value) in fields {
-        let map = match field {
-            Field::Annotation(_) => &mut manifest["metadata"]["annotations"],
-            Field::Label(_) => &mut manifest["metadata"]["labels"],
-            Field::Data(_) => &mut manifest["data"],
-        };
-        map[field.key()] = value.as_str().into();
-    }
-    manifest
 }
 
 /// With a UID, an apply can neither create the object nor reach a successor with its name.

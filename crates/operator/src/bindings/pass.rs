@@ -111,16 +111,13 @@ impl Reconciler {
     fn input(&self, mut binding: WorkloadIdentityBinding) -> Option<Input> {
         let cx = &self.cx;
         binding.metadata.managed_fields = None;
-        let namespace = cx.cache.namespaces.named(binding.namespace());
-        if namespace.is_none() && !binding.is_deleting() {
+        let (references, namespace) = (cx.cache.references(), binding.namespace());
+        if !references.labels.contains_key(namespace) && !binding.is_deleting() {
             return None;
         }
-        let labels = namespace.map(|namespace| namespace.labels().clone());
-        let namespace_labels = labels.unwrap_or_default();
+        let labels = references.labels_of(namespace);
         let mut policies = cx.cache.policies.all();
-        policies.retain(|p| {
-            policy::selects(&p.spec.namespaces, binding.namespace(), &namespace_labels)
-        });
+        policies.retain(|p| policy::selects(&p.spec.namespaces, namespace, labels));
         let names: BTreeSet<_> = (binding.inventory().iter().map(|record| &record.profile))
             .chain([&binding.spec.profile])
             .chain(policies.iter().flat_map(|policy| &policy.spec.profiles))
@@ -135,7 +132,7 @@ impl Reconciler {
         Some(Input {
             profiles: names.into_iter().filter_map(state).collect(),
             policies,
-            namespace_labels,
+            references,
             own_client_ids: cx.sessions.own_client_ids(),
             quarantine: cx.cache.quarantine_of(&binding),
             holds: cx.cache.holds_of(&binding),

@@ -1,39 +1,28 @@
 //! Which change in the cluster has which bindings reconciled.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use azbind_api::{
     conditions::{kind, reason},
     keys,
     v1alpha1::WorkloadIdentityBinding,
 };
-use azbind_core::{
-    cluster::{ObjectKey, OutputKind},
-    policy,
-    request::wanted_outputs,
-};
+use azbind_core::policy;
 use futures::{
     Stream, StreamExt,
     channel::mpsc::{self, UnboundedSender},
     stream::{self, BoxStream},
 };
-use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
-use kube::{Api, Resource, ResourceExt, core::PartialObjectMeta, runtime::watcher::Event};
-use parking_lot::Mutex;
+use kube::ResourceExt;
 
-use super::memory::Memories;
+use super::{memory::Memories, publishers::Publishers};
 use crate::{
     cache::{BindingRef, Cache, Change},
     context::Context,
-    watch::{self, Watchable},
 };
 
-/// The bindings that publish to each object, by its namespace and key. Accounts and ConfigMaps
-/// are not cached: a pass reads the few that it needs.
-type Publishers = Arc<Mutex<HashMap<(String, ObjectKey), Vec<String>>>>;
-
 pub(super) struct Triggers {
-    publishers: Publishers,
+    pub publishers: Publishers,
     requeue: UnboundedSender<BindingRef>,
 }
 
@@ -45,21 +34,7 @@ impl Triggers {
     ) -> (Self, impl Stream<Item = BindingRef> + use<>) {
         let publishers = Publishers::default();
         let (requeue, requeued) = mpsc::unbounded();
-        let created = format!("{}=true", keys::OUTPUT);
-        let (accounts, config_maps) = tokio::join!(
-            outputs::<PartialObjectMeta<ServiceAccount>>(
-                cx,
-                OutputKind::ServiceAccount,
-                "",
-                &publishers
-            ),
-            outputs::<PartialObjectMeta<ConfigMap>>(
-                cx,
-                OutputKind::ConfigMap,
-                &created,
-                &publishers
-            ),
-        );
+        let outputs = publishers.changes(&cx.client).await;
         let dependencies = dependency_changes(cx);
 
         let (cache, index) = (cx.cache.clone(), publishers.clone());
@@ -67,14 +42,14 @@ impl Triggers {
             if let Some(old) = &change.old
                 && change.touches(|binding| (binding.uid(), binding.metadata.generation))
             {
-                reindex(&index, old, change.new.as_deref());
+                index.prune(old, change.new.as_deref());
                 if change.new.is_none() {
                     memories.forget(&BindingRef::from_obj(old));
                 }
             }
             affected_by_binding(&cache, &change)
         });
-        let batches = stream::select_all([bindings.boxed(), dependencies, accounts, config_maps]);
+        let batches = stream::select_all([bindings.boxed(), dependencies, outputs]);
         (
             Self {
                 publishers,
@@ -86,41 +61,6 @@ impl Triggers {
 
     pub fn requeue(&self) -> UnboundedSender<BindingRef> {
         self.requeue.clone()
-    }
-
-    /// Must come before the pass reads the objects, or a change could fall in between.
-    pub fn watch_outputs(&self, binding: &WorkloadIdentityBinding) {
-        let mut publishers = self.publishers.lock();
-        for key in wanted_outputs(binding) {
-            let names = publishers
-                .entry((binding.namespace().into(), key))
-                .or_default();
-            if !names.iter().any(|name| name == binding.name()) {
-                names.reserve_exact(1);
-                names.push(binding.name().into());
-            }
-        }
-    }
-}
-
-fn reindex(
-    publishers: &Publishers,
-    old: &WorkloadIdentityBinding,
-    new: Option<&WorkloadIdentityBinding>,
-) {
-    let kept = new.map(wanted_outputs).unwrap_or_default();
-    let mut publishers = publishers.lock();
-    for key in wanted_outputs(old)
-        .into_iter()
-        .filter(|key| !kept.contains(key))
-    {
-        let key = (old.namespace().into(), key);
-        if let Some(names) = publishers.get_mut(&key) {
-            names.retain(|name| name != old.name());
-            if names.is_empty() {
-                publishers.remove(&key);
-            }
-        }
     }
 }
 
@@ -165,7 +105,7 @@ fn ready_reason(binding: &WorkloadIdentityBinding) -> Option<&str> {
     Some(&binding.condition(kind::READY)?.reason)
 }
 
-/// Profiles, policies, quarantines, holds, namespaces' labels and the issuer.
+/// Profiles, policies, templates, quarantines, holds, namespaces' labels and the issuer.
 fn dependency_changes(cx: &Context) -> BoxStream<'static, Vec<BindingRef>> {
     let cache = cx.cache.clone();
     let profiles = cx.cache.profiles.changes().map(move |change| {
@@ -204,6 +144,22 @@ fn dependency_changes(cx: &Context) -> BoxStream<'static, Vec<BindingRef>> {
                 .iter()
                 .flat_map(|namespace| cache.bindings.in_namespace(&namespace.name_any())),
         )
+    });
+
+    let cache = cx.cache.clone();
+    let templates = cx.cache.templates.changes().map(move |change| {
+        let mut bindings = Vec::new();
+        if change.touches(|template| (template.uid(), template.metadata.generation))
+            && let Some(name) = change.versions().next().map(|template| template.name())
+        {
+            bindings = cache.bindings.all();
+            // It may have come to allow what a binding lists itself.
+            bindings.retain(|binding| {
+                binding.rests_on_template(name)
+                    || ready_reason(binding) == Some(reason::POLICY_DENIED)
+            });
+        }
+        keys_of(bindings)
     });
 
     let cache = cx.cache.clone();
@@ -262,48 +218,13 @@ fn dependency_changes(cx: &Context) -> BoxStream<'static, Vec<BindingRef>> {
     stream::select_all([
         profiles.boxed(),
         policies.boxed(),
+        templates.boxed(),
         namespaces.boxed(),
         quarantines.boxed(),
         holds.boxed(),
         issuer.boxed(),
     ])
     .boxed()
-}
-
-/// Returns once the first list is over, so that no later change is missed.
-async fn outputs<K: Watchable + Resource<DynamicType = ()>>(
-    cx: &Context,
-    kind: OutputKind,
-    selector: &str,
-    publishers: &Publishers,
-) -> BoxStream<'static, Vec<BindingRef>> {
-    let config = watch::config().labels(selector);
-    let mut events = watch::events(Api::<K>::all(cx.client.clone()), config);
-    while !matches!(events.next().await, Some(Ok(Event::InitDone)) | None) {}
-
-    let publishers = publishers.clone();
-    let affected = move |event| {
-        let Ok(Event::Apply(object) | Event::InitApply(object) | Event::Delete(object)) = event
-        else {
-            return Vec::new();
-        };
-        let object: K = object;
-        let key = (
-            object.namespace().unwrap_or_default(),
-            ObjectKey {
-                kind,
-                name: object.name_any(),
-            },
-        );
-        let publishers = publishers.lock();
-        publishers
-            .get(&key)
-            .into_iter()
-            .flatten()
-            .map(|name| BindingRef::new(name).within(&key.0))
-            .collect()
-    };
-    events.map(affected).boxed()
 }
 
 fn keys_of(bindings: impl IntoIterator<Item = Arc<WorkloadIdentityBinding>>) -> Vec<BindingRef> {

@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use azbind_api::v1alpha1::WorkloadIdentityBinding;
-use azbind_core::usage::{ProviderClasses, Usage};
-use kube::{
-    Api, Error,
-    core::{ApiResource, DynamicObject, GroupVersionKind},
+use azbind_core::{
+    cluster::ObjectKind,
+    usage::{ProviderClasses, Usage},
 };
+use kube::{Api, Error, core::DynamicObject};
 
 use crate::context::Context;
 
 pub(super) async fn read(cx: &Context, binding: &WorkloadIdentityBinding) -> kube::Result<Usage> {
     let pods = cx.pods.in_namespace(binding.namespace());
     let pods: Vec<_> = pods.iter().map(Arc::as_ref).collect();
-    let kind = GroupVersionKind::gvk("secrets-store.csi.x-k8s.io", "v1", "SecretProviderClass");
-    let resource = ApiResource::from_gvk_with_plural(&kind, "secretproviderclasses");
+    let resource = ObjectKind::SecretProviderClass.resource();
     let api =
         Api::<DynamicObject>::namespaced_with(cx.client.clone(), binding.namespace(), &resource);
 

@@ -80,7 +80,8 @@ struct State<V> {
     namespaces: BTreeMap<String, BTreeMap<Box<str>, Entry<V>>>,
     /// Counts the lists. What the last one did not show is gone.
     list: u32,
-    arrivals: u64,
+    /// Counts the changes.
+    version: u64,
     subscribers: Vec<UnboundedSender<Change<V>>>,
 }
 
@@ -106,7 +107,7 @@ impl<V> Default for Watched<V> {
             state: Arc::new(Mutex::new(State {
                 namespaces: BTreeMap::new(),
                 list: 0,
-                arrivals: 0,
+                version: 0,
                 subscribers: Vec::new(),
             })),
             health: Sender::default(),
@@ -138,6 +139,11 @@ impl<V> Watched<V> {
     /// The receiver is also marked as changed whenever the cache may have changed.
     pub fn health(&self) -> Receiver<Health> {
         self.health.subscribe()
+    }
+
+    /// Differs after every change.
+    pub fn version(&self) -> u64 {
+        self.state.lock().version
     }
 
     pub fn all(&self) -> Vec<Arc<V>> {
@@ -278,11 +284,10 @@ impl<V> State<V> {
             entry.list = self.list;
             return;
         }
-        self.arrivals += 1;
         let entry = Entry {
             value: value.clone(),
             changed_at: Timestamp::now(),
-            arrival: entries.get(name).map_or(self.arrivals, |old| old.arrival),
+            arrival: entries.get(name).map_or(self.version, |old| old.arrival),
             list: self.list,
         };
         let old = entries.insert(name.into(), entry).map(|old| old.value);
@@ -318,6 +323,7 @@ impl<V> State<V> {
     }
 
     fn notify(&mut self, namespace: &str, old: Option<Arc<V>>, new: Option<Arc<V>>) {
+        self.version += 1;
         let change = || Change {
             namespace: namespace.into(),
             old: old.clone(),

@@ -122,6 +122,7 @@ impl Reconciler {
             quarantines: cache.quarantines.all(),
             bindings: cache.bindings.all(),
             policies: cache.policies.all(),
+            references: cache.references(),
             holds: self.holds.all(),
             namespace_exists: cache.namespaces.named(&quarantine.spec.namespace).is_some(),
             hold_for: self.cx.tuning.quarantine_hold,

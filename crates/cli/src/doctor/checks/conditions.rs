@@ -1,10 +1,15 @@
 //! Findings that rest on the operator's conditions. The message is shown whole, and the reason
 //! chooses the advice.
 
+use std::collections::BTreeMap;
+
 use azbind_api::conditions::{Condition, READY_PARTS, is_under_way, kind, reason};
 
 use crate::{
-    doctor::observed::Binding, findings::Finding, grant_names::unmanaged_title, ui::and_more,
+    doctor::observed::Binding,
+    findings::Finding,
+    grant_names::{title, unmanaged_title},
+    ui::and_more,
 };
 
 /// For a reason from a newer operator.
@@ -53,6 +58,28 @@ pub(super) fn unmanaged_grants(binding: &Binding) -> Option<Finding> {
         format!("no binding asks for the identity's {first}{more}"),
         "add it to the spec, or remove it in Azure; `azbind access` lists them all",
     ))
+}
+
+/// Which template each grant came from.
+pub(super) fn templates(binding: &Binding) -> Vec<Finding> {
+    let mut grants = BTreeMap::<_, Vec<_>>::new();
+    for status in binding.status.iter() {
+        let roles = (status.role_assignments.iter())
+            .map(|role| (&role.template, format!("{} at {}", role.role, role.scope)));
+        let others = (status.grants.iter()).map(|grant| (&grant.template, title(grant, None)));
+        for (template, grant) in roles.chain(others) {
+            if let Some(template) = template {
+                grants.entry(template).or_default().push(grant);
+            }
+        }
+    }
+    let finding = |(template, grants): (_, Vec<_>)| {
+        Finding::ok(format!(
+            "template {template} stands for {}",
+            grants.join(", ")
+        ))
+    };
+    grants.into_iter().map(finding).collect()
 }
 
 /// One of the conditions that `Ready` sums up. Silent while it waits for an earlier one.
@@ -114,6 +141,8 @@ fn advice(reason: &str) -> &'static str {
         POLICY_DENIED => {
             "ask for less, or ask a cluster administrator for a WorkloadIdentityPolicy that allows it"
         }
+        TEMPLATE_NOT_FOUND => "create the template, or use one that `azbind allowed` lists",
+        TEMPLATE_INVALID => "ask a cluster administrator; `kubectl get wat -o wide` says why",
         QUARANTINED => "ask a cluster administrator; `kubectl get wiq` shows the quarantines",
         IDENTITY_NOT_FOUND => "create the identity, or correct identity.existing",
         IDENTITY_CONFLICT => {

@@ -56,7 +56,7 @@ fn check_volume(
                 return is_only_use.then(|| {
                     Finding::warning(
                         format!("SecretProviderClass {name} names no Azure clientID, and pod {} has no azwi label", pod.name_any()),
-                        format!("to use this identity, set its parameters.clientID to {published}, or label the pod"),
+                        "to use this identity, list it in the binding's spec.publishTo, or label the pod",
                     )
                 });
             }
@@ -81,7 +81,12 @@ fn check_volume(
         (status.previous_client_ids.iter()).any(|id| id.eq_ignore_ascii_case(client_id));
     let (message, fix) = (
         format!("{place} has client id {client_id}"),
-        format!("set its clientID to {published}"),
+        match attributes.contains_key("secretProviderClass") {
+            true => format!(
+                "set its clientID to {published}, or remove that and list it in spec.publishTo"
+            ),
+            false => format!("set its clientID to {published}"),
+        },
     );
     Some(match is_only_use || is_replaced {
         true => Finding::broken(message, fix),

@@ -1,6 +1,6 @@
 //! The app roles of an API that Entra protects. Microsoft Graph's permissions are such roles.
 
-use azbind_api::v1alpha1::{AppRoleSpec, BindingSpec, PolicySpec};
+use azbind_api::v1alpha1::{AppRoleSpec, GrantLists, PolicySpec};
 use uuid::uuid;
 
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
         kind::{
             Catalog, GrantKind, LedgerKind, Place, Problem, SpecEntry, includes_role, is_same_role,
         },
-        label::{Kind, Label, Names},
+        label::{Kind, Label, Names, Offer},
         rule_parser::RuleParser,
     },
     request::SpecError,
@@ -90,7 +90,7 @@ impl GrantKind for AppRole {
     type Key = ApiRole<RoleId>;
     type Grant = ApiRole<RoleId>;
 
-    fn entries(spec: &BindingSpec, context: &Context<'_>) -> Vec<SpecEntry<Self::Entry>> {
+    fn entries(spec: GrantLists<'_>, context: &Context<'_>) -> Vec<SpecEntry<Self::Entry>> {
         let entries = spec.app_roles.iter().enumerate().map(|(index, spec)| {
             let field = format!("spec.appRoles[{index}]");
             let parsed = parse(spec, &field, context);
@@ -115,6 +115,17 @@ impl GrantKind for AppRole {
                 })
             });
         rules.collect()
+    }
+
+    fn offer(rule: &AppRoleRule) -> Offer {
+        Self::NAMES.offer(&rule.roles, [rule.api])
+    }
+
+    fn rule_for(shape: &Self::Entry, entry: &Self::Entry) -> AppRoleRule {
+        AppRoleRule {
+            api: entry.api,
+            roles: vec![shape.role.clone()],
+        }
     }
 
     fn covers(rule: &AppRoleRule, entry: &Self::Entry) -> bool {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use azbind_api::v1alpha1::{BindingSpec, PolicySpec, RoleAssignmentSpec};
+use azbind_api::v1alpha1::{GrantLists, PolicySpec, RoleAssignmentSpec};
 
 use crate::{
     arm::{Condition, Context, PrincipalId, RoleRef, Scope, ScopePattern, SubscriptionId},
     azure::{RoleAssignment, ScopedRole},
     grants::{
         kind::{Catalog, GrantKind, Place, Problem, SpecEntry, includes_role},
-        label::{Kind, Label, Names},
+        label::{Kind, Label, Names, Offer},
         rule_parser::RuleParser,
     },
     marks::{self, Claims},
@@ -61,7 +61,7 @@ impl GrantKind for ArmRole {
     type Key = ScopedRole;
     type Grant = RoleGrant;
 
-    fn entries(spec: &BindingSpec, context: &Context<'_>) -> Vec<SpecEntry<RoleEntry>> {
+    fn entries(spec: GrantLists<'_>, context: &Context<'_>) -> Vec<SpecEntry<RoleEntry>> {
         let entries = spec
             .role_assignments
             .iter()
@@ -90,6 +90,21 @@ impl GrantKind for ArmRole {
             })
         });
         rules.collect()
+    }
+
+    fn offer(rule: &RoleRule) -> Offer {
+        Offer {
+            condition: rule.condition.clone().and_then(|condition| condition.0),
+            ..Self::NAMES.offer(&rule.roles, &rule.scopes)
+        }
+    }
+
+    fn rule_for(shape: &RoleEntry, entry: &RoleEntry) -> RoleRule {
+        RoleRule {
+            roles: vec![shape.role.clone()],
+            scopes: vec![ScopePattern::of(&entry.scope, &[])],
+            condition: shape.condition.0.is_some().then(|| entry.condition.clone()),
+        }
     }
 
     fn covers(rule: &RoleRule, entry: &RoleEntry) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use azbind_api::v1alpha1::{BindingSpec, CosmosRoleSpec, PolicySpec};
+use azbind_api::v1alpha1::{CosmosRoleSpec, GrantLists, PolicySpec};
 use uuid::Uuid;
 
 use crate::{
@@ -12,9 +12,10 @@ use crate::{
     azure::{Target, TargetId},
     grants::{
         kind::{
-            Catalog, GrantKind, LedgerKind, Place, Problem, SpecEntry, includes_role, is_same_role,
+            Catalog, GrantKind, LedgerKind, Part, Place, Problem, SpecEntry, includes_role,
+            is_same_role,
         },
-        label::{Kind, Label, Names},
+        label::{Kind, Label, Names, Offer},
         rule_parser::RuleParser,
     },
     marks,
@@ -80,7 +81,7 @@ impl GrantKind for CosmosRole {
     type Key = DataRole<RoleId>;
     type Grant = DataRole<RoleId>;
 
-    fn entries(spec: &BindingSpec, context: &Context<'_>) -> Vec<SpecEntry<Self::Entry>> {
+    fn entries(spec: GrantLists<'_>, context: &Context<'_>) -> Vec<SpecEntry<Self::Entry>> {
         let entries = spec.cosmos_roles.iter().enumerate().map(|(index, spec)| {
             let field = format!("spec.cosmosRoles[{index}]");
             let parsed = parse(spec, &field, context);
@@ -104,6 +105,26 @@ impl GrantKind for CosmosRole {
             }
         });
         rules.collect()
+    }
+
+    fn offer(rule: &CosmosRule) -> Offer {
+        let within = |account: &ScopePattern| match &rule.databases {
+            Some(names) => Vec::from_iter(names.iter().map(|db| format!("{account}/dbs/{db}"))),
+            None => vec![account.to_string()],
+        };
+        Self::NAMES.offer(&rule.roles, rule.accounts.iter().flat_map(within))
+    }
+
+    fn rule_for(shape: &Self::Entry, DataRole { scope, .. }: &Self::Entry) -> CosmosRule {
+        CosmosRule {
+            accounts: vec![ScopePattern::of(scope.account.scope(), &[])],
+            roles: vec![shape.role.clone()],
+            databases: scope.database.clone().map(|name| vec![name]),
+        }
+    }
+
+    fn target_parts(DataRole { scope, .. }: &Self::Entry) -> Vec<Part> {
+        vec![Part::any_case(&scope.account), Part::exact(scope.path())]
     }
 
     fn covers(rule: &CosmosRule, DataRole { scope, .. }: &Self::Entry) -> bool {

@@ -1,13 +1,13 @@
 //! Membership of an Entra security group.
 
-use azbind_api::v1alpha1::{BindingSpec, PolicySpec};
+use azbind_api::v1alpha1::{GrantLists, PolicySpec};
 
 use crate::{
     arm::{Context, GroupId},
     azure::{GroupType, Target, TargetId},
     grants::{
         kind::{Catalog, GrantKind, LedgerKind, Place, Problem, SpecEntry},
-        label::{Kind, Label, Names},
+        label::{Kind, Label, Names, Offer},
         rule_parser::RuleParser,
     },
     request::SpecError,
@@ -35,7 +35,7 @@ impl GrantKind for Group {
     type Key = GroupId;
     type Grant = GroupId;
 
-    fn entries(spec: &BindingSpec, context: &Context<'_>) -> Vec<SpecEntry<GroupId>> {
+    fn entries(spec: GrantLists<'_>, context: &Context<'_>) -> Vec<SpecEntry<GroupId>> {
         let entries = spec.groups.iter().enumerate().map(|(index, spec)| {
             let field = format!("spec.groups[{index}]");
             let unparsed = SpecError::unparsed(format!("{field}.id"), &spec.id);
@@ -47,6 +47,14 @@ impl GrantKind for Group {
 
     fn rules(spec: &PolicySpec, parser: &mut RuleParser<'_>) -> Vec<GroupId> {
         parser.values("groups", &spec.groups)
+    }
+
+    fn offer(rule: &GroupId) -> Offer {
+        Self::NAMES.offer([""; 0], [rule])
+    }
+
+    fn rule_for(_: &GroupId, entry: &GroupId) -> GroupId {
+        *entry
     }
 
     fn covers(rule: &GroupId, entry: &GroupId) -> bool {

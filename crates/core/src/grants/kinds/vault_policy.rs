@@ -5,14 +5,14 @@
 
 use std::fmt;
 
-use azbind_api::v1alpha1::{BindingSpec, PolicySpec, VaultPermissions, vault_permissions};
+use azbind_api::v1alpha1::{GrantLists, PolicySpec, VaultPermissions, vault_permissions};
 
 use crate::{
     arm::{Context, ParseError, Scope, ScopePattern, VaultId},
     azure::{AccessModel, Target, TargetId},
     grants::{
         kind::{Catalog, GrantKind, LedgerKind, Place, Problem, SpecEntry},
-        label::{Kind, Label, Names},
+        label::{Kind, Label, Names, Offer},
         rule_parser::RuleParser,
     },
     request::SpecError,
@@ -69,7 +69,7 @@ impl GrantKind for VaultPolicy {
     type Key = VaultPermission;
     type Grant = VaultPermission;
 
-    fn entries(spec: &BindingSpec, context: &Context<'_>) -> Vec<SpecEntry<VaultPermission>> {
+    fn entries(spec: GrantLists<'_>, context: &Context<'_>) -> Vec<SpecEntry<VaultPermission>> {
         let mut entries = Vec::new();
         for (index, spec) in spec.key_vault_policies.iter().enumerate() {
             let field = format!("spec.keyVaultPolicies[{index}]");
@@ -110,6 +110,17 @@ impl GrantKind for VaultPolicy {
                 }
             });
         rules.collect()
+    }
+
+    fn offer(rule: &VaultRule) -> Offer {
+        Self::NAMES.offer(&rule.permissions, &rule.vaults)
+    }
+
+    fn rule_for(shape: &VaultPermission, entry: &VaultPermission) -> VaultRule {
+        VaultRule {
+            vaults: vec![ScopePattern::of(entry.vault.scope(), &[])],
+            permissions: vec![shape.permission],
+        }
     }
 
     fn covers(rule: &VaultRule, entry: &VaultPermission) -> bool {

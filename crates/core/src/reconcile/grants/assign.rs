@@ -116,6 +116,7 @@ pub(in crate::reconcile) fn assign(
             status.message = Some(warning.clone());
         }
         status.allowed_by.clone_from(&review.allowed_by);
+        status.template.clone_from(&review.template);
         status.since = status.id.as_ref().and_then(|id| since(cx, id));
         statuses.push(status);
     }

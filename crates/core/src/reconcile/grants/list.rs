@@ -6,7 +6,10 @@ use crate::{
     blocked::Progress,
     bound::BoundIdentity,
     discover,
-    grants::{Entry, GrantKey, Rules, arm_role},
+    grants::{
+        Entry, GrantKey,
+        arm_role::{self, RoleRule},
+    },
     inventory::Record,
     reconcile::context::Context,
 };
@@ -20,7 +23,7 @@ pub(in crate::reconcile) fn list<'e>(
     wanted: impl IntoIterator<Item = &'e Entry>,
 ) -> Progress {
     let policy = cx.policy(bound.profile);
-    list_under(policy.rules(), cx, record, bound, principal, wanted)
+    list_under(policy.reach(), cx, record, bound, principal, wanted)
 }
 
 /// Like `list`, but without the places that only a policy names.
@@ -31,11 +34,11 @@ pub(in crate::reconcile) fn list_known_places<'e>(
     principal: Option<PrincipalId>,
     wanted: impl IntoIterator<Item = &'e Entry>,
 ) -> Progress {
-    list_under(&Rules::default(), cx, record, bound, principal, wanted)
+    list_under(&[], cx, record, bound, principal, wanted)
 }
 
 fn list_under<'e>(
-    rules: &Rules,
+    rules: &[RoleRule],
     cx: &Context,
     record: &Record,
     bound: &BoundIdentity,
@@ -51,7 +54,7 @@ fn list_under<'e>(
     let recorded = recorded.map(GrantKey::entry);
     let entries: Vec<_> = wanted.into_iter().cloned().chain(recorded).collect();
     let roles = entries.iter().filter_map(Entry::as_role);
-    let places = arm_role::places(&rules.arm_roles, roles, bound.profile.subscription);
+    let places = arm_role::places(rules, roles, bound.profile.subscription);
 
     // Without a record, the listing is all there is to go by.
     let freshness = match principal {

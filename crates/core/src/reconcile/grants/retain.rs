@@ -2,7 +2,8 @@
 //!
 //! A grant that leaves the spec is pruned, unless it left together with the arrival of an entry
 //! that cannot be granted now, and that has its role or its scope. That entry may be a typo of it,
-//! or its successor, and pruning would then stop a workload that works.
+//! or its successor, and pruning would then stop a workload that works. For the same reason a
+//! template that cannot be expanded keeps whatever it may have given.
 
 use azbind_api::v1alpha1::RoleState;
 
@@ -35,15 +36,14 @@ impl<'a> Retained<'a> {
         desired: &'a Desired,
         reviews: &'a [Review<'a>],
     ) -> Self {
-        let (spec, namespace) = (&cx.binding.spec, cx.binding.namespace());
         Self {
             previous: cx.previous,
             desired,
             reviews,
-            under_own_profile: if bound.profile.name == spec.profile {
+            under_own_profile: if bound.profile.name == cx.binding.spec.profile {
                 Vec::new()
             } else {
-                Entry::parse_all(spec, &bound.profile.context(namespace))
+                Desired::grants(cx.binding, bound.profile, &cx.input.references).0
             },
             frozen_at: None,
         }
@@ -57,7 +57,21 @@ impl<'a> Retained<'a> {
     }
 
     pub fn contains(&self, key: &GrantKey) -> bool {
-        (0..self.reviews.len()).any(|index| self.entry_retains(index, key))
+        let mut unexpanded = self.desired.unexpanded.iter();
+        unexpanded.any(|access| self.may_come_from(&access.template, key))
+            || (0..self.reviews.len()).any(|index| self.entry_retains(index, key))
+    }
+
+    /// Whether the grant is from a template that cannot be expanded now.
+    pub fn awaits_template(&self, status: &GrantStatus) -> bool {
+        let mut unexpanded = self.desired.unexpanded.iter();
+        unexpanded.any(|access| status.template.as_ref() == Some(&access.template))
+    }
+
+    /// Unless status knows the template's grants, any grant could be one that it is to take over.
+    fn may_come_from(&self, template: &str, key: &GrantKey) -> bool {
+        let is_its = |status: &GrantStatus| status.template.as_deref() == Some(template);
+        !self.previous.grants.iter().any(is_its) || self.previous.status_of(key).is_none_or(is_its)
     }
 
     fn entry_retains(&self, index: usize, key: &GrantKey) -> bool {
@@ -65,8 +79,11 @@ impl<'a> Retained<'a> {
         if label.kind() != key.kind() {
             return false;
         }
-        let entries = [&self.desired.grants, &self.under_own_profile];
-        let entries = entries.into_iter().filter_map(|all| all.get(index));
+        let in_spec = &self.desired.grants[index];
+        let is_twin = |entry: &&SpecEntry<Entry>| {
+            entry.field == in_spec.field && entry.label.name == in_spec.label.name
+        };
+        let entries = (self.under_own_profile.iter().filter(is_twin)).chain([in_spec]);
         let targets = entries.clone().flat_map(|entry| &entry.parsed);
         let keys = |grant: &Grant| {
             let wanted = grant.key();
@@ -84,7 +101,7 @@ impl<'a> Retained<'a> {
             }
             _ => {}
         }
-        let held = self.status_of(key);
+        let held = self.previous.status_of(key);
         if held.is_some_and(|held| self.stood_side_by_side(held, label)) {
             return false;
         }
@@ -104,11 +121,5 @@ impl<'a> Retained<'a> {
             other != held && other.state != RoleState::Dropped && other.label.eq_ignore_case(entry)
         };
         held.state != RoleState::Dropped && self.previous.grants.iter().any(is_the_entry)
-    }
-
-    fn status_of(&self, key: &GrantKey) -> Option<&GrantStatus> {
-        let records = self.previous.identities.iter();
-        let ids = Vec::from_iter(records.map(|r| r.id_of(key)).filter(Option::is_some));
-        (self.previous.grants.iter()).find(|status| ids.contains(&status.id))
     }
 }

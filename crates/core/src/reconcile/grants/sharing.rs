@@ -28,7 +28,7 @@ pub(super) fn agreeing_holders(lookup: &Lookup, wanted: &Grant, held: &Held) -> 
         if !holders.contains(&claim) {
             continue;
         }
-        let desired = Desired::new(other, profile).ok();
+        let desired = cx.desired_of(other, profile);
         let on_target = desired.iter().filter(|spec| spec.identity == target.id);
         for entry in on_target.flat_map(Desired::entries) {
             if key.has_target_of(entry) && Grant::resolve(entry, lookup)?.as_ref() == Ok(wanted) {

@@ -38,8 +38,13 @@ pub(in crate::reconcile) fn while_denied(
                 None => (RoleState::Pending, None),
             },
         };
+        // A denial may only mean that the template which allowed it has gone missing.
+        let allowed_by_template = before
+            .filter(|_| id.is_some())
+            .and_then(|s| s.template.clone());
         GrantStatus {
             label: (*label).clone(),
+            template: review.template.clone().or(allowed_by_template),
             state,
             since: id.as_ref().and_then(|id| previous_since(previous, id)),
             id,
@@ -64,12 +69,21 @@ pub(in crate::reconcile) fn add_unrevoked(
     for before in &previous.grants {
         let is_listed =
             |status: &GrantStatus| status.id == before.id || status.label == before.label;
-        let Some(key) = before.id.as_ref().and_then(|id| record.key_of(id)) else {
-            continue;
-        };
-        if statuses.iter().any(is_listed) {
+        let key = before.id.as_ref().and_then(|id| record.key_of(id));
+        if retained.awaits_template(before) {
+            let is_held = key.is_some() || before.state == RoleState::External;
+            if is_held && !statuses.iter().any(|status| status.label == before.label) {
+                let message = "stays as it was until its template can be expanded";
+                statuses.push(GrantStatus {
+                    message: Some(message.into()),
+                    ..before.clone()
+                });
+            }
             continue;
         }
+        let Some(key) = key.filter(|_| !statuses.iter().any(is_listed)) else {
+            continue;
+        };
         statuses.push(GrantStatus {
             state: if has_bad_entry && !retained.contains(key) {
                 RoleState::Failed
@@ -112,6 +126,7 @@ pub(in crate::reconcile) fn add_other_clusters(
             label: previous_label(cx.previous, &key, &id),
             state: RoleState::Dropped,
             allowed_by: None,
+            template: None,
             since: since(cx, &id),
             id: Some(id),
             message: Some(format!(

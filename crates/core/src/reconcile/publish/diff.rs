@@ -1,4 +1,4 @@
-//! One ServiceAccount or ConfigMap: whose values it holds, and what may be done about them.
+//! One object: whose values it holds, and what may be done about them.
 
 use std::time::Duration;
 
@@ -12,16 +12,19 @@ use jiff::Timestamp;
 use crate::{
     arm::ClientId,
     blocked::{Blocked, Progress, Reason, Severity},
-    cluster::{Field, Fields, Manager, Object, ObjectKey, OutputKind},
+    cluster::{Field, Fields, Manager, Object, ObjectKind, OutputKey},
     observed::{FreshObject, Timer},
     reconcile::context::Context,
-    request::{Output, client_id_field, wanted_outputs},
+    request::{Output, wanted_outputs},
     step::{Drift, Event},
 };
 
 /// An uninstall deletes the account a moment before the binding. Bringing it back would only be
 /// in the way of the next install.
 const UNINSTALL_GRACE: Duration = Duration::from_secs(3);
+
+/// With another provider, KEDA ignores the id or takes it for something else.
+const KEDA_PROVIDER: &str = "azure-workload";
 
 /// The apply that makes an object as the binding wants it.
 pub(super) struct Change<'a> {
@@ -49,8 +52,10 @@ enum Overwrite {
 pub(super) fn diff<'a>(cx: &Context<'a>, output: &Output) -> Progress<Option<Change<'a>>> {
     let seen = cx.observer.object(&output.key)?;
     let mut fields = output.fields.clone();
-    annotate(&mut fields, keys::BOUND, "true");
-    if output.key.kind == OutputKind::ConfigMap {
+    if !output.key.kind.is_custom() {
+        annotate(&mut fields, keys::BOUND, "true");
+    }
+    if output.key.kind == ObjectKind::ConfigMap {
         annotate(
             &mut fields,
             keys::CHANGED_AT,
@@ -78,14 +83,15 @@ fn create(cx: &Context, output: &Output) -> Progress<Event> {
     let not_found =
         |cause, remedy| Blocked::transient(Reason::ServiceAccountNotFound, cause).remedy(remedy);
     if !output.may_create {
-        return Err(not_found(
-            format!("{key} does not exist"),
-            "create it, or use mode: Manage",
-        ));
+        let remedy = match key.kind.is_custom() {
+            true => "create it, after its CRD if that is missing, or take it out of publishTo",
+            false => "create it, or use mode: Manage",
+        };
+        return Err(not_found(format!("{key} does not exist"), remedy));
     }
     let before = cx.previous.outputs.state(key);
     if matches!(before, Some(OutputState::Published | OutputState::Missing))
-        && key.kind == OutputKind::ServiceAccount
+        && key.kind == ObjectKind::ServiceAccount
         && !(cx.timers).has_lasted(Timer::OutputAbsent(key.clone()), UNINSTALL_GRACE)
     {
         return Err(not_found(
@@ -117,10 +123,16 @@ fn update(
             format!("{key} is being deleted"),
         ));
     }
-    if object.annotation(keys::CREATED).is_some() {
+    let provider = object.values.get(&Field::Data("provider".into()));
+    if key.kind == ObjectKind::TriggerAuthentication && provider.is_none_or(|p| p != KEDA_PROVIDER)
+    {
+        return Err(conflict(key, "does not use workload identity")
+            .remedy(format!("set spec.podIdentity.provider: {KEDA_PROVIDER}")));
+    }
+    if object.is_created_by_azbind(key) {
         // Every binding co-owns the mark, so that it outlives the one that set it.
         annotate(fields, keys::CREATED, "true");
-    } else if key.kind == OutputKind::ConfigMap {
+    } else if key.kind == ObjectKind::ConfigMap {
         return Err(conflict(key, "is somebody else's")
             .remedy("choose another spec.configMap.name, or delete it"));
     }
@@ -131,7 +143,7 @@ fn update(
             Some(found) if found == wanted => {}
             Some(found) => {
                 let why = may_overwrite(cx, output, object, field, found)?;
-                displaces |= *field == client_id_field(key.kind)
+                displaces |= *field == key.kind.client_id_field()
                     && matches!(why, Overwrite::HandOver | Overwrite::TakeOver)
                     && found.parse::<ClientId>().is_ok();
                 if why == Overwrite::Drift {
@@ -145,7 +157,7 @@ fn update(
             None => {}
         }
     }
-    if let Some(client_id) = output.client_id()
+    if let Some(client_id) = output.client_id().filter(|_| !key.kind.is_custom())
         && (overwrites.contains(&Overwrite::TakeOver) || has_taken_over(output, object))
     {
         annotate(fields, keys::TOOK_OVER, client_id);
@@ -199,9 +211,12 @@ fn may_overwrite(
     // A conflict lasts until the other value goes, or the fight would resume as the count expires.
     let is_contested = cx.observer.repairs().is_object_contested(key)
         || cx.previous.outputs.state(key) == Some(OutputState::Conflict);
-    let is_one_off_edit = object.annotation(keys::BOUND).is_some()
-        && !is_contested
-        && !others.iter().any(|manager| manager.is_declarative());
+    let was_bound = match key.kind.is_custom() {
+        true => !own.is_empty() || cx.previous.outputs.is_published(key),
+        false => object.annotation(keys::BOUND).is_some(),
+    };
+    let is_one_off_edit =
+        was_bound && !is_contested && !others.iter().any(|manager| manager.is_declarative());
     if is_one_off_edit {
         // Somebody who wrote the same id by hand has not drifted when azbind moves on.
         return Ok(if own.is_empty() {
@@ -218,7 +233,7 @@ fn may_overwrite(
         .map_or("somebody else", |manager| &manager.name);
     let problem = format!("has {} set to {:?} by {who}", field.key(), shorten(found));
     Err(conflict(key, &problem).remedy(match key.kind {
-        OutputKind::ServiceAccount if !output.take_over => "remove it there, or set takeOver: true",
+        ObjectKind::ServiceAccount if !output.take_over => "remove it there, or set takeOver: true",
         _ => "remove it there, since azbind will not fight over it",
     }))
 }
@@ -226,7 +241,7 @@ fn may_overwrite(
 /// Fails if one of the managers is a live binding that still wants its own value there.
 fn require_no_rival(
     cx: &Context,
-    key: &ObjectKey,
+    key: &OutputKey,
     field: &Field,
     managers: &[&Manager],
 ) -> Progress {
@@ -235,7 +250,8 @@ fn require_no_rival(
             .iter()
             .any(|manager| manager.name == key.manager(other.name()))
             && wanted_outputs(other).contains(key)
-            && !(*field == client_id_field(key.kind) && borrow_the_same_identity(cx.binding, other))
+            && !(*field == key.kind.client_id_field()
+                && borrow_the_same_identity(cx.binding, other))
     };
     let Some(rival) = cx.observer.namespace_bindings()?.into_iter().find(is_rival) else {
         return Ok(());
@@ -279,7 +295,7 @@ fn changed_at(cx: &Context, output: &Output, object: Option<&Object>) -> Timesta
     let in_status = (cx.previous.outputs.get(&output.key))
         .and_then(|record| record.revision.as_ref())
         .filter(|revision| Some(revision.digest.as_str()) == digest)
-        .map(|revision| revision.changed_at);
+        .and_then(|revision| revision.changed_at);
     // Containers' start times are whole seconds, and one that waited for a new ConfigMap must not
     // seem older than it.
     let now = cx.timers.now_in_microseconds();
@@ -294,10 +310,10 @@ fn annotate(fields: &mut Fields, key: &str, value: impl ToString) {
     fields.insert(Field::annotation(key), value.to_string());
 }
 
-fn conflict(key: &ObjectKey, problem: &str) -> Blocked {
+fn conflict(key: &OutputKey, problem: &str) -> Blocked {
     let reason = match key.kind {
-        OutputKind::ServiceAccount => Reason::ServiceAccountConflict,
-        OutputKind::ConfigMap => Reason::ConfigMapConflict,
+        ObjectKind::ConfigMap => Reason::ConfigMapConflict,
+        _ => Reason::ServiceAccountConflict,
     };
     Blocked::stalled(reason, format!("{key} {problem}"))
 }

@@ -1,10 +1,10 @@
 //! Taking a binding's values off the objects that it no longer publishes to.
 
-use azbind_api::{conditions::kind, keys};
+use azbind_api::conditions::kind;
 
 use crate::{
     blocked::{Progress, all},
-    cluster::{Fields, ObjectKey},
+    cluster::{Fields, OutputKey},
     inventory::Outputs,
     reconcile::{context::Context, input::has_finalizer, writer::Writer},
     step::Event,
@@ -15,7 +15,7 @@ pub(in crate::reconcile) fn release_except(
     cx: &Context,
     writer: &mut Writer,
     outputs: &mut Outputs,
-    keep: &[ObjectKey],
+    keep: &[OutputKey],
 ) -> Progress {
     let recorded = outputs.iter().map(|record| &record.key);
     let dropped: Vec<_> = recorded
@@ -33,7 +33,7 @@ pub(in crate::reconcile) fn release_except(
 pub(in crate::reconcile) fn release(
     cx: &Context,
     writer: &mut Writer,
-    key: &ObjectKey,
+    key: &OutputKey,
 ) -> Progress {
     let own = key.manager(cx.binding.name());
     let seen = cx.observer.object(key)?;
@@ -44,7 +44,7 @@ pub(in crate::reconcile) fn release(
         .managers
         .iter()
         .any(|m| m.name != own && m.is_declarative());
-    if object.annotation(keys::CREATED).is_some() && !is_declared {
+    if object.is_created_by_azbind(key) && !is_declared {
         writer.delete_object(&seen, Event::new("Released", format!("deleted {key}")))
     } else {
         let event = Event::new("Released", format!("took azbind's values off {key}"));

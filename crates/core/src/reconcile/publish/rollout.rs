@@ -13,11 +13,12 @@ use crate::{
     azure::Identity,
     blocked::{Blocked, Progress, Reason, all},
     bound::BoundIdentity,
-    cluster::{Object, ObjectKey},
-    inventory::{Inventory, Revision, insert},
+    cluster::{Object, OutputKey},
+    inventory::{Inventory, OutputRecord, Revision, insert},
+    marks::digest,
     observed::Observer,
     reconcile::{authorize::Authorized, context::Context, writer::Writer},
-    request::{self, Output, client_id_field},
+    request::{self, Output},
 };
 
 const MAX_PREVIOUS_IDS: usize = 10;
@@ -87,7 +88,7 @@ pub(in crate::reconcile) fn ensure(
         switch_to(cx, inventory, identity, &wanted);
     }
     for applied in &results {
-        record_state(&cx.observer, inventory, applied);
+        record_state(cx, inventory, applied);
     }
 
     let propagated = if is_unaffected { Ok(()) } else { propagated };
@@ -98,7 +99,7 @@ pub(in crate::reconcile) fn ensure(
 
 /// What became of one output.
 struct Applied<'a> {
-    key: &'a ObjectKey,
+    key: &'a OutputKey,
     result: Progress,
     /// Its write is planned, or has failed.
     is_unwritten: bool,
@@ -170,7 +171,7 @@ fn has_working_identity(
 
 /// Makes the identity the published one. The guard refuses previous client ids, so one is listed
 /// only when no output shows it.
-fn switch_to(cx: &Context, inventory: &mut Inventory, identity: &Identity, outputs: &[ObjectKey]) {
+fn switch_to(cx: &Context, inventory: &mut Inventory, identity: &Identity, outputs: &[OutputKey]) {
     let published = &mut inventory.published;
     let previous = &mut published.previous_client_ids;
     let retiring = inventory
@@ -202,17 +203,17 @@ fn switch_to(cx: &Context, inventory: &mut Inventory, identity: &Identity, outpu
 /// What the object has where the client id belongs, if it has been read.
 pub(in crate::reconcile) fn shown_client_id<'a>(
     observer: &Observer<'a>,
-    key: &ObjectKey,
+    key: &OutputKey,
 ) -> Option<&'a str> {
     let object = observer.object(key).ok()?.value()?;
     object
         .values
-        .get(&client_id_field(key.kind))
+        .get(&key.kind.client_id_field())
         .map(String::as_str)
 }
 
-fn record_state(observer: &Observer, inventory: &mut Inventory, applied: &Applied) {
-    let key = applied.key;
+fn record_state(cx: &Context, inventory: &mut Inventory, applied: &Applied) {
+    let (observer, key) = (&cx.observer, applied.key);
     let published = inventory.published.client_id.map(|id| id.to_string());
     let shows_it = published.is_some() && shown_client_id(observer, key) == published.as_deref();
     let record = inventory.outputs.upsert(key);
@@ -222,7 +223,9 @@ fn record_state(observer: &Observer, inventory: &mut Inventory, applied: &Applie
         Err(Reason::ServiceAccountConflict | Reason::ConfigMapConflict) => OutputState::Conflict,
         _ => OutputState::Pending,
     };
-    if record.state == OutputState::Published
+    if key.kind.is_custom() {
+        note_change(cx, record);
+    } else if record.state == OutputState::Published
         && let Some(revision) = observer
             .object(key)
             .ok()
@@ -232,10 +235,27 @@ fn record_state(observer: &Observer, inventory: &mut Inventory, applied: &Applie
     }
 }
 
+/// Such an object has no annotation for when its client id changed, so only status knows. Neither
+/// its first id nor a repair is a change to the pods that mount it.
+fn note_change(cx: &Context, record: &mut OutputRecord) {
+    let Some(shown) = shown_client_id(&cx.observer, &record.key) else {
+        return;
+    };
+    let digest = digest([shown], 16);
+    let changed_at = match &record.revision {
+        None => None,
+        Some(old) if old.digest != digest && record.state == OutputState::Published => {
+            Some(cx.timers.now_in_microseconds())
+        }
+        Some(_) => return,
+    };
+    record.revision = Some(Revision { digest, changed_at });
+}
+
 fn revision(config_map: &Object) -> Option<Revision> {
     let changed_at: Timestamp = config_map.annotation(keys::CHANGED_AT)?.parse().ok()?;
     Some(Revision {
         digest: config_map.annotation(keys::DIGEST)?.into(),
-        changed_at: Timestamp::from_microsecond(changed_at.as_microsecond()).ok()?,
+        changed_at: Timestamp::from_microsecond(changed_at.as_microsecond()).ok(),
     })
 }

@@ -69,7 +69,7 @@ impl Fixture {
                 binding: fixtures::binding("identity: {name: blue}"),
                 profiles: [("default".into(), profile)].into(),
                 policies: vec![Arc::new(fixtures::policy(""))],
-                namespace_labels: BTreeMap::new(),
+                references: Arc::default(),
                 own_client_ids: Default::default(),
                 quarantine: None,
                 holds: Vec::new(),
@@ -160,6 +160,27 @@ impl Fixture {
     pub fn edit_policy(&mut self, changes: &str) -> &mut Self {
         let policy = &mut self.input.policies[0];
         *policy = WorkloadIdentityPolicy::new("shop", patched(&policy.spec, changes)).into();
+        self
+    }
+
+    /// Creates or replaces a template.
+    pub fn set_template(&mut self, name: &str, spec: &str) -> &mut Self {
+        let templates = &mut Arc::make_mut(&mut self.input.references).templates;
+        templates.insert(name.into(), fixtures::template(name, spec));
+        self
+    }
+
+    pub fn delete_template(&mut self, name: &str) -> &mut Self {
+        Arc::make_mut(&mut self.input.references)
+            .templates
+            .remove(name);
+        self
+    }
+
+    /// Replaces the namespace's labels.
+    pub fn label(&mut self, labels: &str) -> &mut Self {
+        let all = &mut Arc::make_mut(&mut self.input.references).labels;
+        all.insert("shop".into(), fixtures::yaml(&format!("{{{labels}}}")));
         self
     }
 

@@ -4,7 +4,7 @@ use super::{
     fixture::Fixture,
     table::{given, row, state},
 };
-use crate::{azure::FailureKind, cluster::OutputKind};
+use crate::{azure::FailureKind, cluster::ObjectKind};
 
 const CONFLICT: &str = "Stalled: ServiceAccountConflict";
 const OTHER_ID: &str = "99999999-9999-4999-8999-999999999999";
@@ -40,7 +40,7 @@ fn the_client_id_is_published_last() {
         .writes(&["trust shop/job on blue: Throttled"])
         .ends("Reconciling: AzureThrottled"),
         row("a deployer's account is annotated", |f| {
-            f.cluster.declare(OutputKind::ServiceAccount, "app");
+            f.cluster.declare(ObjectKind::ServiceAccount, "app");
             f
         })
         .writes(&["30s: update ServiceAccount app with blue"]),
@@ -92,7 +92,7 @@ fn what_is_published_is_kept_in_repair() {
         )
         .writes(&["3s: create ServiceAccount app with blue (repair)"]),
         row("somebody else's ConfigMap is not overwritten", |f| {
-            f.cluster.declare(OutputKind::ConfigMap, "azure");
+            f.cluster.declare(ObjectKind::ConfigMap, "azure");
             f.edit("configMap: {name: azure}")
         })
         .ends("Stalled: ConfigMapConflict"),
@@ -128,7 +128,7 @@ fn what_leaves_the_spec_is_released() {
         row(
             "one that a deployer declares only loses azbind's values",
             |f| {
-                f.cluster.declare(OutputKind::ServiceAccount, "app");
+                f.cluster.declare(ObjectKind::ServiceAccount, "app");
                 f.edit(FEDERATE_ONLY)
             },
         )

@@ -2,7 +2,7 @@ use super::{
     fixture::Fixture,
     table::{given, row},
 };
-use crate::{azure::FailureKind, cluster::OutputKind};
+use crate::{azure::FailureKind, cluster::ObjectKind};
 
 const EVERYTHING: &[&str] = &[
     "revoke Reader at dns from blue",
@@ -99,7 +99,7 @@ fn deletion_leaves_what_is_not_the_bindings_alone() {
         ])
         .ends("Gone"),
         row("a deployer's account stays", |f| {
-            f.cluster.declare(OutputKind::ServiceAccount, "app");
+            f.cluster.declare(ObjectKind::ServiceAccount, "app");
             f.delete()
         })
         .writes(&[
