@@ -12,21 +12,24 @@ from pathlib import Path
 from statistics import mean
 
 from bed.util import REPO, BedError, Json, write_atomically
-from bench import paced, plot, table
+from bench import bad_days, paced, plot, table
+from bench.admission import admission
 from bench.kinds import kinds
 from bench.opentofu import opentofu
 from bench.rig import FULL, QUICK, Rig, Sizes
-from bench.scale import scale
+from bench.scale import large, scale
 
 SCENARIOS: dict[str, Callable[[Rig], Json]] = {
     scenario.__name__: scenario
     for scenario in (
         *(paced.single, paced.burst, paced.fairness, paced.quarantine, paced.drift, paced.narrow),
-        *(kinds, opentofu, scale),
+        *(bad_days.profile_edit, bad_days.outage, bad_days.throttling, bad_days.missing_scopes),
+        *(kinds, opentofu, scale, large, admission),
     )
 }
 #: These mostly wait for Azure, each on a simulator of its own, so they run side by side.
 WAITERS = ("burst", "fairness", "quarantine", "drift", "narrow")
+BAD_DAYS = ("profile_edit", "outage", "throttling", "missing_scopes")
 
 
 def measure(rig: Rig, name: str, folder: Path) -> None:
@@ -71,14 +74,18 @@ def measure_all(rig: Rig, names: list[str], folder: Path) -> None:
     finish(start("single"))
     slowest = start("opentofu")
     finish(start(*WAITERS))
+    finish(start(*BAD_DAYS))
     finish(start("scale") + slowest)
-    finish(start("kinds"))
+    for name in "kinds", "admission", "large":
+        finish(start(name))
 
 
 def report(results: table.Results, sizes: Sizes) -> None:
     numbers = {
         "fleet": sizes.fleet,
         "deadline": round(sizes.fleet * 1.1),
+        "large": sizes.large,
+        "largePods": sizes.large * 2,
         "least": sizes.growth[0],
         "most": sizes.growth[-1],
         "pods": sizes.growth[-1] * sizes.pods_per_binding,
@@ -87,7 +94,7 @@ def report(results: table.Results, sizes: Sizes) -> None:
     print(table.render(results, {name: f"{number:,}" for name, number in numbers.items()}), "\n")
     for name, result in results.items():
         print(
-            "{:9} {began}, {seconds:.0f} s, load average {load:.1f}".format(name, **result["run"])
+            "{:14} {began}, {seconds:.0f} s, load average {load:.1f}".format(name, **result["run"])
         )
     if "opentofu" not in results:
         print("\nNO COMPARISON: OpenTofu has no result. Run `make bench ARGS=opentofu`.")

@@ -29,7 +29,7 @@ UNLIMITED = {
 }
 #: Lifts the operator's own pacing, to go with `UNLIMITED`.
 UNPACED = {"AZBIND_PACE": "1000", "AZBIND_CLOCK_SPEED": "1000"}
-PATIENCE = 900
+PATIENCE = 1800
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,18 @@ class Sizes:
     growth: tuple[int, ...]
     per_namespace: int = 20
     pods_per_binding: int = 5
+    #: The bindings of `large`, which have two pods each.
+    large: int = 10_000
+    #: The sizes of the namespaces in which pods are admitted.
+    neighbours: tuple[int, ...] = (1, 5, 100, 500)
+    #: Seconds for which Azure is down, once every binding has noticed.
+    outage: int = 30
 
 
 FULL = Sizes(samples=7, fleet=200, resync=120, growth=(200, 500, 1000, 2000))
-QUICK = Sizes(samples=2, fleet=10, resync=20, growth=(20, 40))
+QUICK = Sizes(
+    samples=2, fleet=10, resync=20, growth=(20, 40), large=60, neighbours=(1, 10), outage=2
+)
 
 
 class Key(NamedTuple):

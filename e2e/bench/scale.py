@@ -17,10 +17,19 @@ _POD_LISTS = re.compile(
 
 def scale(rig: Rig) -> Json:
     """Running totals at each size, then the peak through a relist and two drift checks."""
+    return _grow(rig, rig.sizes.growth, rig.sizes.pods_per_binding)
+
+
+def large(rig: Rig) -> Json:
+    """The same for the largest fleet that one operator is meant for."""
+    return _grow(rig, (rig.sizes.large,), 2)
+
+
+def _grow(rig: Rig, growth: tuple[int, ...], pods_per_binding: int) -> Json:
     sizes = rig.sizes
     keys = [
         Key(f"team-{number // sizes.per_namespace}", f"external-dns-{number}")
-        for number in range(sizes.growth[-1])
+        for number in range(growth[-1])
     ]
     with rig.fleet() as fleet:
         bed = fleet.bed
@@ -29,11 +38,11 @@ def scale(rig: Rig) -> Json:
         fleet.start_operator(**UNPACED)
         operator = Process(bed)
         steps, seconds, done = [], 0.0, 0
-        for size in sizes.growth:
+        for size in growth:
             added, began = keys[done:size], time.time()
             fleet.apply(added)
             seconds += fleet.await_ready(added) - began
-            pods = (_pod(key, n) for key in added for n in range(sizes.pods_per_binding))
+            pods = (_pod(key, n) for key in added for n in range(pods_per_binding))
             with ThreadPoolExecutor(4) as pool:
                 for _ in pool.map(bed.kube.create, pods):
                     pass
@@ -53,7 +62,7 @@ def scale(rig: Rig) -> Json:
         checks.await_round(2)
         return {
             "steps": steps,
-            "pods": len(keys) * sizes.pods_per_binding,
+            "pods": len(keys) * pods_per_binding,
             "perNamespace": sizes.per_namespace,
             "relistMiB": relisted,
             "checkedMiB": operator.peak_mib(),

@@ -88,6 +88,21 @@ def _slowdown(busy: list[float], idle: list[float]) -> Finding:
     return f"{ratio:.2f} times: {times}", ratio <= 2
 
 
+def _bad_day(run: Json) -> Finding:
+    """The first meets the trouble at its worst, so the slowest one counts."""
+    ratio = max(run["busy"]) / median(run["idle"])
+    times = ", ".join(f"{seconds:.1f}" for seconds in run["busy"])
+    return f"{ratio:.2f} times: {times} s, idle {median(run['idle']):.1f} s", ratio <= 2
+
+
+def _admission(run: Json) -> Finding:
+    times = zip(run["milliseconds"], run["bindings"], strict=True)
+    ratio = max(run["milliseconds"]) / run["milliseconds"][0]
+    return f"{ratio:.2f} times: " + ", ".join(
+        f"{ms:.1f} ms with {n}" for ms, n in times
+    ), ratio <= 2
+
+
 def _first_delete(quarantine: Json) -> Finding:
     seconds = quarantine["seconds"]
     text = f"{median(seconds):.2f} s (worst {max(seconds):.2f}), {quarantine['waiting']} waiting"
@@ -180,6 +195,15 @@ ROWS = (
         ("drift", "fairness"),
         lambda drift, fairness: _slowdown(drift["during"], fairness["idle"]),
     ),
+    *(
+        Row(f"A new binding {when}", "Twice its idle time", (name,), _bad_day)
+        for name, when in (
+            ("profile_edit", "just after a profile edit"),
+            ("outage", "after an outage"),
+            ("throttling", "during throttling"),
+            ("missing_scopes", "beside {fleet} that wait for a scope"),
+        )
+    ),
     Row(
         "Peak memory, idle",
         "24 MiB",
@@ -188,17 +212,18 @@ ROWS = (
         lambda tofu: f"{tofu['single']['peakMiB']:.0f} MiB for one binding",
     ),
     Row(
-        "Peak memory, {most} bindings and {pods} pods, through a relist",
-        "64 MiB",
+        "Peak memory, {most} bindings and {pods} pods, through a relist and two drift checks",
+        "48 MiB",
         ("scale",),
-        lambda scale: _memory(scale["relistMiB"], 64),
+        lambda scale: _memory(scale["checkedMiB"], 48),
     ),
     Row(
-        "The same, and then two drift checks",
-        "64 MiB",
-        ("scale",),
-        lambda scale: _memory(scale["checkedMiB"], 64),
+        "The same, with {large} bindings and {largePods} pods",
+        "128 MiB",
+        ("large",),
+        lambda large: _memory(large["checkedMiB"], 128),
     ),
+    Row("Admitting a pod", "Twice its time with one binding", ("admission",), _admission),
     Row("CPU and memory, {least} to {most} bindings", "Linear", ("scale",), _growth),
 )
 

@@ -166,7 +166,7 @@ def test_kustomize_builds_what_the_api_server_accepts(bed):
         return by_kind_and_name(bed.run("kubectl", "kustomize", folder).stdout)
 
     base, overlay = build(REPO / "config/kustomize"), build(EXAMPLES / "kustomize")
-    assert sum(kind == "CustomResourceDefinition" for kind, _ in base) == 5
+    assert sum(kind == "CustomResourceDefinition" for kind, _ in base) == 6
     assert "AZURE_CLIENT_ID" in env_of(overlay)
     assert pod_of(overlay)["spec"]["containers"][0]["image"].startswith("registry.example.com/")
     # The bed's own profile of that name is frozen.

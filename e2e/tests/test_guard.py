@@ -7,10 +7,11 @@ from bed import install
 from bed.config import OPERATOR_ACCOUNT, OPERATOR_NAMESPACE
 from bed.webhooks import SIDECAR
 from harness import CLIENT_ID, client_ids, eventually, manifests, refused
-from harness.manifests import GUARD
+from harness.manifests import BINDING, GUARD
 from harness.workloads import replace_identity
 
 SKIP = "azure.workload.identity/skip-containers"
+INDEXED = "azbind.dev/indexed"
 SOME_ID = "00000000-0000-4000-8000-000000000001"
 STRICT = "waiting for a WorkloadIdentityBinding to publish a client id on ServiceAccount app"
 
@@ -104,6 +105,65 @@ def test_a_stale_webhook_gets_no_pod_past_it(bare):
 
     bare.thaw_azwi_cache()
     assert client_ids(admit(bare)) == {"main": new} == {"main": bare.annotations()[CLIENT_ID]}
+
+
+@pytest.fixture
+def crowded(bare):
+    """`bare` with enough bindings for an index, and the guard reading `app` only from that."""
+    bare.allow()
+    for number in range(5):
+        bare.declare(f"other-{number}", roleAssignments=[])
+    bare.bind(roleAssignments=[])
+    eventually(lambda: len(bare.kube.list(BINDING, labels=INDEXED)) == 6)
+    return bare
+
+
+def test_the_index_gives_the_same_refusals(crowded):
+    binding = crowded.binding()
+    crowded.freeze_azwi_cache()
+    replace_identity(binding)
+    eventually(lambda: INDEXED in binding.get()["metadata"].get("labels", {}))
+    comes_to_refuse(crowded, "that WorkloadIdentityBinding app has replaced")
+    assert admit(crowded, account="default")
+
+    crowded.thaw_azwi_cache()
+    probe = {"azbind.dev/probe": "true"}
+    refused(lambda: admit(crowded, annotations=probe), f"azbind probe: main={binding.client_id}")
+    crowded.azwi("absent")
+    comes_to_refuse(crowded, "client id that WorkloadIdentityBinding app has published")
+
+    binding.delete()
+    assert eventually(lambda: admit(crowded))
+    eventually(lambda: not crowded.kube.list("GuardIndex"))
+    assert not crowded.kube.list(BINDING, labels=INDEXED)
+
+
+def test_no_pod_slips_through_while_a_binding_enters_or_leaves_the_index(crowded):
+    crowded.azwi("absent")
+    binding = crowded.binding()
+
+    def is_indexed():
+        refused(lambda: admit(crowded), "has no AZURE_CLIENT_ID")
+        return INDEXED in binding.get()["metadata"].get("labels", {})
+
+    binding.update(profile="absent")
+    eventually(lambda: not is_indexed())
+    binding.update(profile="default")
+    eventually(is_indexed)
+
+
+@pytest.mark.exclusive
+def test_with_an_index_and_no_operator_old_and_new_bindings_are_guarded(bed, crowded):
+    bed.operator.stop()
+    crowded.azwi("absent")
+    crowded.apply(manifests.service_account("late"))
+    crowded.declare("late", roleAssignments=[])
+    comes_to_refuse(crowded, "waiting for WorkloadIdentityBinding late", account="late")
+    comes_to_refuse(crowded, "WorkloadIdentityBinding app has published")
+
+    bed.operator.start(AZBIND_GUARD_INDEX="false")
+    eventually(lambda: not crowded.kube.list("GuardIndex"))
+    comes_to_refuse(crowded, "WorkloadIdentityBinding app has published")
 
 
 def render(bed, *settings):

@@ -6,7 +6,7 @@ import yaml
 from harness import REPO, cli, eventually, examples, manifests, refused
 from harness.binding import Resource
 from harness.manifests import TEMPLATE, role
-from harness.targets import ALL, Targets
+from harness.targets import EVERYTHING, Targets
 
 DNS = "DNS Zone Contributor"
 
@@ -83,7 +83,7 @@ def test_a_template_gives_the_other_four_kinds(tenant):
     tenant.apply(manifests.template(tenant.name, **targets.spec))
     tenant.allow(templates=[tenant.name], grants=[])
     binding = tenant.bind(roleAssignments=[], access=[{"template": tenant.name}])
-    assert targets.held(binding.principal_id) == ALL
+    assert targets.held(binding.principal_id) == EVERYTHING
     assert {entry["template"] for entry in binding.status["grants"]} == {tenant.name}
 
     binding.update(access=[])

@@ -26,6 +26,9 @@ guard:
   # Hold every pod that asks for workload identity to the strict rule, without the
   # azbind.dev/guard label.
   allNamespaces: false
+  # Look settled bindings up in one object for each namespace, so that admitting a pod costs the
+  # same however many there are.
+  index: true
 
 # Admission policies that hold the operator's own account to what it needs.
 confinement:

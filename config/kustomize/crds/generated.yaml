@@ -464,6 +464,65 @@ metadata:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     helm.sh/resource-policy: keep
     kustomize.toolkit.fluxcd.io/prune: disabled
+  name: guardindexes.azbind.dev
+spec:
+  group: azbind.dev
+  names:
+    kind: GuardIndex
+    plural: guardindexes
+    singular: guardindex
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Lets the guard look a pod's account up. The operator writes it,
+          in namespaces with many bindings.
+        properties:
+          spec:
+            description: Lets the guard look a pod's account up, where it would read
+              every binding of the namespace.
+            properties:
+              accounts:
+                additionalProperties:
+                  items:
+                    properties:
+                      binding:
+                        description: The binding's name.
+                        type: string
+                      previousClientIds:
+                        description: As in the binding's status.
+                        items:
+                          type: string
+                        type: array
+                      published:
+                        description: The account shows the binding's client id.
+                        type: boolean
+                    required:
+                    - binding
+                    - published
+                    type: object
+                  type: array
+                default: {}
+                description: By the name of a ServiceAccount, the bindings that publish
+                  on it.
+                type: object
+                x-kubernetes-map-type: atomic
+            type: object
+        required:
+        - spec
+        title: GuardIndex
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: workloadaccesstemplates.azbind.dev
 spec:
   group: azbind.dev

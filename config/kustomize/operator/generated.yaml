@@ -45,7 +45,7 @@ rules:
       - workloadaccesstemplates
       - workloadidentityquarantines
     verbs: [get, list, watch]
-  # Finalizers and status.
+  # Finalizers, status, and the label of a binding that is in the guard's index.
   - apiGroups: [azbind.dev]
     resources:
       - workloadidentitybindings
@@ -56,6 +56,10 @@ rules:
       - workloadaccesstemplates/status
       - workloadidentityquarantines/status
     verbs: [patch]
+  # The guard's index of a namespace's bindings.
+  - apiGroups: [azbind.dev]
+    resources: [guardindexes]
+    verbs: [list, watch, create, patch, delete]
   # The check at start that its own definitions are installed and current.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -65,6 +69,7 @@ rules:
       - workloadidentitypolicies.azbind.dev
       - workloadaccesstemplates.azbind.dev
       - workloadidentityquarantines.azbind.dev
+      - guardindexes.azbind.dev
     verbs: [get]
   # Policies select namespaces by their labels.
   - apiGroups: [""]
@@ -589,6 +594,10 @@ spec:
       expression: >-
         variables.containers.filter(c, !c.?env.orValue([]).exists(e,
         e.name == 'AZURE_CLIENT_ID' && (has(e.valueFrom) || e.?value.orValue('') != '')))
+    # What the bindings that publish on the pod's account say, as in a GuardIndex.
+    - name: entries
+      expression: >-
+        dyn([{'binding': dyn(params.metadata.name), 'published': dyn(params.?status.?serviceAccounts.orValue([]).exists(a, a.name == object.spec.serviceAccountName && a.state == 'Published')), 'previousClientIds': dyn(params.?status.?previousClientIds.orValue([]))}])
   matchConditions:
     - name: not-the-operator
       expression: >-
@@ -604,16 +613,88 @@ spec:
       reason: Forbidden
       messageExpression: >-
         'container ' + variables.lacking[0].name + ' has no AZURE_CLIENT_ID: waiting for ' +
-        (params.?status.?serviceAccounts.orValue([]).exists(a, a.name == object.spec.serviceAccountName && a.state == 'Published')
-        ? 'the azure-workload-identity webhook to inject the client id that WorkloadIdentityBinding ' + params.metadata.name + ' has published'
-        : 'WorkloadIdentityBinding ' + params.metadata.name + ' to publish a client id') +
+        (variables.entries[0].published
+        ? 'the azure-workload-identity webhook to inject the client id that WorkloadIdentityBinding ' + variables.entries[0].binding + ' has published'
+        : 'WorkloadIdentityBinding ' + variables.entries[0].binding + ' to publish a client id') +
         ' on ServiceAccount ' + object.spec.serviceAccountName
     - expression: >-
-        variables.containers.all(c, c.?env.orValue([]).all(e, e.name != 'AZURE_CLIENT_ID' ||
-        !(e.?value.orValue('').lowerAscii() in params.?status.?previousClientIds.orValue([]))))
+        size(variables.entries.filter(b, variables.containers.exists(c, c.?env.orValue([]).exists(e, e.name == 'AZURE_CLIENT_ID' && e.?value.orValue('').lowerAscii() in b.?previousClientIds.orValue([]))))) == 0
       reason: Forbidden
       messageExpression: >-
-        'a container has an AZURE_CLIENT_ID that WorkloadIdentityBinding ' + params.metadata.name +
+        'a container has an AZURE_CLIENT_ID that WorkloadIdentityBinding ' +
+        variables.entries.filter(b, variables.containers.exists(c, c.?env.orValue([]).exists(e, e.name == 'AZURE_CLIENT_ID' && e.?value.orValue('').lowerAscii() in b.?previousClientIds.orValue([]))))[0].binding +
+        ' has replaced: waiting for the azure-workload-identity webhook to inject the new one from ServiceAccount ' +
+        object.spec.serviceAccountName + '. If the pod sets the variable itself, remove it'
+    # A full quota hides what a dry run would have been given. The operator then asks here,
+    # since policies run before the quota is checked. It parses this message.
+    - expression: >-
+        !request.?dryRun.orValue(false) || !object.metadata.?annotations[?'azbind.dev/probe'].hasValue()
+      reason: Forbidden
+      messageExpression: >-
+        'azbind probe: ' + variables.containers.map(c, c.name + '=' +
+        c.env.filter(e, e.name == 'AZURE_CLIENT_ID')[0].?value.orValue('')).join(',')
+---
+# The same for the bindings that the operator has copied into the namespace's GuardIndex.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: azbind-guard-indexed
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Ignore
+  paramKind:
+    apiVersion: azbind.dev/v1alpha1
+    kind: GuardIndex
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        azure.workload.identity/use: "true"
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+  variables:
+    - name: skipped
+      expression: >-
+        object.metadata.?annotations[?'azure.workload.identity/skip-containers'].orValue('')
+        .split(';').map(name, name.trim())
+    - name: containers
+      expression: >-
+        (object.spec.?initContainers.orValue([]) + object.spec.containers)
+        .filter(c, !(c.name in variables.skipped))
+    # Older webhooks inject an empty value where newer ones inject nothing.
+    - name: lacking
+      expression: >-
+        variables.containers.filter(c, !c.?env.orValue([]).exists(e,
+        e.name == 'AZURE_CLIENT_ID' && (has(e.valueFrom) || e.?value.orValue('') != '')))
+    # What the bindings that publish on the pod's account say, as in a GuardIndex.
+    - name: entries
+      expression: >-
+        dyn(params.spec.accounts[object.spec.serviceAccountName])
+  matchConditions:
+    - name: not-the-operator
+      expression: >-
+        request.namespace != "azbind-system" || object.spec.serviceAccountName != 'azbind'
+    - name: bound
+      expression: object.spec.serviceAccountName in params.spec.accounts
+  validations:
+    - expression: size(variables.lacking) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'container ' + variables.lacking[0].name + ' has no AZURE_CLIENT_ID: waiting for ' +
+        (variables.entries[0].published
+        ? 'the azure-workload-identity webhook to inject the client id that WorkloadIdentityBinding ' + variables.entries[0].binding + ' has published'
+        : 'WorkloadIdentityBinding ' + variables.entries[0].binding + ' to publish a client id') +
+        ' on ServiceAccount ' + object.spec.serviceAccountName
+    - expression: >-
+        size(variables.entries.filter(b, variables.containers.exists(c, c.?env.orValue([]).exists(e, e.name == 'AZURE_CLIENT_ID' && e.?value.orValue('').lowerAscii() in b.?previousClientIds.orValue([]))))) == 0
+      reason: Forbidden
+      messageExpression: >-
+        'a container has an AZURE_CLIENT_ID that WorkloadIdentityBinding ' +
+        variables.entries.filter(b, variables.containers.exists(c, c.?env.orValue([]).exists(e, e.name == 'AZURE_CLIENT_ID' && e.?value.orValue('').lowerAscii() in b.?previousClientIds.orValue([]))))[0].binding +
         ' has replaced: waiting for the azure-workload-identity webhook to inject the new one from ServiceAccount ' +
         object.spec.serviceAccountName + '. If the pod sets the variable itself, remove it'
     # A full quota hides what a dry run would have been given. The operator then asks here,
@@ -748,7 +829,23 @@ spec:
   policyName: azbind-guard-bound
   validationActions: [Deny]
   paramRef:
-    selector: {}
+    selector:
+      matchExpressions:
+        - {key: azbind.dev/indexed, operator: DoesNotExist}
+    parameterNotFoundAction: Allow
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: azbind-guard-indexed
+  labels:
+    app.kubernetes.io/name: azbind
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: azbind-guard-indexed
+  validationActions: [Deny]
+  paramRef:
+    name: azbind
     parameterNotFoundAction: Allow
 ---
 apiVersion: admissionregistration.k8s.io/v1

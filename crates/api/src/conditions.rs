@@ -31,6 +31,9 @@ pub mod kind {
         /// Every pod carries the published identity. Not part of `Ready`.
         WORKLOADS_CURRENT = "WorkloadsCurrent",
 
+        /// Present while the reconcile annotation waits for its namespace's turn.
+        RECONCILE_LIMITED = "ReconcileLimited",
+
         CREDENTIAL_READY = "CredentialReady",
         RESOURCE_GROUP_READY = "ResourceGroupReady",
         ISSUER_READY = "IssuerReady",
@@ -59,6 +62,7 @@ pub mod reason {
         SUSPENDED = "Suspended",
         DELETING = "Deleting",
         HANDING_OVER = "HandingOver",
+        RATE_LIMITED = "RateLimited",
 
         PROFILE_NOT_FOUND = "ProfileNotFound",
         PROFILE_INVALID = "ProfileInvalid",

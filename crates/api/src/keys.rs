@@ -30,6 +30,9 @@ pub const OUTPUT: &str = "azbind.dev/output";
 /// The label of the ConfigMaps, in the operator's namespace, that record what quarantines have cut.
 pub const HOLD: &str = "azbind.dev/hold";
 
+/// On a binding: the guard finds it in the namespace's `GuardIndex`, and need not read it.
+pub const INDEXED: &str = "azbind.dev/indexed";
+
 /// On a workload that is short of pods: a new value makes its controller try again at once.
 pub const WAKE: &str = "azbind.dev/wake";
 

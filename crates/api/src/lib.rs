@@ -49,6 +49,7 @@ pub fn all_definitions() -> Vec<CustomResourceDefinition> {
     let newer = [
         v1alpha1::WorkloadIdentityQuarantine::crd(),
         v1alpha1::WorkloadAccessTemplate::crd(),
+        v1alpha1::GuardIndex::crd(),
     ];
     let newer = newer.map(schema::start_unobserved);
     definitions().into_iter().chain(newer).collect()

@@ -3,6 +3,7 @@
 mod binding;
 mod binding_status;
 mod grants;
+mod guard_index;
 mod outputs;
 mod policy;
 mod profile;
@@ -11,6 +12,6 @@ mod template;
 
 pub(crate) use self::profile::default_name as default_profile;
 pub use self::{
-    binding::*, binding_status::*, grants::*, outputs::*, policy::*, profile::*, quarantine::*,
-    template::*,
+    binding::*, binding_status::*, grants::*, guard_index::*, outputs::*, policy::*, profile::*,
+    quarantine::*, template::*,
 };

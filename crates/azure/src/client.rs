@@ -6,6 +6,7 @@ use azbind_core::{
     azure::Failure,
     azure_profile::{Endpoints, GraphEndpoint},
 };
+use tokio::sync::watch;
 
 use crate::{
     options::{Options, SetupError},
@@ -27,6 +28,12 @@ impl Azure {
     #[doc(hidden)]
     pub fn with_clock_speed(options: Options, speed: f64) -> Result<Self, SetupError> {
         Ok(Self(Arc::new(Shared::new(options, speed)?)))
+    }
+
+    /// How many outages have ended.
+    #[doc(hidden)]
+    pub fn recoveries(&self) -> watch::Receiver<u64> {
+        self.0.recoveries.subscribe()
     }
 
     /// Contacts nobody: the first call signs in.

@@ -38,7 +38,7 @@ pub use self::{
 #[doc(hidden)]
 pub use self::{
     owners::Owned,
-    pace::urgently,
+    pace::{RoundRobin, Urgency},
     resource_groups::{Registration, ResourceGroup},
     roles::RoleDefinition,
     session::SessionReader,

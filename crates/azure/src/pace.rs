@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-pub use self::queue::{Caller, Priority};
+pub use self::queue::{Caller, Priority, RoundRobin, Urgency};
 use self::{budget::Budgets, queue::Queue};
 pub(crate) use self::{
     budget::SHORT_WAIT,
@@ -25,12 +25,14 @@ pub(crate) use self::{
 const QUEUE_DEADLINE: Duration = Duration::from_secs(300);
 
 tokio::task_local! {
-    static URGENT: ();
+    static URGENCY: Urgency;
 }
 
-/// Puts every request that `work` makes ahead of all others.
-pub async fn urgently<T>(work: impl Future<Output = T>) -> T {
-    URGENT.scope((), work).await
+impl Urgency {
+    /// Gives this place to every request that `work` makes, whatever its caller's priority.
+    pub async fn scope<T>(self, work: impl Future<Output = T>) -> T {
+        URGENCY.scope(self, work).await
+    }
 }
 
 pub(crate) struct Pacer(Arc<Inner>);
@@ -69,8 +71,9 @@ impl Pacer {
         let (go, admission) = oneshot::channel();
         {
             let mut state = self.0.state.lock();
-            let is_urgent = URGENT.try_get().is_ok();
-            if is_urgent && state.budgets.draw_on_reserve(cost, Instant::now()) {
+            let urgency = URGENCY.try_get().unwrap_or(caller.priority.into());
+            if urgency == Urgency::Quarantine && state.budgets.draw_on_reserve(cost, Instant::now())
+            {
                 return Ok(());
             }
             let waiter = Waiter {
@@ -78,7 +81,7 @@ impl Pacer {
                 go,
             };
             let queue = state.lanes.entry(cost.lane).or_default();
-            queue.push(caller, is_urgent, waiter);
+            queue.push(&caller.tenant, urgency, waiter);
             if !std::mem::replace(&mut state.dispatching, true) {
                 tokio::spawn(dispatch(self.0.clone()));
             }

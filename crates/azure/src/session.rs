@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use azbind_core::{
     arm::ClientId,
-    azure::{Failure, Read, Response, Write},
+    azure::{Failure, FailureKind, Read, Response, Write},
     azure_profile::{Endpoints, GraphEndpoint},
     grants::Held,
 };
@@ -77,6 +77,14 @@ impl Session {
     /// Signs in, unless a token is at hand.
     pub async fn sign_in(&self) -> Result<(), Failure> {
         self.0.connection.tokens.get().await.map(drop)
+    }
+
+    /// Whether the failure is that of an outage, which has been logged once for everybody.
+    #[doc(hidden)]
+    pub fn is_outage(&self, failure: &Failure) -> bool {
+        let mut connections = self.0.graph.iter().chain([&self.0.connection]);
+        matches!(failure.kind, FailureKind::Unavailable | FailureKind::SignIn)
+            && connections.any(|connection| connection.outages.any())
     }
 
     /// As whom the session acts. A system-assigned identity is known only after signing in.

@@ -4,6 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use azbind_core::arm::{IdentityId, RoleId, TenantId};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::{
     cache::Cached,
@@ -21,6 +22,8 @@ pub(crate) struct Shared {
     pub pacer: Pacer,
     pub roles: Mutex<HashMap<RoleName, Cached<RoleId>>>,
     pub credential_writers: Locks<IdentityId>,
+    /// Counts the outages that have ended.
+    pub recoveries: watch::Sender<u64>,
 }
 
 /// A tenant, and the lower-cased name of one of its roles.
@@ -37,6 +40,7 @@ impl Shared {
             pacer: Pacer::new(options.pace),
             roles: Mutex::default(),
             credential_writers: Locks::default(),
+            recoveries: watch::Sender::default(),
             options,
         })
     }

@@ -5,4 +5,4 @@ mod token_endpoint;
 mod tokens;
 
 pub use self::credential::{Secret, SignIn};
-pub(crate) use self::tokens::Tokens;
+pub(crate) use self::tokens::{Token, Tokens};

@@ -7,6 +7,7 @@ mod fence;
 mod graph;
 mod long_running;
 mod operation;
+mod outage;
 mod paging;
 pub(crate) mod sdk;
 

@@ -58,7 +58,11 @@ pub(crate) async fn run(global: &Global, args: Args) -> Outcome {
 
     let failed = [kind::READY, kind::SYNCED].map(|kind| binding.condition(kind));
     let failed = failed.into_iter().flatten().find(|c| c.status != "True");
+    let failed = binding.condition(kind::RECONCILE_LIMITED).or(failed);
     let (reason, message) = match failed {
+        Some(limited) if limited.reason == reason::RATE_LIMITED => {
+            (limited.reason.clone(), limited.message.clone())
+        }
         _ if binding.requested_reconcile().is_some() => {
             let waited = &args.timeout;
             let hint = format!("`azbind doctor {}` says whether it runs", args.name);

@@ -21,6 +21,8 @@ pub mod discover;
 mod fixtures;
 #[doc(hidden)]
 pub mod grants;
+#[doc(hidden)]
+pub mod guard_index;
 mod inventory;
 pub mod issuer;
 pub mod marks;

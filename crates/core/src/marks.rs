@@ -7,6 +7,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
     str::FromStr,
+    sync::Arc,
 };
 
 use sha2::{Digest, Sha256};
@@ -291,7 +292,7 @@ impl FromStr for Claim {
 /// The claims in an assignment's description. The last claim out deletes the assignment.
 // Sorted and distinct. There is usually one, for which a set would take a kilobyte.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Claims(Box<[Claim]>);
+pub struct Claims(Arc<[Claim]>);
 
 impl Claims {
     /// A description that azbind did not write holds no claims.

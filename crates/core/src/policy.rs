@@ -8,6 +8,7 @@ mod report;
 mod selection;
 #[cfg(test)]
 mod tests;
+mod unaffected;
 
 pub use self::selection::selects;
 #[doc(hidden)]
@@ -17,6 +18,7 @@ pub use self::{
     evaluate::{Denial, Evaluation, Facts, IdentityUser, Verdict},
     nearest::{nearest_grant, nearest_template},
     report::{Lint, PolicyState, has_malformed_selector, lint},
+    unaffected::is_unaffected,
 };
 #[expect(deprecated, reason = "keeps the released path")]
 pub use crate::compat::policy::{Allowance, Findings, is_selector_malformed};

@@ -1,96 +1,72 @@
 //! The Azure side of a binding. It runs passes of [`azbind_core::reconcile`], and decides only when.
+//!
+//! ```text
+//! triggers ──▶ WorkQueue ──▶ Reconciler::work ──▶ the pacer
+//!                  ▲               │
+//!                  └──── Next ─────┘
+//! ```
+//!
+//! kube's `Controller` serves in order of arrival, so this has a loop of its own.
 
+mod announce;
 mod authorization;
 mod cluster;
 mod executor;
-mod gates;
 mod memory;
+mod output_watch;
 mod outputs;
 mod pass;
-mod publishers;
+mod queue;
+mod rate_limit;
 mod reconciler;
 mod triggers;
 mod usage;
+mod work;
 
-use std::{convert::Infallible, sync::Arc};
+use std::{panic::resume_unwind, pin::pin, sync::Arc};
 
-use azbind_api::v1alpha1::WorkloadIdentityBinding;
-use azbind_core::reconcile::RecentWrites;
-use futures::{StreamExt, stream};
-use jiff::Timestamp;
-use kube::runtime::{Controller, controller::Action};
-use tracing::{Instrument, info_span};
-
-use self::{
-    gates::Gates,
-    memory::Memories,
-    reconciler::{Reconciler, is_settled},
-    triggers::Triggers,
+use futures::StreamExt;
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep_until},
 };
-use crate::{cache::BindingRef, context::Context};
+
+use self::{queue::WorkQueue, reconciler::Reconciler};
+use crate::context::Context;
 
 pub(crate) async fn run(cx: Arc<Context>) {
-    let memories = Memories::default();
-    let (triggers, triggered) = Triggers::start(&cx, memories.clone()).await;
-    let store = cx.cache.bindings.store();
-    let recent_writes = RecentWrites::new(cx.tuning.lag_grace, Timestamp::now());
-    let reconciler = Reconciler {
-        cx,
-        recent_writes: recent_writes.into(),
-        gates: Gates::default(),
-        memories,
-        triggers,
-    };
-    Controller::for_stream(stream::pending(), store)
-        .reconcile_on(triggered)
-        .run(
-            reconcile,
-            |_, never, _| match *never {},
-            Arc::new(reconciler),
-        )
-        .for_each(|_| async {})
-        .await;
+    let reconciler = Arc::new(Reconciler::new(cx));
+    tokio::select! {
+        () = reconciler.outputs.follow() => {}
+        () = dispatch(&reconciler) => {}
+    }
 }
 
-/// Failures are part of the plan, which says when to try again.
-async fn reconcile(
-    binding: Arc<WorkloadIdentityBinding>,
-    reconciler: Arc<Reconciler>,
-) -> Result<Action, Infallible> {
-    let key = BindingRef::from_obj(&binding);
-    reconciler.triggers.publishers.add(&binding);
-
-    // After a start, bindings that are settled queue for a drift check.
-    let cache = &reconciler.cx.cache;
-    let is_quarantined = cache.quarantine_of(&binding).is_some();
-    let is_held = || {
-        cache
-            .holds_of(&binding)
-            .iter()
-            .any(|hold| hold.has_cut(&binding))
-    };
-    if is_settled(&binding) && !is_quarantined && !is_held() && !reconciler.memories.knows(&binding)
-    {
-        reconciler.schedule_check(&binding, Default::default());
-        return Ok(Action::await_change());
+async fn dispatch(reconciler: &Arc<Reconciler>) {
+    let cx = &reconciler.cx;
+    reconciler.outputs.loaded().await;
+    let mut triggers = pin!(triggers::all(reconciler).ready_chunks(256));
+    let mut recoveries = cx.sessions.recoveries();
+    let mut queue = WorkQueue::new(|key: &_| reconciler.lane_of(key), cx.tuning.clock_speed);
+    let mut passes = JoinSet::new();
+    loop {
+        while let Some(ticket) = queue.pop(Instant::now()) {
+            let reconciler = reconciler.clone();
+            passes.spawn(async move { (reconciler.work(&ticket).await, ticket) });
+        }
+        let timer = queue.next_timer();
+        tokio::select! {
+            Some(triggered) = triggers.next() => {
+                for (key, work) in triggered {
+                    queue.add(key, work, Instant::now());
+                }
+            }
+            Some(ended) = passes.join_next() => match ended {
+                Ok((next, ticket)) => queue.finish(ticket, next, Instant::now()),
+                Err(error) => return error.try_into_panic().map_or((), |panic| resume_unwind(panic)),
+            },
+            Ok(()) = recoveries.changed() => queue.recover(Instant::now()),
+            () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
+        }
     }
-
-    let span = info_span!(
-        "reconcile",
-        namespace = binding.namespace(),
-        binding = binding.name()
-    );
-    cache.current().await;
-    // In quarantine a pass only writes status, which should not wait behind calls to Azure.
-    let _admitted = tokio::select! {
-        biased;
-        () = cache.quarantined(&binding) => None,
-        permits = reconciler.gates.admit(&binding) => Some(permits),
-    };
-    // Boxed, so that thousands of bindings waiting at the gate stay small.
-    let again = Box::pin(reconciler.pass(&binding).instrument(span)).await;
-    if cache.bindings.store().get(&key).is_none() {
-        reconciler.memories.forget(&key);
-    }
-    Ok(again.map_or_else(Action::await_change, Action::requeue))
 }

@@ -3,6 +3,7 @@
 mod holds;
 mod objects;
 mod pods;
+pub(crate) mod slim;
 mod watched;
 
 use std::sync::Arc;
@@ -30,10 +31,14 @@ use crate::watch;
 /// default is nearly five minutes.
 const WATCH_SECONDS: u32 = 60;
 
+/// A page is held whole, and a binding can be a megabyte.
+const BINDINGS_PER_PAGE: u32 = 10;
+
 pub(crate) type BindingRef = ObjectRef<WorkloadIdentityBinding>;
 
 #[derive(Clone)]
 pub(crate) struct Cache {
+    /// Only what [`slim`] leaves of each.
     pub bindings: Objects<WorkloadIdentityBinding>,
     pub profiles: Objects<AzureProfile>,
     pub policies: Objects<WorkloadIdentityPolicy>,
@@ -49,7 +54,8 @@ impl Cache {
     /// The cache fills and stays current for as long as the returned future runs.
     pub fn new(client: &Client, namespace: &str) -> (Self, impl Future<Output = ()> + use<>) {
         let config = || watch::config().timeout(WATCH_SECONDS);
-        let (bindings, watch_bindings) = Objects::new(client, config());
+        let small_pages = config().page_size(BINDINGS_PER_PAGE);
+        let (bindings, watch_bindings) = Objects::reduced(client, small_pages, slim::binding);
         let (profiles, watch_profiles) = Objects::new(client, config());
         let (policies, watch_policies) = Objects::new(client, config());
         let (templates, watch_templates) = Objects::new(client, config());
@@ -146,14 +152,6 @@ impl Cache {
 
     pub fn quarantine_of(&self, binding: &WorkloadIdentityBinding) -> Option<Quarantined> {
         Quarantined::of(&self.quarantines.all(), binding)
-    }
-
-    /// Waits until a quarantine covers the binding.
-    pub async fn quarantined(&self, binding: &WorkloadIdentityBinding) {
-        let mut changes = self.quarantines.health();
-        while self.quarantine_of(binding).is_none() {
-            changes.changed().await.ok();
-        }
     }
 
     pub fn holds_of(&self, binding: &WorkloadIdentityBinding) -> Vec<Arc<Hold>> {

@@ -66,6 +66,10 @@ pub(crate) struct Tuning {
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=10_000))]
     pub max_rollouts: usize,
 
+    /// Index the settled bindings of large namespaces, so that the guard need not read each
+    #[arg(long, env = "AZBIND_GUARD_INDEX", default_value_t = true, action = clap::ArgAction::Set)]
+    pub guard_index: bool,
+
     /// Leave IPv6 out of the NetworkPolicy of `nodeMetadata: Block`, as Azure NPM requires
     #[arg(long, env = "AZBIND_IPV4_ONLY")]
     pub ipv4_only: bool,

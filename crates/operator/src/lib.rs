@@ -10,6 +10,7 @@ mod cache;
 mod client;
 mod context;
 mod events;
+mod guard;
 mod http;
 mod leader;
 mod metrics;
@@ -198,6 +199,7 @@ async fn reconcile(cx: &Arc<Context>) -> anyhow::Error {
     reconcilers.spawn("the workload reconciler", workloads::run(cx.clone()));
     reconcilers.spawn("the policy reconciler", policies::run(cx.clone()));
     reconcilers.spawn("the template reconciler", templates::run(cx.clone()));
+    reconcilers.spawn("the guard's index", guard::run(cx.clone()));
     reconcilers.first_to_end().await
 }
 

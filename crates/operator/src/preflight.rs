@@ -28,6 +28,7 @@ const CLUSTER_RULES: &[Rule] = &[
     ("patch", "azbind.dev", "workloadidentitybindings/status azureprofiles/status"),
     ("patch", "azbind.dev", "workloadidentitypolicies/status workloadidentityquarantines/status"),
     ("patch", "azbind.dev", "workloadaccesstemplates/status"),
+    ("list watch create patch delete", "azbind.dev", "guardindexes"),
     ("list watch", "", "namespaces"),
     ("list watch", "networking.k8s.io", "networkpolicies"),
     ("get list watch create patch delete", "", "serviceaccounts configmaps"),

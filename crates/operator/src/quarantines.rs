@@ -1,6 +1,6 @@
 //! Runs the rounds of [`azbind_core::quarantine`].
 //!
-//! It waits at none of the bindings' gates, and takes no lock on an identity: a pass that holds
+//! It does not wait in the bindings' queue, and takes no lock on an identity: a pass that holds
 //! one can be minutes in the pacer. What such a pass has already sent, a later round removes.
 
 mod executor;

@@ -20,7 +20,7 @@ use azbind_core::{
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
 
 use self::credential::Credential;
 pub(crate) use self::{credential::AzureArgs, issuer::ClusterIssuer};
@@ -81,6 +81,11 @@ impl Sessions {
 
     pub fn profile(&self, object: &AzureProfile) -> Result<Profile, ProfileError> {
         Profile::new(object, self.issuer.get().as_deref())
+    }
+
+    /// How many outages have ended.
+    pub fn recoveries(&self) -> watch::Receiver<u64> {
+        self.azure.recoveries()
     }
 
     pub async fn session(&self, profile: &Profile) -> Result<Session, Failure> {

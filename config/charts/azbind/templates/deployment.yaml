@@ -53,6 +53,7 @@ spec:
               "AZBIND_CA_BUNDLE" (and .Values.caBundle.configMap "/etc/azbind/ca.crt")
               "AZBIND_PACE" .Values.tuning.pace
               "AZBIND_MAX_ROLLOUTS" .Values.tuning.maxRollouts
+              "AZBIND_GUARD_INDEX" (ternary "" "false" (and .Values.guard.enabled .Values.guard.index))
               "AZBIND_LOG_FORMAT" .Values.log.format
               "RUST_LOG" .Values.log.level
               "HTTPS_PROXY" .Values.proxy.httpsProxy

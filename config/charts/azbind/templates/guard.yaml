@@ -4,6 +4,7 @@ every mutating webhook, so it sees injected sidecars, and it works while the ope
 It never looks at Deployments: Flux dry-runs a whole stage, so a refusal there would block the binding too.
 */}}
 
+{{/* Takes the root context and, for a policy with a parameter, the expression for its entries. */}}
 {{- define "azbind.guard.pods" -}}
 matchConstraints:
   objectSelector:
@@ -28,10 +29,45 @@ variables:
     expression: >-
       variables.containers.filter(c, !c.?env.orValue([]).exists(e,
       e.name == 'AZURE_CLIENT_ID' && (has(e.valueFrom) || e.?value.orValue('') != '')))
+  {{- with rest . }}
+  # What the bindings that publish on the pod's account say, as in a GuardIndex.
+  - name: entries
+    expression: >-
+      {{ first . }}
+  {{- end }}
 matchConditions:
   - name: not-the-operator
     expression: >-
-      request.namespace != {{ .Release.Namespace | quote }} || object.spec.serviceAccountName != 'azbind'
+      request.namespace != {{ (first .).Release.Namespace | quote }} || object.spec.serviceAccountName != 'azbind'
+{{- end }}
+
+{{- define "azbind.guard.refusals" -}}
+validations:
+  - expression: size(variables.lacking) == 0
+    reason: Forbidden
+    messageExpression: >-
+      'container ' + variables.lacking[0].name + ' has no AZURE_CLIENT_ID: waiting for ' +
+      (variables.entries[0].published
+      ? 'the azure-workload-identity webhook to inject the client id that WorkloadIdentityBinding ' + variables.entries[0].binding + ' has published'
+      : 'WorkloadIdentityBinding ' + variables.entries[0].binding + ' to publish a client id') +
+      ' on ServiceAccount ' + object.spec.serviceAccountName
+  {{- $replacers := "variables.entries.filter(b, variables.containers.exists(c, c.?env.orValue([]).exists(e, e.name == 'AZURE_CLIENT_ID' && e.?value.orValue('').lowerAscii() in b.?previousClientIds.orValue([]))))" }}
+  - expression: >-
+      size({{ $replacers }}) == 0
+    reason: Forbidden
+    messageExpression: >-
+      'a container has an AZURE_CLIENT_ID that WorkloadIdentityBinding ' +
+      {{ $replacers }}[0].binding +
+      ' has replaced: waiting for the azure-workload-identity webhook to inject the new one from ServiceAccount ' +
+      object.spec.serviceAccountName + '. If the pod sets the variable itself, remove it'
+  # A full quota hides what a dry run would have been given. The operator then asks here,
+  # since policies run before the quota is checked. It parses this message.
+  - expression: >-
+      !request.?dryRun.orValue(false) || !object.metadata.?annotations[?'azbind.dev/probe'].hasValue()
+    reason: Forbidden
+    messageExpression: >-
+      'azbind probe: ' + variables.containers.map(c, c.name + '=' +
+      c.env.filter(e, e.name == 'AZURE_CLIENT_ID')[0].?value.orValue('')).join(',')
 {{- end }}
 
 {{- define "azbind.guard.metadata" -}}
@@ -52,38 +88,17 @@ spec:
   paramKind:
     apiVersion: azbind.dev/v1alpha1
     kind: WorkloadIdentityBinding
-  {{- include "azbind.guard.pods" . | nindent 2 }}
+  {{- $binding := "'binding': dyn(params.metadata.name)" }}
+  {{- $published := "'published': dyn(params.?status.?serviceAccounts.orValue([]).exists(a, a.name == object.spec.serviceAccountName && a.state == 'Published'))" }}
+  {{- $previous := "'previousClientIds': dyn(params.?status.?previousClientIds.orValue([]))" }}
+  {{- include "azbind.guard.pods" (list . (printf "dyn([{%s, %s, %s}])" $binding $published $previous)) | nindent 2 }}
     # A binding that is being deleted will publish nothing more, so there is nothing to wait for.
     - name: bound
       expression: >-
         !has(params.metadata.deletionTimestamp) && (has(params.spec.serviceAccounts)
         ? params.spec.serviceAccounts.exists(a, a.name == object.spec.serviceAccountName && a.mode != 'FederateOnly')
         : params.metadata.name == object.spec.serviceAccountName)
-  validations:
-    - expression: size(variables.lacking) == 0
-      reason: Forbidden
-      messageExpression: >-
-        'container ' + variables.lacking[0].name + ' has no AZURE_CLIENT_ID: waiting for ' +
-        (params.?status.?serviceAccounts.orValue([]).exists(a, a.name == object.spec.serviceAccountName && a.state == 'Published')
-        ? 'the azure-workload-identity webhook to inject the client id that WorkloadIdentityBinding ' + params.metadata.name + ' has published'
-        : 'WorkloadIdentityBinding ' + params.metadata.name + ' to publish a client id') +
-        ' on ServiceAccount ' + object.spec.serviceAccountName
-    - expression: >-
-        variables.containers.all(c, c.?env.orValue([]).all(e, e.name != 'AZURE_CLIENT_ID' ||
-        !(e.?value.orValue('').lowerAscii() in params.?status.?previousClientIds.orValue([]))))
-      reason: Forbidden
-      messageExpression: >-
-        'a container has an AZURE_CLIENT_ID that WorkloadIdentityBinding ' + params.metadata.name +
-        ' has replaced: waiting for the azure-workload-identity webhook to inject the new one from ServiceAccount ' +
-        object.spec.serviceAccountName + '. If the pod sets the variable itself, remove it'
-    # A full quota hides what a dry run would have been given. The operator then asks here,
-    # since policies run before the quota is checked. It parses this message.
-    - expression: >-
-        !request.?dryRun.orValue(false) || !object.metadata.?annotations[?'azbind.dev/probe'].hasValue()
-      reason: Forbidden
-      messageExpression: >-
-        'azbind probe: ' + variables.containers.map(c, c.name + '=' +
-        c.env.filter(e, e.name == 'AZURE_CLIENT_ID')[0].?value.orValue('')).join(',')
+  {{- include "azbind.guard.refusals" . | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -92,8 +107,40 @@ spec:
   policyName: azbind-guard-bound
   validationActions: [Deny]
   paramRef:
+    {{- if .Values.guard.index }}
+    selector:
+      matchExpressions:
+        - {key: azbind.dev/indexed, operator: DoesNotExist}
+    {{- else }}
     selector: {}
+    {{- end }}
     parameterNotFoundAction: Allow
+{{- if .Values.guard.index }}
+---
+# The same for the bindings that the operator has copied into the namespace's GuardIndex.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "azbind.guard.metadata" (list . "azbind-guard-indexed") }}
+spec:
+  failurePolicy: Ignore
+  paramKind:
+    apiVersion: azbind.dev/v1alpha1
+    kind: GuardIndex
+  {{- include "azbind.guard.pods" (list . "dyn(params.spec.accounts[object.spec.serviceAccountName])") | nindent 2 }}
+    - name: bound
+      expression: object.spec.serviceAccountName in params.spec.accounts
+  {{- include "azbind.guard.refusals" . | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "azbind.guard.metadata" (list . "azbind-guard-indexed") }}
+spec:
+  policyName: azbind-guard-indexed
+  validationActions: [Deny]
+  paramRef:
+    name: azbind
+    parameterNotFoundAction: Allow
+{{- end }}
 ---
 # For pods that may arrive before their binding does. It is opt-in, because some workloads
 # rightly carry the webhook's label and no client id.
@@ -102,7 +149,7 @@ kind: ValidatingAdmissionPolicy
 {{ include "azbind.guard.metadata" (list . "azbind-guard-strict") }}
 spec:
   failurePolicy: Fail
-  {{- include "azbind.guard.pods" . | nindent 2 }}
+  {{- include "azbind.guard.pods" (list .) | nindent 2 }}
   validations:
     - expression: size(variables.lacking) == 0
       reason: Forbidden

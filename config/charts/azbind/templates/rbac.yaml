@@ -21,7 +21,7 @@ rules:
       - workloadaccesstemplates
       - workloadidentityquarantines
     verbs: [get, list, watch]
-  # Finalizers and status.
+  # Finalizers, status, and the label of a binding that is in the guard's index.
   - apiGroups: [azbind.dev]
     resources:
       - workloadidentitybindings
@@ -32,6 +32,10 @@ rules:
       - workloadaccesstemplates/status
       - workloadidentityquarantines/status
     verbs: [patch]
+  # The guard's index of a namespace's bindings.
+  - apiGroups: [azbind.dev]
+    resources: [guardindexes]
+    verbs: [list, watch, create, patch, delete]
   # The check at start that its own definitions are installed and current.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -41,6 +45,7 @@ rules:
       - workloadidentitypolicies.azbind.dev
       - workloadaccesstemplates.azbind.dev
       - workloadidentityquarantines.azbind.dev
+      - guardindexes.azbind.dev
     verbs: [get]
   # Policies select namespaces by their labels.
   - apiGroups: [""]

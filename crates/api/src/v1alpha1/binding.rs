@@ -343,6 +343,14 @@ impl WorkloadIdentityBinding {
         (handled != Some(requested)).then_some(requested)
     }
 
+    /// Whether the binding works, and nobody is waiting for anything.
+    pub fn is_settled(&self) -> bool {
+        !self.is_deleting()
+            && self.requested_reconcile().is_none()
+            && self.is_observed()
+            && self.holds(conditions::kind::READY)
+    }
+
     /// The quarantine that status says has cut its access off.
     pub fn quarantine(&self) -> Option<&str> {
         let name = self.status.as_ref()?.quarantine.as_deref();

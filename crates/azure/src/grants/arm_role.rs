@@ -1,5 +1,7 @@
 //! Azure RBAC role assignments. Their claims are stored in the assignment's description.
 
+use std::time::Duration;
+
 use azbind_core::{
     arm::{AssignmentId, PrincipalId, Scope},
     azure::{Concern, Failure, FailureKind, Freshness, RoleAssignment},
@@ -21,6 +23,9 @@ use crate::{
     roles,
     transport::{Api, ArmResult, Operation, expected, if_present, or_empty, sdk},
 };
+
+/// How long one listing serves the bindings that have lost their status.
+const SHARED_SEARCH: Duration = Duration::from_mins(5);
 
 #[derive(Default)]
 pub(crate) struct RoleAssignments {
@@ -44,13 +49,23 @@ impl RoleAssignments {
         freshness: Freshness,
     ) -> Result<Vec<RoleAssignment>, Failure> {
         let fetch = list(api, scope, None).map(or_empty);
-        let mut found = self.listings.get(scope, concern, freshness, fetch).await?;
+        let is_shared = freshness == Freshness::PRINCIPAL_NOW;
+        let age = match is_shared {
+            true => Freshness(api.connection.azure.paced(SHARED_SEARCH)),
+            false => freshness,
+        };
+        let mut found = self.listings.get(scope, concern, age, fetch).await?;
         // Only a list by principal is documented to reach below its scope.
-        if let (Concern::Binding { principals, .. }, Freshness::NOW) = (concern, freshness) {
+        if let Concern::Binding { principals, .. } = concern
+            && (is_shared || freshness == Freshness::NOW)
+        {
             for &principal in principals {
                 let mut held = self.list_of(api, principal, scope).await?;
                 held.retain(|assignment| assignment.principal == principal);
-                found.retain(|listed| held.iter().all(|newer| newer.id != listed.id));
+                found.retain(|listed| {
+                    let is_outdated = is_shared && listed.principal == principal;
+                    !is_outdated && held.iter().all(|newer| newer.id != listed.id)
+                });
                 found.append(&mut held);
             }
         }

@@ -157,7 +157,9 @@ async fn urgent_deletes_go_first_and_a_few_do_not_wait_at_all() {
     delete.lane.class = Class::Delete;
     let urgent = async {
         sleep(Duration::from_secs(1)).await;
-        urgently(waits(&pacer, &delete, "team", Priority::Change, 12)).await
+        Urgency::Quarantine
+            .scope(waits(&pacer, &delete, "team", Priority::Change, 12))
+            .await
     };
     let (_, urgent) = tokio::join!(last(&pacer, &delete, 200), urgent);
     assert!(urgent[5] < 0.001, "{urgent:?}");
@@ -165,5 +167,5 @@ async fn urgent_deletes_go_first_and_a_few_do_not_wait_at_all() {
 
     sleep(Duration::from_secs(120)).await;
     pacer.throttled(delete.lane.gateway(), Duration::from_secs(5));
-    assert!(urgently(last(&pacer, &delete, 1)).await >= 5.0);
+    assert!(Urgency::Quarantine.scope(last(&pacer, &delete, 1)).await >= 5.0);
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use azbind_core::azure::{Failure, FailureKind};
 use url::Url;
 
+use super::outage::Outages;
 use crate::{
     shared::Shared,
     sign_in::{SignIn, Tokens},
@@ -15,6 +16,7 @@ pub(crate) struct Connection {
     pub azure: Arc<Shared>,
     pub tokens: Arc<Tokens>,
     pub endpoint: Url,
+    pub outages: Arc<Outages>,
 }
 
 impl Connection {
@@ -28,6 +30,7 @@ impl Connection {
         Ok(Self {
             endpoint: parse_https(endpoint)?,
             tokens: Tokens::new(azure.clone(), sign_in, authority_host, audience),
+            outages: Arc::default(),
             azure,
         })
     }

@@ -1,6 +1,6 @@
 //! What happens to every request: it is signed, paced, sent and checked.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use azbind_core::{
     arm::{IdentityId, SubscriptionId},
@@ -23,11 +23,13 @@ use super::{
     connection::Connection,
     error::{ArmError, ArmResult, ErrorBody, expected},
     fence,
+    outage::{Outages, Service},
     paging::Paging,
 };
 use crate::{
     http::{HttpResponse, malformed},
     pace::{Account, Caller, Class, Cost, Lane, SHORT_WAIT},
+    sign_in::Token,
 };
 
 const THROTTLED_RETRIES: usize = 2;
@@ -158,7 +160,7 @@ impl Operation {
             // Signing in first keeps a broken credential out of the queue.
             let cost = Cost {
                 lane: Lane {
-                    tenant: tokens.get().await?.tenant,
+                    tenant: self.token().await?.tenant,
                     subscription: self.subscription,
                     class: self.class,
                 },
@@ -166,7 +168,7 @@ impl Operation {
             };
             let admission = async {
                 azure.pacer.admit(&cost, &self.caller).await?;
-                tokens.get().await
+                self.token().await
             };
             let token = match self.class.changes_azure() {
                 true => fence::guard(admission).await?,
@@ -221,6 +223,20 @@ impl Operation {
         }
     }
 
+    /// Fails at once during an outage.
+    async fn token(&self) -> Result<Arc<Token>, Failure> {
+        self.connection.outages.check(self.service())?;
+        let token = self.connection.tokens.get().await;
+        token.inspect_err(|_| Outages::record_failure(&self.connection, self.service()))
+    }
+
+    fn service(&self) -> Service {
+        match self.style {
+            Style::Graph => Service::Graph,
+            _ => Service::ResourceManager(self.subscription),
+        }
+    }
+
     async fn send_once(
         &self,
         request: RequestBuilder,
@@ -239,6 +255,12 @@ impl Operation {
             Ok(response) => self.check(response, cost),
             Err(failure) => Err(failure.into()),
         };
+        match &outcome {
+            Err(error) if error.failure.kind == FailureKind::Unavailable => {
+                Outages::record_failure(&self.connection, self.service());
+            }
+            _ => self.connection.outages.record_answer(self.service()),
+        }
         let result = result_label(&outcome);
         (self.connection.azure.options.observer)(operation, result, started.elapsed());
         match &outcome {

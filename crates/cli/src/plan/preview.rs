@@ -112,6 +112,7 @@ impl<'a> Previewer<'a> {
             own_client_ids: state.profiles.values().filter_map(acts_as).collect(),
             quarantine: state.quarantine_of(binding),
             holds: Vec::new(),
+            is_reconcile_limited: false,
             grace: GracePeriods::default(),
         }
     }

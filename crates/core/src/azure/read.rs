@@ -73,6 +73,11 @@ pub struct Freshness(pub Duration);
 impl Freshness {
     /// Only an answer that Azure gives after the call was made.
     pub const NOW: Self = Self(Duration::ZERO);
+
+    /// The same for what a principal holds. The rest of a listing may be shared, since after a
+    /// restore every binding asks for it.
+    #[doc(hidden)]
+    pub const PRINCIPAL_NOW: Self = Self(Duration::from_nanos(1));
 }
 
 /// Which entries of a shared listing the caller wants.

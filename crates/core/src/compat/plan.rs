@@ -196,6 +196,7 @@ impl From<Situation> for Input {
             own_client_ids: situation.own_client_ids,
             quarantine: None,
             holds: Vec::new(),
+            is_reconcile_limited: false,
             grace: situation.patience,
         }
     }

@@ -35,6 +35,8 @@ pub struct Input {
     pub quarantine: Option<Quarantined>,
     /// At least those that apply to the binding.
     pub holds: Vec<Arc<Hold>>,
+    /// The reconcile annotation has to wait, and has been taken off `binding`.
+    pub is_reconcile_limited: bool,
     pub grace: GracePeriods,
 }
 

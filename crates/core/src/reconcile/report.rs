@@ -123,6 +123,11 @@ impl Report {
             self.set_ready(cx, &mut next);
         }
         self.set_synced(&mut next, is_suspended, is_last);
+        if cx.input.is_reconcile_limited {
+            let message = "this namespace has asked for more checks with azbind.dev/reconcile than \
+                           its rate limit allows; the latest request waits for its turn";
+            next.set(kind::RECONCILE_LIMITED, true, reason::RATE_LIMITED, message);
+        }
         // That one belongs to the workload reconciler.
         next.keep(kind::WORKLOADS_CURRENT);
         next.build()

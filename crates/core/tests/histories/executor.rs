@@ -73,6 +73,7 @@ fn begin(model: &mut Model, owner: BindingKey, check: Check) -> Option<Pass> {
         profiles: cluster.profiles.clone(),
         policies: cluster.policies.clone(),
         references: Default::default(),
+        is_reconcile_limited: false,
         own_client_ids: [].into(),
         quarantine,
         holds: cluster.holds.clone(),

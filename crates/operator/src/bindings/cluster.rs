@@ -16,7 +16,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::outputs;
+use super::{output_watch::OutputWatch, outputs};
 use crate::context::Context;
 
 const STATUS_MANAGER: &str = "azbind/binding";
@@ -24,13 +24,14 @@ const FINALIZER_MANAGER: &str = "azbind/finalizer";
 
 pub(super) async fn read(
     cx: &Context,
+    watch: &OutputWatch,
     binding: &WorkloadIdentityBinding,
     read: &Read,
 ) -> Result<Answer, Failure> {
     let bindings = &cx.cache.bindings;
     let result = match read {
         Read::Object(key) => outputs::get(cx, binding, key).await,
-        Read::Outputs => outputs::list(cx, binding).await,
+        Read::Outputs => watch.applied_by(binding).await.map(Answer::Outputs),
         Read::NamespaceBindings => Ok(Answer::Bindings(bindings.in_namespace(binding.namespace()))),
         Read::AllBindings => Ok(Answer::Bindings(bindings.all())),
         Read::Usage if !cx.pods.is_current() => {

@@ -2,18 +2,15 @@
 
 use std::{
     collections::HashMap,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
 use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::reconcile::{Observed, Retry};
-use futures::channel::mpsc::UnboundedSender;
 use parking_lot::Mutex;
-use tokio::{sync::Semaphore, task::AbortHandle};
 
-use super::gates::Permit;
-use crate::{backoff, cache::BindingRef};
+use super::work::Key;
+use crate::backoff;
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -23,28 +20,19 @@ pub(super) struct Memory {
     pub basis: Option<u64>,
     /// Passes in a row that asked for a retry.
     pub failures: usize,
+    /// The last pass left it ready, with nothing to wait for.
+    pub is_at_rest: bool,
     pub unready_since: Option<Instant>,
-    /// Present when the binding's drift check is due, and may run.
-    pub check_permit: Permit,
-    timer: Option<Timer>,
 }
 
-struct Timer(AbortHandle);
-
-impl Drop for Timer {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Memories(Arc<Mutex<HashMap<BindingRef, Box<Memory>>>>);
+#[derive(Default)]
+pub(super) struct Memories(Mutex<HashMap<Key, Box<Memory>>>);
 
 impl Memories {
     pub fn knows(&self, binding: &WorkloadIdentityBinding) -> bool {
         let memories = self.0.lock();
         memories
-            .get(&BindingRef::from_obj(binding))
+            .get(&Key::of(binding))
             .is_some_and(|known| known.uid == binding.metadata.uid)
     }
 
@@ -55,7 +43,7 @@ impl Memories {
         use_it: impl FnOnce(&mut Memory) -> T,
     ) -> T {
         let mut memories = self.0.lock();
-        let memory = memories.entry(BindingRef::from_obj(binding)).or_default();
+        let memory = memories.entry(Key::of(binding)).or_default();
         if memory.uid != binding.metadata.uid {
             **memory = Memory {
                 uid: binding.metadata.uid.clone(),
@@ -65,34 +53,8 @@ impl Memories {
         use_it(memory)
     }
 
-    pub fn forget(&self, key: &BindingRef) {
+    pub fn forget(&self, key: &Key) {
         self.0.lock().remove(key);
-    }
-
-    /// After the delay, waits for a permit of `gate`, stores it and requeues the binding.
-    pub fn schedule_check(
-        &self,
-        binding: &WorkloadIdentityBinding,
-        delay: Duration,
-        gate: Arc<Semaphore>,
-        requeue: UnboundedSender<BindingRef>,
-    ) {
-        let (key, memories) = (BindingRef::from_obj(binding), Arc::downgrade(&self.0));
-        // Spawned under the lock, so that the task finds the memory there.
-        self.with(binding, |memory| {
-            let task = tokio::spawn(async move {
-                tokio::time::sleep(delay).await;
-                let permit = gate.acquire_owned().await.ok();
-                let Some(memories) = memories.upgrade() else {
-                    return;
-                };
-                if let Some(memory) = memories.lock().get_mut(&key) {
-                    memory.check_permit = permit;
-                }
-                requeue.unbounded_send(key).ok();
-            });
-            memory.timer = Some(Timer(task.abort_handle()));
-        });
     }
 }
 

@@ -1,27 +1,17 @@
 //! Reads and writes the objects that a binding publishes to.
 
-use azbind_api::{keys, v1alpha1::WorkloadIdentityBinding};
+use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::cluster::{Answer, Field, Fields, Object, ObjectKind, OutputKey, Version};
-use futures::future::try_join_all;
 use kube::{
     Api, Error,
-    api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, Preconditions},
+    api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
 };
 use serde_json::{Value, json};
-use strum::VariantArray;
 
-use crate::{context::Context, watch::PAGE_SIZE};
+use crate::context::Context;
 
 /// No object is at this version, so an apply with it can only create.
 const NO_VERSION: &str = "1";
-
-/// The label selector for the objects of a kind that may be a binding's.
-pub(super) fn selector(kind: ObjectKind) -> &'static str {
-    match kind {
-        ObjectKind::ConfigMap => keys::OUTPUT,
-        _ => "",
-    }
-}
 
 fn api(cx: &Context, binding: &WorkloadIdentityBinding, kind: ObjectKind) -> Api<DynamicObject> {
     Api::namespaced_with(cx.client.clone(), binding.namespace(), &kind.resource())
@@ -67,43 +57,6 @@ pub(super) async fn delete(
         .delete(&key.name, &params)
         .await?;
     Ok(Answer::Done)
-}
-
-/// Those to which the binding has applied something.
-pub(super) async fn list(cx: &Context, binding: &WorkloadIdentityBinding) -> kube::Result<Answer> {
-    let lists = ObjectKind::VARIANTS.iter().map(async |&kind| {
-        match list_kind(cx, binding, kind).await {
-            // An administrator may withhold the rights to another project's kind.
-            Err(Error::Api(status)) if kind.is_custom() && matches!(status.code, 403 | 404) => {
-                Ok(Vec::new())
-            }
-            listed => listed,
-        }
-    });
-    Ok(Answer::Outputs(
-        try_join_all(Vec::from_iter(lists)).await?.concat(),
-    ))
-}
-
-async fn list_kind(
-    cx: &Context,
-    binding: &WorkloadIdentityBinding,
-    kind: ObjectKind,
-) -> kube::Result<Vec<OutputKey>> {
-    let api = api(cx, binding, kind);
-    let mut params = ListParams::default()
-        .labels(selector(kind))
-        .limit(PAGE_SIZE);
-    let mut keys = Vec::new();
-    loop {
-        let page = api.list_metadata(&params).await?;
-        let objects = page.iter().map(|object| &object.metadata);
-        keys.extend(objects.filter_map(|meta| OutputKey::of_output(kind, meta, binding.name())));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(keys);
-        }
-    }
 }
 
 fn manifest(key: &OutputKey, fields: &Fields, version: Option<&Version>) -> Value {

@@ -154,7 +154,11 @@ impl<V> Watched<V> {
 
     /// A cluster-scoped object.
     pub fn named(&self, name: &str) -> Option<Arc<V>> {
-        self.state.lock().get("", name).cloned()
+        self.get("", name)
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<V>> {
+        self.state.lock().get(namespace, name).cloned()
     }
 
     /// In the order in which they arrived.

@@ -1,7 +1,7 @@
 //! Performs the calls of a round under one profile, and collects what it finds.
 
 use azbind_api::v1alpha1::Access;
-use azbind_azure::{Caller, Session, SessionReader, urgently};
+use azbind_azure::{Caller, Session, SessionReader, Urgency};
 use azbind_core::{
     arm::{PrincipalId, Scope},
     azure::{Failure, Read, Response, Write},
@@ -55,7 +55,9 @@ impl quarantine::Executor for Executor<'_> {
     }
 
     async fn write(&self, write: Write) -> Result<Response, Failure> {
-        let result = urgently(self.session.write(&write, &self.caller)).await;
+        let result = Urgency::Quarantine
+            .scope(self.session.write(&write, &self.caller))
+            .await;
         result.inspect_err(|error| warn!(%error, "cannot {write}"))
     }
 

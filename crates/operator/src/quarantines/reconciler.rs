@@ -11,7 +11,7 @@ use azbind_api::{
     conditions::{self, kind},
     v1alpha1::{QuarantineStatus, WorkloadIdentityQuarantine},
 };
-use azbind_azure::{Caller, Priority, urgently};
+use azbind_azure::{Caller, Priority, Urgency};
 use azbind_core::{
     azure::{Failure, FailureKind},
     quarantine::{self, Findings, Remaining, Round, Stage},
@@ -74,7 +74,7 @@ impl Reconciler {
         let cut = async {
             match had_verdict {
                 true => self.cut(&round, &findings).await,
-                false => urgently(self.cut(&round, &findings)).await,
+                false => Urgency::Quarantine.scope(self.cut(&round, &findings)).await,
             }
         };
         let resync = tokio::select! {

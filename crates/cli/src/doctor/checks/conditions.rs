@@ -130,7 +130,7 @@ fn has_fault(binding: &Binding) -> bool {
 fn advice(reason: &str) -> &'static str {
     use reason::*;
     match reason {
-        PROGRESSING | PROPAGATING | DELETING | HANDING_OVER | RESTARTING => {
+        PROGRESSING | PROPAGATING | DELETING | HANDING_OVER | RESTARTING | RATE_LIMITED => {
             "wait; `azbind status --watch` follows it"
         }
         SUSPENDED => "clear spec.suspend",

@@ -58,7 +58,9 @@ fn list_under<'e>(
 
     // Without a record, the listing is all there is to go by.
     let freshness = match principal {
-        Some(_) if previous.is_none_or(|r| r.principal.is_none()) => Freshness::NOW,
+        Some(_) if previous.is_none_or(|r| r.principal.is_none()) => {
+            cx.observer.freshness(Freshness::PRINCIPAL_NOW.0)
+        }
         _ => cx.observer.listing_freshness(bound.profile),
     };
     discover::list_grants(&cx.observer, bound, principal, places, freshness)

@@ -145,3 +145,40 @@ fn azure_is_not_asked_about_a_scope_that_policy_does_not_reach() {
     let asks_about = |group| steps.clone().any(|step| step.text.contains(group));
     assert_eq!((asks_about("dns"), asks_about("vault")), (true, false));
 }
+
+#[test]
+fn only_a_policy_edit_that_could_matter_needs_a_pass() {
+    for (edit, is_unaffected) in [
+        ("groups: [55555555-5555-4555-8555-555555555555]", true),
+        (
+            "grants: [{roles: [reader, Owner], scopes: ['resourceGroups/d*']}]",
+            true,
+        ),
+        ("maxBindingsPerNamespace: 3", true),
+        ("maxBindingsPerNamespace: 2", false),
+        (
+            "grants: [{roles: [Contributor], scopes: [resourceGroups/dns]}]",
+            false,
+        ),
+        (
+            "grants: [{roles: [Reader], scopes: [resourceGroups/dns], condition: a}]",
+            false,
+        ),
+        (
+            "grants: [{roles: [acdd72a7-3385-48ef-bd42-f606fba81ae7], scopes: [resourceGroups/dns]}]",
+            false,
+        ),
+        ("deletionPolicies: [Orphan]", false),
+        ("namespaces: {names: [blog]}", false),
+    ] {
+        let mut fixture = Fixture::settled();
+        let input = &fixture.edit_policy(edit).input;
+        let parsed = crate::reconcile::Parsed::new(input);
+        let (desired, policy) = (
+            parsed.desired.unwrap().unwrap(),
+            &parsed.policies["default"],
+        );
+        let found = crate::policy::is_unaffected(&input.binding, &desired, policy, 2);
+        assert_eq!(found, is_unaffected, "{edit}");
+    }
+}

@@ -73,6 +73,7 @@ impl Fixture {
                 own_client_ids: Default::default(),
                 quarantine: None,
                 holds: Vec::new(),
+                is_reconcile_limited: false,
                 grace: GracePeriods::default(),
             },
             cluster: Cluster::default(),
