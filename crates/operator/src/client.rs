@@ -1,16 +1,21 @@
 //! The Kubernetes client, and the limits that every call passes through.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use http::{Method, Request, Response};
 use kube::{Client, Config, client::Body};
+use tokio::sync::Semaphore;
 use tower::{BoxError, service_fn};
 
 use crate::leader::Leadership;
 
 /// Longer than the ten seconds that an admission webhook has by default.
 const DEADLINE: Duration = Duration::from_secs(30);
+
+/// Each call in flight takes a connection, of some 40 KiB, which then stays in the pool. This is
+/// more than the passes of one namespace, whose admission webhooks may hang.
+const CALLS_AT_ONCE: usize = 32;
 
 pub(crate) async fn connect() -> anyhow::Result<Client> {
     let mut config = Config::infer()
@@ -23,11 +28,14 @@ pub(crate) async fn connect() -> anyhow::Result<Client> {
     Ok(wrap(client, with_deadline))
 }
 
-/// A client that refuses every write while this replica does not lead.
+/// A client that refuses every write while this replica does not lead. Its calls take turns, so
+/// the lease is not renewed through it.
 pub(crate) fn fenced(client: Client, leadership: Leadership) -> Client {
+    let turns = Arc::new(Semaphore::new(CALLS_AT_ONCE));
     wrap(client, move |client, request| {
-        let leadership = leadership.clone();
+        let (leadership, turns) = (leadership.clone(), turns.clone());
         async move {
+            let _turn = turns.acquire().await?;
             if request.method() != Method::GET && !leadership.is_held() {
                 return Err("this replica does not hold the lease".into());
             }

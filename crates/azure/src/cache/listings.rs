@@ -75,7 +75,11 @@ impl<T: Entry> Listings<T> {
         if let Some(answer) = self.with(scope, known) {
             return answer;
         }
-        self.with(scope, |slot| slot.concurrent_writes.clear());
+        self.with(scope, |slot| {
+            slot.concurrent_writes.clear();
+            // Others wait for the new one, since two listings of a large fleet are megabytes more.
+            slot.latest = None;
+        });
         let sent = Instant::now();
         let index = match fetch.await {
             Err(failure) if failure.kind != FailureKind::Forbidden => {
@@ -87,7 +91,7 @@ impl<T: Entry> Listings<T> {
             fetched => fetched.map(Index::new),
         };
         let is_below = |entry: &T| entry.scope() != scope && scope.contains(entry.scope());
-        let reaches_down = (index.as_ref()).is_ok_and(|index| index.entries.values().any(is_below));
+        let reaches_down = (index.as_ref()).is_ok_and(|index| index.entries().any(is_below));
         self.with(scope, |slot| {
             let snapshot = slot.latest.insert(Snapshot {
                 sent,
@@ -198,7 +202,8 @@ impl<T: Entry> Snapshot<T> {
 }
 
 struct Index<T: Entry> {
-    entries: BTreeMap<T::Id, T>,
+    /// Boxed, since the nodes of a tree are half empty.
+    entries: BTreeMap<T::Id, Box<T>>,
     /// By the hash of a principal or an owner, which is smaller than either.
     related: HashMap<u64, Vec<T::Id>>,
     hasher: RandomState,
@@ -217,12 +222,12 @@ impl<T: Entry> Index<T> {
 
     fn insert(&mut self, entry: T) {
         for key in self.keys(&entry.owners(), &[entry.principal()]) {
-            self.related
-                .entry(key)
-                .or_default()
-                .push(entry.id().clone());
+            let ids = self.related.entry(key).or_default();
+            // There are one or two, and a list would make room for four.
+            ids.reserve_exact(1);
+            ids.push(entry.id().clone());
         }
-        self.entries.insert(entry.id().clone(), entry);
+        self.entries.insert(entry.id().clone(), entry.into());
     }
 
     fn remove(&mut self, id: &T::Id) {
@@ -238,7 +243,7 @@ impl<T: Entry> Index<T> {
     }
 
     fn select(&self, concern: &Concern) -> Vec<T> {
-        let all = self.entries.values();
+        let all = self.entries();
         let (owner, principals) = match concern {
             Concern::Everything => return all.cloned().collect(),
             Concern::Foreign => return all.filter(|e| e.owners().is_empty()).cloned().collect(),
@@ -251,11 +256,16 @@ impl<T: Entry> Index<T> {
             .flatten()
             .collect();
         (ids.into_iter().filter_map(|id| self.entries.get(id)))
+            .map(Box::as_ref)
             .filter(|entry| {
                 principals.contains(&entry.principal()) || entry.owners().contains(owner)
             })
             .cloned()
             .collect()
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &T> {
+        self.entries.values().map(Box::as_ref)
     }
 
     fn keys(&self, owners: &[Owner], principals: &[PrincipalId]) -> Vec<u64> {

@@ -131,6 +131,16 @@ impl Observed {
             .max()
     }
 
+    /// Whether a drift check would keep none of this, so that dropping it costs only that check.
+    #[doc(hidden)]
+    pub fn only_saves_reads(&self, now: Timestamp) -> bool {
+        self.timers.is_empty()
+            && self.repairs.is_empty()
+            && !self.identities.has_defended_writes(now)
+            && !self.credentials.has_defended_writes(now)
+            && !self.grants.has_defended_writes(now)
+    }
+
     pub(crate) fn record(&mut self, step: Step, mut outcome: Outcome, now: Timestamp) {
         if let (Step::Read(Read::Azure { read, .. }), Outcome::Azure(Ok(response))) =
             (&step, &mut outcome)

@@ -97,6 +97,10 @@ impl<K: PartialEq + Clone, T: Resource> Facts<K, T> {
         self.find(key).filter(|fact| fact.contradicted)?.lag_ends
     }
 
+    pub fn has_defended_writes(&self, now: Timestamp) -> bool {
+        (self.0.iter()).any(|fact| fact.lag_ends.is_some_and(|end| now < end))
+    }
+
     pub fn is_disputed(&self, key: &K) -> bool {
         self.find(key).is_some_and(|fact| fact.disputed)
     }

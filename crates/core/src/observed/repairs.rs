@@ -57,6 +57,10 @@ impl Repairs {
             .any(|tag| tag.is(identity, key) && tag.value == value && tag.count >= MAX_REPAIRS)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.tags.is_empty() && self.marks.is_empty()
+    }
+
     pub fn has_restored(&self, marked: &Marked) -> bool {
         self.marks.contains(marked)
     }

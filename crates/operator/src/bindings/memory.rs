@@ -2,20 +2,27 @@
 
 use std::{
     collections::HashMap,
+    sync::atomic::{AtomicUsize, Ordering},
     time::{Duration, Instant},
 };
 
 use azbind_api::v1alpha1::WorkloadIdentityBinding;
 use azbind_core::reconcile::{Observed, Retry};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::work::Key;
 use crate::backoff;
 
+/// So many bindings at rest keep what they have observed. An event costs the others a drift check.
+const OBSERVED_AT_REST: usize = 500;
+/// Trimming goes through all bindings, so it is done once in so many passes.
+const PASSES_PER_TRIM: usize = 50;
+
 #[derive(Default)]
 pub(super) struct Memory {
     uid: Option<String>,
-    pub observed: Observed,
+    pub observed: Option<Box<Observed>>,
     /// What `observed` was gathered under. When that changes, a check is due.
     pub basis: Option<u64>,
     /// Passes in a row that asked for a retry.
@@ -26,11 +33,14 @@ pub(super) struct Memory {
 }
 
 #[derive(Default)]
-pub(super) struct Memories(Mutex<HashMap<Key, Box<Memory>>>);
+pub(super) struct Memories {
+    all: Mutex<HashMap<Key, Box<Memory>>>,
+    passes: AtomicUsize,
+}
 
 impl Memories {
     pub fn knows(&self, binding: &WorkloadIdentityBinding) -> bool {
-        let memories = self.0.lock();
+        let memories = self.all.lock();
         memories
             .get(&Key::of(binding))
             .is_some_and(|known| known.uid == binding.metadata.uid)
@@ -42,7 +52,7 @@ impl Memories {
         binding: &WorkloadIdentityBinding,
         use_it: impl FnOnce(&mut Memory) -> T,
     ) -> T {
-        let mut memories = self.0.lock();
+        let mut memories = self.all.lock();
         let memory = memories.entry(Key::of(binding)).or_default();
         if memory.uid != binding.metadata.uid {
             **memory = Memory {
@@ -54,7 +64,22 @@ impl Memories {
     }
 
     pub fn forget(&self, key: &Key) {
-        self.0.lock().remove(key);
+        self.all.lock().remove(key);
+    }
+
+    /// To be called after each pass.
+    pub fn trim(&self, now: Timestamp) {
+        let passes = self.passes.fetch_add(1, Ordering::Relaxed);
+        if !passes.is_multiple_of(PASSES_PER_TRIM) {
+            return;
+        }
+        let mut memories = self.all.lock();
+        let spare = memories.values_mut().filter(|memory| {
+            memory.is_at_rest && (memory.observed.as_ref()).is_some_and(|o| o.only_saves_reads(now))
+        });
+        for memory in spare.skip(OBSERVED_AT_REST) {
+            (memory.observed, memory.basis) = (None, None);
+        }
     }
 }
 
@@ -96,6 +121,24 @@ mod tests {
 
         assert_eq!(memory.back_off(None), None);
         assert!(memory.back_off(Some(SOON)).unwrap() < Duration::from_secs(1));
+    }
+
+    #[test]
+    fn only_bindings_at_rest_lose_what_they_observed_and_then_a_check_is_due() {
+        let memories = Memories::default();
+        for number in 0..2000 {
+            let binding = serde_json::json!({"metadata": {"name": number.to_string()}, "spec": {}});
+            memories.with(&serde_json::from_value(binding).unwrap(), |memory| {
+                (memory.observed, memory.basis) = (Some(Box::default()), Some(1));
+                memory.is_at_rest = number % 2 == 0;
+            });
+        }
+        memories.trim(Timestamp::now());
+
+        let all = memories.all.lock();
+        let trimmed = Vec::from_iter(all.values().filter(|memory| memory.observed.is_none()));
+        assert_eq!(trimmed.len(), 1000 - OBSERVED_AT_REST);
+        assert!(trimmed.iter().all(|m| m.is_at_rest && m.basis.is_none()));
     }
 
     #[test]

@@ -80,7 +80,7 @@ pub(super) async fn run(
     let Some(status) = status else {
         info!("what authorises the pass has changed, or its watch failed; replanning");
         memories.with(&binding, |memory| {
-            (memory.observed, memory.basis) = (observed, None)
+            (memory.observed, memory.basis) = (Some(observed.into()), None)
         });
         return NextPass::Continue(Duration::ZERO).into();
     };
@@ -89,10 +89,11 @@ pub(super) async fn run(
     let check_in = (check != Check::Skip).then(|| jitter(resync));
     let is_ready = conditions::is_true(&status.conditions, kind::READY);
     let retry = memories.with(&binding, |memory| {
-        memory.observed = observed;
+        memory.observed = Some(observed.into());
         memory.is_at_rest = is_ready && requeue.retry.is_none() && requeue.wake_at.is_none();
         memory.back_off(requeue.retry)
     });
+    memories.trim(Timestamp::now());
     let wake = requeue.wake_at.map(until);
     let pass = match (retry, wake) {
         (Some(_), _) if executor.has_met_an_outage() => {
@@ -147,7 +148,7 @@ fn recall(reconciler: &Reconciler, input: &Input, is_check_due: bool) -> (Observ
             memory.unready_since.get_or_insert_with(Instant::now);
         }
         memory.is_at_rest = false;
-        (mem::take(&mut memory.observed), check)
+        (*memory.observed.take().unwrap_or_default(), check)
     })
 }
 

@@ -94,6 +94,8 @@ fn status(status: &mut BindingStatus) {
     status
         .conditions
         .retain(|condition| CONDITIONS.contains(&&*condition.type_));
+    // It is only counted, and only when it is false.
+    (status.conditions).retain(|synced| synced.type_ != kind::SYNCED || synced.status == "False");
     for condition in &mut status.conditions {
         if condition.type_ != kind::WORKLOADS_CURRENT {
             condition.message.clear();
