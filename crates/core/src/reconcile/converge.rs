@@ -119,6 +119,7 @@ fn build(
             } else if blocked.reason == Reason::Quarantined {
                 quarantine::mark_pending(inventory);
             } else if blocked.reason == Reason::IdentityNotFound {
+                retire::replaced(cx, writer, inventory, authorized, None, report);
                 report.housekeeping(adopt::clean_up_deleted(
                     cx,
                     writer,

@@ -16,7 +16,7 @@ use crate::{
     scenarios::{APP, NEXT, keeps_every_promise},
     spec::{
         Account, BindingKey,
-        BindingName::{App, Next},
+        BindingName::{App, Next, Other},
         ClusterId::*,
         IdentityChoice::*,
         legacy_identity,
@@ -136,4 +136,14 @@ fn a_mark_that_another_cluster_brings_back_does_not_get_the_identity_deleted() {
         Settle,
     ]);
     assert!(model.azure.identities.get(&legacy_identity()).is_some());
+}
+
+#[test]
+fn an_unfinished_identity_goes_while_the_one_to_borrow_is_missing() {
+    let other = BindingKey(Blue, Other);
+    keeps_every_promise(&[
+        Apply(other, UseIdentity(Named(0))),
+        Reconcile(other, ReplyLost, 4),
+        Apply(other, UseIdentity(Legacy(false))),
+    ]);
 }
