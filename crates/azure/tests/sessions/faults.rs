@@ -50,6 +50,8 @@ async fn a_broken_reply_to_any_call_is_unavailable_and_never_absent() {
         .into(),
         Write::DeleteIdentity(app.id).into(),
     ];
+    // If the probe failed too, it would be an outage, in which no call is sent.
+    let group = "/resourceGroups/main";
     for (fault, detail, when) in [
         (
             json!({"fault": "error", "status": 500}),
@@ -87,12 +89,13 @@ async fn a_broken_reply_to_any_call_is_unavailable_and_never_absent() {
     ] {
         let mut rule = fault;
         rule["when"] = when.into();
+        rule["path"] = group.into();
         sim.fault(rule).await;
         for call in &calls {
             sim.fails(call.clone(), Unavailable, detail).await;
         }
     }
-    sim.fault(json!({"fault": "truncate"})).await;
+    sim.fault(json!({"fault": "truncate", "path": group})).await;
     // The deletions may be answered without a body, so there is nothing to cut.
     for call in &calls[..calls.len() - 3] {
         sim.fails(call.clone(), Unavailable, "broke off").await;

@@ -137,8 +137,9 @@ impl<L: Fn(&Key) -> Lane> WorkQueue<L> {
         let ticket = (self.pools.iter_mut()).find_map(|((urgency, lane), pool)| {
             let share = |namespace: &str| Share::new(namespace, *urgency, lane);
             while pool.running < workers(lane, *urgency) {
-                let key = pool.waiting.pop_of(|namespace| {
-                    self.shares.get(&share(namespace)) < Some(&PASSES_PER_NAMESPACE)
+                // A namespace that has no worker does not wait for a round of those that have.
+                let key = [1, PASSES_PER_NAMESPACE].iter().find_map(|most| {
+                    (pool.waiting).pop_of(|name| self.shares.get(&share(name)) < Some(most))
                 })?;
                 if let Some(work) = self.bindings.get_mut(&key).and_then(|e| e.start(*urgency)) {
                     pool.running += 1;

@@ -52,13 +52,14 @@ fn no_crowd_takes_the_worker_that_a_new_binding_needs() {
 #[test]
 fn namespaces_take_turns_and_an_edit_overtakes_its_own_bulk_work() {
     let (mut queue, now) = (queue(), Instant::now());
-    add_crowd(&mut queue, "app", 1, Bulk, now);
+    add_crowd(&mut queue, "app", 3, Bulk, now);
     let mut running = drain(&mut queue, now);
+    let turns = running.iter().map(|ticket| ticket.key.namespace());
+    assert!(turns.eq(["team-0", "team-1", "team-2"].into_iter().cycle().take(16)));
+
     queue.add(Key::new("shop", "late"), Work::new(Bulk), now);
-    for ticket in running.drain(..2) {
-        queue.finish(ticket, NextPass::OnChange.into(), now);
-    }
-    assert_eq!(drain(&mut queue, now)[1].key.name(), "late");
+    queue.finish(running.remove(0), NextPass::OnChange.into(), now);
+    assert_eq!(queue.pop(now).unwrap().key.name(), "late");
 
     queue.add(Key::new("team-0", "app-999"), Work::new(Edit), now);
     assert_eq!(queue.pop(now).unwrap().key.name(), "app-999");
