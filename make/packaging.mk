@@ -6,6 +6,9 @@ RELEASE_BINS ?= azbind-operator
 CA_ROOTS ?= /usr/share/ca-certificates/mozilla
 
 HOST = $(shell rustc --print host-tuple)
+# The least memory, at the price of speed. Some Arm kernels have pages of 64 KiB.
+JEMALLOC = JEMALLOC_SYS_WITH_MALLOC_CONF=narenas:1,tcache:false,dirty_decay_ms:0 \
+	$(if $(filter aarch64-%,$(HOST)),JEMALLOC_SYS_WITH_LG_PAGE=16)
 # A store of its own, and a driver that needs no mounts.
 BUILDAH = buildah --root $(CURDIR)/.cache/buildah --runroot $(CURDIR)/.cache/buildah-run --storage-driver vfs
 
@@ -13,8 +16,8 @@ BUILDAH = buildah --root $(CURDIR)/.cache/buildah --runroot $(CURDIR)/.cache/bui
 
 # --target keeps the flag away from procedural macros, which cannot be static.
 release: ## Build the static, optimised operator as dist/azbind-operator
-	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(HOST) \
-		--target-dir $(RELEASE_TARGET_DIR) $(RELEASE_BINS:%=--bin %)
+	$(JEMALLOC) RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(HOST) \
+		--features azbind-operator/jemalloc --target-dir $(RELEASE_TARGET_DIR) $(RELEASE_BINS:%=--bin %)
 	mkdir -p dist
 	install $(RELEASE_BINS:%=$(RELEASE_TARGET_DIR)/$(HOST)/release/%) dist/
 

@@ -15,6 +15,8 @@ from harness.manifests import BINDING
 
 Trouble = Callable[[Fleet, list[Key]], AbstractContextManager[None]]
 SAMPLES = 3
+#: The seconds that Azure asks for when it throttles writes of identities.
+RETRY_AFTER = 20
 
 
 def profile_edit(rig: Rig) -> Json:
@@ -43,10 +45,10 @@ def outage(rig: Rig) -> Json:
 
 
 def throttling(rig: Rig) -> Json:
-    """While the fleet is applied, and another client takes a quarter of Azure's write rate."""
+    """From the first 429 after that edit, while another client takes a quarter of the rate."""
 
     @contextmanager
-    def trouble(fleet: Fleet, crowd: list[Key]) -> Iterator[None]:
+    def trouble(fleet: Fleet, _crowd: list[Key]) -> Iterator[None]:
         over, activity = threading.Event(), Activity(fleet.bed)
 
         def write(number: int) -> None:
@@ -59,13 +61,13 @@ def throttling(rig: Rig) -> Json:
 
         threading.Thread(target=rival, daemon=True).start()
         try:
-            fleet.apply(crowd)
+            fleet.set_profile(tags={"edited": "yes"})
             wait_for("a 429", lambda: any(c["status"] == 429 for c in activity.arm_calls()), 300)
             yield
         finally:
             over.set()
 
-    return _measure(rig, trouble)
+    return _measure(rig, trouble, is_settled=True)
 
 
 def missing_scopes(rig: Rig) -> Json:
@@ -96,8 +98,23 @@ def _measure(rig: Rig, trouble: Trouble, *, is_settled: bool = False) -> Json:
         idle = [fleet.time_one(key) for key in alone]
         if is_settled:
             _settle(fleet, crowd)
+        activity, busy, paused = Activity(fleet.bed), [], []
         with trouble(fleet, crowd):
-            return {"idle": idle, "busy": [fleet.time_one(key) for key in late]}
+            for key in late:
+                busy.append(fleet.time_one(key))
+                end = fleet.ready_at[key]
+                paused.append(_paused(activity, end - busy[-1], end))
+        return {"idle": idle, "busy": busy, "paused": paused}
+
+
+def _paused(activity: Activity, start: float, end: float) -> float:
+    """For how much of that time Azure had told the operator to write no identity."""
+    seconds = 0.0
+    for at in sorted(call["endedAt"] for call in activity.arm_calls() if call["status"] == 429):
+        until = min(at + RETRY_AFTER, end)
+        seconds += max(0, until - max(at, start))
+        start = max(start, until)
+    return seconds
 
 
 def _settle(fleet: Fleet, crowd: list[Key]) -> None:

@@ -89,10 +89,14 @@ def _slowdown(busy: list[float], idle: list[float]) -> Finding:
 
 
 def _bad_day(run: Json) -> Finding:
-    """The first meets the trouble at its worst, so the slowest one counts."""
-    ratio = max(run["busy"]) / median(run["idle"])
-    times = ", ".join(f"{seconds:.1f}" for seconds in run["busy"])
-    return f"{ratio:.2f} times: {times} s, idle {median(run['idle']):.1f} s", ratio <= 2
+    """The slowest one counts. No client can shorten a `Retry-After`, so that is shown apart."""
+    samples = [(busy - wait, wait) for busy, wait in zip(run["busy"], run["paused"], strict=True)]
+    ratio = max(samples)[0] / median(run["idle"])
+    times = ", ".join(
+        f"{own:.1f} s" + (f" and {wait:.0f} s of Retry-After" if wait else "")
+        for own, wait in samples
+    )
+    return f"{ratio:.2f} times: {times}; idle {median(run['idle']):.1f} s", ratio <= 2
 
 
 def _admission(run: Json) -> Finding:

@@ -38,6 +38,7 @@ pub(crate) async fn run(cx: Arc<Context>) {
     let reconciler = Arc::new(Reconciler::new(cx));
     tokio::select! {
         () = reconciler.outputs.follow() => {}
+        () = reconciler.keep_small() => {}
         () = dispatch(&reconciler) => {}
     }
 }

@@ -8,18 +8,19 @@ mod limiter;
 mod restarts;
 mod shortages;
 
-use std::{convert::Infallible, future::ready, sync::Arc};
+use std::{convert::Infallible, future::ready, sync::Arc, time::Duration};
 
 use azbind_api::{
     conditions::{self, kind},
     v1alpha1::WorkloadIdentityBinding,
 };
 use azbind_core::restart::{Published, is_rolling};
-use futures::{Stream, StreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, stream};
 use kube::runtime::{
     Controller,
     controller::{self, Action},
 };
+use tokio::time::sleep;
 use tracing::instrument;
 
 use self::limiter::RolloutLimiter;
@@ -29,6 +30,8 @@ use crate::{
 };
 
 const CONCURRENCY: u16 = 8;
+const FIRST_PASSES_AT_ONCE: usize = 100;
+const FIRST_PASS_INTERVAL: Duration = Duration::from_millis(100);
 
 struct Reconciler {
     cx: Arc<Context>,
@@ -55,6 +58,7 @@ pub(crate) async fn run(cx: Arc<Context>) {
     Controller::for_stream(no_objects, reconciler.cx.cache.bindings.store())
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
         .reconcile_on(changed_bindings(reconciler.clone()))
+        .reconcile_on(every_binding(&reconciler.cx))
         .reconcile_on(pods)
         .reconcile_on(short)
         .reconcile_on(dequeued)
@@ -101,10 +105,17 @@ fn affected_bindings<S: Send + Sync + 'static, T: Stream<Item = Change<S>> + Sen
     })
 }
 
+/// A few at a time, since the controller takes a kilobyte for each that waits, and keeps it.
+fn every_binding(cx: &Context) -> impl Stream<Item = BindingRef> + Send + use<> {
+    let batches = stream::iter(cx.cache.bindings.all()).chunks(FIRST_PASSES_AT_ONCE);
+    let paced = batches.then(|batch| sleep(FIRST_PASS_INTERVAL).map(|()| stream::iter(batch)));
+    (paced.flatten()).map(|binding| BindingRef::from_obj(&binding))
+}
+
 /// Each binding whose inputs changed, with those that publish the same client id: one of them
 /// does the restarting for all, and which one may have changed.
 fn changed_bindings(reconciler: Arc<Reconciler>) -> impl Stream<Item = BindingRef> + Send {
-    let changes = reconciler.cx.cache.bindings.replay();
+    let changes = reconciler.cx.cache.bindings.changes();
     changes.flat_map(move |change| {
         let mut keys = Vec::new();
         if let Some(old) = &change.old {

@@ -112,6 +112,11 @@ impl Observed {
     /// Frees what no later pass reads.
     pub(crate) fn end_pass(&mut self) {
         (self.history, self.recent_writes) = Default::default();
+        self.identities.shrink_to_fit();
+        self.credentials.shrink_to_fit();
+        self.grants.shrink_to_fit();
+        self.listings.shrink_to_fit();
+        self.repairs.shrink_to_fit();
     }
 
     pub(crate) fn history(&self) -> &History {
@@ -131,14 +136,22 @@ impl Observed {
             .max()
     }
 
-    /// Whether a drift check would keep none of this, so that dropping it costs only that check.
+    /// Whether reads may still lag behind a write that only this knows of.
     #[doc(hidden)]
-    pub fn only_saves_reads(&self, now: Timestamp) -> bool {
-        self.timers.is_empty()
-            && self.repairs.is_empty()
-            && !self.identities.has_defended_writes(now)
-            && !self.credentials.has_defended_writes(now)
-            && !self.grants.has_defended_writes(now)
+    pub fn has_defended_writes(&self, now: Timestamp) -> bool {
+        self.identities.has_defended_writes(now)
+            || self.credentials.has_defended_writes(now)
+            || self.grants.has_defended_writes(now)
+    }
+
+    /// Only what a drift check cannot find out again, if there is any such thing.
+    #[doc(hidden)]
+    pub fn without_facts(self) -> Option<Self> {
+        (!self.timers.is_empty() || !self.repairs.is_empty()).then(|| Self {
+            timers: self.timers,
+            repairs: self.repairs,
+            ..Self::default()
+        })
     }
 
     pub(crate) fn record(&mut self, step: Step, mut outcome: Outcome, now: Timestamp) {

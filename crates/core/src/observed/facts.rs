@@ -176,6 +176,10 @@ impl<K: PartialEq + Clone, T: Resource> Facts<K, T> {
         self.0.iter_mut().for_each(|fact| fact.current = false);
     }
 
+    pub fn shrink_to_fit(&mut self) {
+        self.0.shrink_to_fit();
+    }
+
     fn find(&self, key: &K) -> Option<&Fact<K, T>> {
         self.0.iter().find(|fact| fact.key == *key)
     }

@@ -74,6 +74,10 @@ impl RecentWrites {
         result: &Result<Response, Failure>,
         lag_ends: Timestamp,
     ) {
+        // No other binding reads an identity that one has just made.
+        if matches!(write, Write::CreateIdentity { .. }) {
+            return;
+        }
         let is_certain = match result {
             Ok(Response::Queued(_) | Response::Absent { .. }) => return,
             Ok(response) => !matches!(response, Response::Accepted(_)),

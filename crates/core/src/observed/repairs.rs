@@ -61,6 +61,10 @@ impl Repairs {
         self.objects.is_empty() && self.tags.is_empty() && self.marks.is_empty()
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.tags.shrink_to_fit();
+    }
+
     pub fn has_restored(&self, marked: &Marked) -> bool {
         self.marks.contains(marked)
     }

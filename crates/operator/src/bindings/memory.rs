@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    sync::atomic::{AtomicUsize, Ordering},
     time::{Duration, Instant},
 };
 
@@ -15,9 +14,7 @@ use super::work::Key;
 use crate::backoff;
 
 /// So many bindings at rest keep what they have observed. An event costs the others a drift check.
-const OBSERVED_AT_REST: usize = 500;
-/// Trimming goes through all bindings, so it is done once in so many passes.
-const PASSES_PER_TRIM: usize = 50;
+const OBSERVED_AT_REST: usize = 250;
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -33,14 +30,11 @@ pub(super) struct Memory {
 }
 
 #[derive(Default)]
-pub(super) struct Memories {
-    all: Mutex<HashMap<Key, Box<Memory>>>,
-    passes: AtomicUsize,
-}
+pub(super) struct Memories(Mutex<HashMap<Key, Box<Memory>>>);
 
 impl Memories {
     pub fn knows(&self, binding: &WorkloadIdentityBinding) -> bool {
-        let memories = self.all.lock();
+        let memories = self.0.lock();
         memories
             .get(&Key::of(binding))
             .is_some_and(|known| known.uid == binding.metadata.uid)
@@ -52,7 +46,7 @@ impl Memories {
         binding: &WorkloadIdentityBinding,
         use_it: impl FnOnce(&mut Memory) -> T,
     ) -> T {
-        let mut memories = self.all.lock();
+        let mut memories = self.0.lock();
         let memory = memories.entry(Key::of(binding)).or_default();
         if memory.uid != binding.metadata.uid {
             **memory = Memory {
@@ -64,21 +58,18 @@ impl Memories {
     }
 
     pub fn forget(&self, key: &Key) {
-        self.all.lock().remove(key);
+        self.0.lock().remove(key);
     }
 
-    /// To be called after each pass.
     pub fn trim(&self, now: Timestamp) {
-        let passes = self.passes.fetch_add(1, Ordering::Relaxed);
-        if !passes.is_multiple_of(PASSES_PER_TRIM) {
-            return;
-        }
-        let mut memories = self.all.lock();
+        let mut memories = self.0.lock();
         let spare = memories.values_mut().filter(|memory| {
-            memory.is_at_rest && (memory.observed.as_ref()).is_some_and(|o| o.only_saves_reads(now))
+            let observed = memory.basis.and(memory.observed.as_ref());
+            memory.is_at_rest && observed.is_some_and(|o| !o.has_defended_writes(now))
         });
         for memory in spare.skip(OBSERVED_AT_REST) {
-            (memory.observed, memory.basis) = (None, None);
+            let rest = memory.observed.take().and_then(|o| o.without_facts());
+            (memory.observed, memory.basis) = (rest.map(Box::new), None);
         }
     }
 }
@@ -135,7 +126,7 @@ mod tests {
         }
         memories.trim(Timestamp::now());
 
-        let all = memories.all.lock();
+        let all = memories.0.lock();
         let trimmed = Vec::from_iter(all.values().filter(|memory| memory.observed.is_none()));
         assert_eq!(trimmed.len(), 1000 - OBSERVED_AT_REST);
         assert!(trimmed.iter().all(|m| m.is_at_rest && m.basis.is_none()));

@@ -93,7 +93,6 @@ pub(super) async fn run(
         memory.is_at_rest = is_ready && requeue.retry.is_none() && requeue.wake_at.is_none();
         memory.back_off(requeue.retry)
     });
-    memories.trim(Timestamp::now());
     let wake = requeue.wake_at.map(until);
     let pass = match (retry, wake) {
         (Some(_), _) if executor.has_met_an_outage() => {

@@ -1,6 +1,6 @@
 //! What the passes of all bindings share, and whether a binding's turn needs a pass at all.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use azbind_api::{conditions::kind, v1alpha1::WorkloadIdentityBinding};
 use azbind_core::{
@@ -11,7 +11,7 @@ use azbind_core::{
 };
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use tracing::{Instrument, info_span};
 
 use super::{
@@ -23,6 +23,8 @@ use super::{
     work::{Cause, Key, Lane, Next},
 };
 use crate::{cache::slim, context::Context};
+
+const TRIM_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(super) struct Reconciler {
     pub cx: Arc<Context>,
@@ -41,6 +43,16 @@ impl Reconciler {
             outputs: OutputWatch::new(&cx.client),
             requests: RateLimit::new(cx.tuning.clock_speed),
             cx,
+        }
+    }
+
+    /// Frees what passes have left and no longer need, for as long as it runs.
+    pub async fn keep_small(&self) {
+        loop {
+            sleep(TRIM_INTERVAL).await;
+            let now = Timestamp::now();
+            self.memories.trim(now);
+            (self.recent_writes.lock()).extend(RecentWrites::default(), now);
         }
     }
 
