@@ -52,7 +52,8 @@ def throttling(rig: Rig) -> Json:
         over, activity = threading.Event(), Activity(fleet.bed)
 
         def write(number: int) -> None:
-            with suppress(HttpError):
+            # It is throttled too, and the last writes outlive the simulator.
+            with suppress(HttpError, OSError):
                 fleet.bed.azure.owner.create_identity("dns", f"rival-{number}")
 
         def rival() -> None:

@@ -89,14 +89,16 @@ def _slowdown(busy: list[float], idle: list[float]) -> Finding:
 
 
 def _bad_day(run: Json) -> Finding:
-    """The slowest one counts. No client can shorten a `Retry-After`, so that is shown apart."""
-    samples = [(busy - wait, wait) for busy, wait in zip(run["busy"], run["paused"], strict=True)]
-    ratio = max(samples)[0] / median(run["idle"])
-    times = ", ".join(
-        f"{own:.1f} s" + (f" and {wait:.0f} s of Retry-After" if wait else "")
-        for own, wait in samples
-    )
-    return f"{ratio:.2f} times: {times}; idle {median(run['idle']):.1f} s", ratio <= 2
+    """The first meets the trouble at its worst, so the slowest one counts."""
+    ratio = max(run["busy"]) / median(run["idle"])
+    times = ", ".join(f"{seconds:.1f}" for seconds in run["busy"])
+    return f"{ratio:.2f} times: {times} s, idle {median(run['idle']):.1f} s", ratio <= 2
+
+
+def _without_pauses(run: Json) -> Finding:
+    """No client can shorten a `Retry-After`, so this is the share that azbind answers for."""
+    own = [busy - paused for busy, paused in zip(run["busy"], run["paused"], strict=True)]
+    return _bad_day(run | {"busy": own})
 
 
 def _admission(run: Json) -> Finding:
@@ -204,10 +206,11 @@ ROWS = (
         for name, when in (
             ("profile_edit", "just after a profile edit"),
             ("outage", "after an outage"),
-            ("throttling", "during throttling"),
             ("missing_scopes", "beside {fleet} that wait for a scope"),
+            ("throttling", "during throttling"),
         )
     ),
+    Row("The same, less Azure's Retry-After", "The same", ("throttling",), _without_pauses),
     Row(
         "Peak memory, idle",
         "24 MiB",
