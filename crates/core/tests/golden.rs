@@ -1,10 +1,11 @@
 //! What azbind stores in Azure and in the cluster. These values are in users' subscriptions:
 //! if one of these tests fails, the change orphans live identities. Do not update the value.
 
-use azbind_api::v1alpha1::WorkloadIdentityBinding;
+use azbind_api::v1alpha1::{AzureProfile, WorkloadIdentityBinding};
 use azbind_core::{
     adoption::{self, Adoption},
     azure::{Credential, Tags},
+    azure_profile::Profile,
     cluster::{ObjectKind, OutputKey},
     grants::{Ledger, LedgerKey},
     marks::{self, Claim, Claims, Owner},
@@ -44,6 +45,22 @@ fn identity_names() {
             "prod-external-dns-a-{}-12c5239f7b03f13674ca",
             "b".repeat(87)
         )
+    );
+}
+
+#[test]
+fn identity_names_by_a_convention() {
+    let spec = json!({
+        "clusterName": "prod",
+        "subscriptionId": "11111111-1111-4111-8111-111111111111",
+        "resourceGroup": "identities",
+        "identityName": "id-$(NAME)_$(CLUSTER)",
+    });
+    let object = AzureProfile::new("default", serde_json::from_value(spec).unwrap());
+    let profile = Profile::new(&object, Some(ISSUER)).unwrap();
+    assert_eq!(
+        profile.identity_name(&owner(), None),
+        "id-external-dns_prod-a08be2178c1c943dcf47"
     );
 }
 
@@ -212,6 +229,12 @@ fn field_managers() {
         manager(ObjectKind::ConfigMap, "app"),
         "azbind/configmap/app"
     );
+    for kind in [
+        ObjectKind::SecretProviderClass,
+        ObjectKind::TriggerAuthentication,
+    ] {
+        assert_eq!(manager(kind, "app"), "azbind/publish/app");
+    }
     assert_eq!(
         manager(ObjectKind::ConfigMap, &"b".repeat(253)),
         format!("azbind/configmap/{}/06b827469be13b5a", "b".repeat(80))
