@@ -13,13 +13,17 @@ use azbind_api::{
     v1alpha1::{GuardIndex, GuardIndexSpec, WorkloadIdentityBinding},
 };
 use azbind_core::guard_index;
-use futures::{FutureExt, StreamExt, stream};
+use futures::{StreamExt, stream};
 use kube::{
     Api, Error, ResourceExt,
     api::{DeleteParams, Patch, PatchParams},
 };
+use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 use tracing::warn;
 
 use crate::{
@@ -54,28 +58,47 @@ async fn reconcile(cx: &Context, stored: &Watched<u64>) {
             (state, guard_index::entries(binding))
         }))
     });
-    let mut changed = stream::select(
+    let changed = stream::select(
         bindings.map(|change| change.namespace),
         stored.replay().map(|change| change.namespace),
     );
-    let labels_from = tokio::time::Instant::now() + FIRST_WAIT.div_f64(cx.tuning.clock_speed);
-    let mut dirty = BTreeSet::new();
+    // A change that waits holds two versions of its binding, and a round can take minutes.
+    let dirty = Dirty::default();
+    tokio::select! {
+        () = changed.map(|namespace| dirty.insert(namespace)).collect() => {}
+        () = run_rounds(cx, stored, &dirty) => {}
+    }
+}
+
+/// The namespaces that have changed since the last round began.
+#[derive(Default)]
+struct Dirty {
+    namespaces: Mutex<BTreeSet<String>>,
+    has_grown: Notify,
+}
+
+impl Dirty {
+    fn insert(&self, namespace: String) {
+        self.namespaces.lock().insert(namespace);
+        self.has_grown.notify_one();
+    }
+}
+
+async fn run_rounds(cx: &Context, stored: &Watched<u64>, dirty: &Dirty) {
+    let labels_from = Instant::now() + FIRST_WAIT.div_f64(cx.tuning.clock_speed);
+    let mut due = BTreeSet::new();
     loop {
         // Those that are left wait for a retry, or for the first labels.
         tokio::select! {
-            namespace = changed.next() => dirty.extend(namespace),
-            () = sleep(RETRY), if !dirty.is_empty() => {}
+            () = dirty.has_grown.notified() => {}
+            () = sleep(RETRY), if !due.is_empty() => {}
         }
         sleep(DEBOUNCE).await;
-        while let Some(Some(namespace)) = changed.next().now_or_never() {
-            dirty.insert(namespace);
-        }
-        let may_label = tokio::time::Instant::now() >= labels_from;
-        let passes = dirty
-            .into_iter()
-            .map(|namespace| visit(cx, stored, namespace, may_label));
+        due.append(&mut dirty.namespaces.lock());
+        let may_label = Instant::now() >= labels_from;
+        let passes = (due.into_iter()).map(|namespace| visit(cx, stored, namespace, may_label));
         let left = stream::iter(passes).buffer_unordered(NAMESPACES_AT_ONCE);
-        dirty = left.filter_map(ready).collect().await;
+        due = left.filter_map(ready).collect().await;
     }
 }
 
