@@ -101,20 +101,29 @@ impl RecentWrites {
 
     /// When reads of the grant can no longer lag behind a write that is not known for certain.
     pub(crate) fn uncertain_until(&self, id: &GrantId) -> Option<Timestamp> {
-        let entries = self.entries.iter().filter(|entry| entry.is_on_grant(id));
-        let uncertain = entries.filter(|entry| !entry.is_certain && self.is_by_another(entry));
-        let ends = uncertain.map(|entry| entry.lag_ends);
-        ends.chain(self.incomplete_until).max()
+        self.lag_ends(|entry| entry.is_on_grant(id) && !entry.is_certain)
+    }
+
+    /// The same, less the binding's own writes.
+    pub(crate) fn others_uncertain_until(&self, id: &GrantId) -> Option<Timestamp> {
+        self.lag_ends(|entry| {
+            entry.is_on_grant(id) && !entry.is_certain && self.is_by_another(entry)
+        })
     }
 
     /// When reads of the identity's tags can no longer lag behind a write that the binding does
     /// not know for certain.
     pub(super) fn tags_uncertain_until(&self, identity: &IdentityId) -> Option<Timestamp> {
-        let uncertain = self.entries.iter().filter(|entry| {
+        self.lag_ends(|entry| {
             matches!(&entry.write, Write::SetTags { id, .. } if id == identity)
                 && (!entry.is_certain || self.is_by_another(entry))
-        });
-        let ends = uncertain.map(|entry| entry.lag_ends);
+        })
+    }
+
+    /// An earlier process may have made such a write too.
+    fn lag_ends(&self, concerns: impl Fn(&Entry) -> bool) -> Option<Timestamp> {
+        let entries = self.entries.iter().filter(|entry| concerns(entry));
+        let ends = entries.map(|entry| entry.lag_ends);
         ends.chain(self.incomplete_until).max()
     }
 

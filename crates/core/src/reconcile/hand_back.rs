@@ -3,9 +3,10 @@
 use super::{context::Context, enforce, entries, grants, identity, writer::Writer};
 use crate::{
     adoption,
-    blocked::{Progress, all},
+    blocked::{Blocked, Progress, Reason, all},
     bound::BoundIdentity,
     inventory::{Records, insert},
+    observed::Timer,
     request::{Desired, Ownership},
     step::Event,
 };
@@ -73,11 +74,24 @@ pub(super) fn ensure(
         remove_marks(cx, writer, &bound, Some(event))?;
     }
     identity::confirm_unmarked(cx, &bound)?;
+    wait_for_other_clusters(cx, &bound)?;
     record
         .grants
         .retain(|grant| grant.key.as_ledger().is_none());
     record.ownership = Ownership::Borrowed;
     Ok(())
+}
+
+/// A cluster that still has the identity may write its tags from a read that lags, which brings
+/// this one's marks back. That can take as long again to show.
+fn wait_for_other_clusters(cx: &Context, bound: &BoundIdentity) -> Progress {
+    let (timer, lag) = (Timer::MarkAbsent(bound.id.clone()), cx.input.grace.lag);
+    if bound.adoption.claims().is_empty() || cx.timers.has_lasted(timer, cx.read_lag() + lag) {
+        return Ok(());
+    }
+    let name = bound.id.name();
+    let cause = format!("making sure that no other cluster is tagging identity {name}");
+    Err(Blocked::transient(Reason::Progressing, cause))
 }
 
 /// Whether the spec has stopped adopting the identity, and status has not followed yet.

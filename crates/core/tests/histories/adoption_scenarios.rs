@@ -147,3 +147,41 @@ fn an_unfinished_identity_goes_while_the_one_to_borrow_is_missing() {
         Apply(other, UseIdentity(Legacy(false))),
     ]);
 }
+
+#[test]
+fn a_hand_back_does_not_make_again_what_reads_only_seem_to_show() {
+    keeps_every_promise(&[
+        TERRAFORM,
+        Lag(true, true),
+        ADOPT,
+        Settle,
+        Remove(APP),
+        Reconcile(APP, ReadFails, 3),
+        Reconcile(APP, BrokenOff, 2),
+        HAND_BACK,
+        Reconcile(APP, Crash, 0),
+    ]);
+}
+
+#[test]
+fn a_hand_back_outlasts_another_clusters_write_of_the_tags() {
+    let twin = BindingKey(Green, App);
+    keeps_every_promise(&[
+        TERRAFORM,
+        Lag(true, false),
+        Apply(APP, AddAccess(Membership)),
+        ADOPT,
+        Apply(twin, AddAccess(Membership)),
+        Apply(twin, UseIdentity(Legacy(true))),
+        Settle,
+        External(ReformatConditions, 0),
+        Apply(twin, UseIdentity(Legacy(false))),
+        Reconcile(twin, Pause, 2),
+        Wait(40),
+        Reconcile(twin, BrokenOff, 4),
+        Remove(APP),
+        Remove(twin),
+        Reconcile(APP, Crash, 1),
+        Reconcile(twin, ReadFails, 5),
+    ]);
+}

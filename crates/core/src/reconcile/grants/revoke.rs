@@ -3,7 +3,7 @@
 use super::{
     ledger,
     retain::Retained,
-    sharing::wait_for_uncertain_writes,
+    sharing::{wait_for_certain_read, wait_for_uncertain_writes},
     status::{also_held, previous_label},
 };
 use crate::{
@@ -297,6 +297,7 @@ pub(in crate::reconcile) fn hand_back(
     if !held.claims().contains(&bound.claim) {
         return confirm_withdrawn(cx, id);
     }
+    wait_for_certain_read(cx, &seen)?;
     let label = previous_label(cx.previous, &held.key(), id);
     let event = Event::new("RoleHandedBack", format!("handed back {label}"));
     let rest = held.with_claims(held.claims().without(|claim| bound.withdraws(claim)));

@@ -1,6 +1,7 @@
 //! Grants that several bindings of this cluster hold on one identity.
 
 use azbind_api::v1alpha1::WorkloadIdentityBinding;
+use jiff::Timestamp;
 
 use crate::{
     blocked::{Blocked, Progress, Reason},
@@ -50,18 +51,31 @@ pub(super) fn wait_for_uncertain_writes(
     let has_other_holders =
         (seen.value()).is_some_and(|held| held.claims().iter().any(|claim| *claim != bound.claim));
     let in_doubt = cx.observer.grant_in_doubt_until(seen.key());
-    let end = match cx.observer.recent_writes().uncertain_until(seen.key()) {
+    let end = match cx
+        .observer
+        .recent_writes()
+        .others_uncertain_until(seen.key())
+    {
         Some(end) if is_shared(cx, bound, seen.value())? => Some(end),
         _ => in_doubt.filter(|_| has_other_holders),
     };
+    wait_until(cx, end, "no other binding", seen)
+}
+
+/// Holds back a write that is to change only a grant's marks. A PUT also sets the terms and makes
+/// what is gone, so here the binding's own writes count, and whether or not the grant is shared.
+pub(super) fn wait_for_certain_read(cx: &Context, seen: &FreshGrant) -> Progress {
+    let end = cx.observer.recent_writes().uncertain_until(seen.key());
+    wait_until(cx, end, "no lost write", seen)
+}
+
+fn wait_until(cx: &Context, end: Option<Timestamp>, nobody: &str, seen: &FreshGrant) -> Progress {
     let Some(end) = end else {
         return Ok(());
     };
     cx.timers.wake_at(end);
-    let cause = format!(
-        "making sure that no other binding has just changed {}",
-        seen.key().describe()
-    );
+    let grant = seen.key().describe();
+    let cause = format!("making sure that {nobody} has just changed {grant}");
     Err(Blocked::transient(Reason::Progressing, cause))
 }
 
