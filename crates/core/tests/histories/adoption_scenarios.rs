@@ -18,8 +18,9 @@ use crate::{
         Account, BindingKey,
         BindingName::{App, Next, Other},
         ClusterId::*,
+        Condition,
         IdentityChoice::*,
-        legacy_identity,
+        Role, legacy_identity,
     },
 };
 
@@ -183,5 +184,35 @@ fn a_hand_back_outlasts_another_clusters_write_of_the_tags() {
         Remove(twin),
         Reconcile(APP, Crash, 1),
         Reconcile(twin, ReadFails, 5),
+    ]);
+}
+
+#[test]
+fn a_role_that_was_handed_back_is_not_revoked_after_a_crash() {
+    keeps_every_promise(&[
+        TERRAFORM,
+        Lag(true, true),
+        Apply(APP, AddRole(Role::WriteZone, Some(Condition::Lower))),
+        ADOPT,
+        Settle,
+        HAND_BACK,
+        Remove(APP),
+        Reconcile(APP, Undisturbed, 1),
+        Apply(APP, UseIdentity(Shared)),
+        Reconcile(APP, Crash, 5),
+        Reconcile(APP, ReplyLost, 1),
+    ]);
+}
+
+#[test]
+fn an_identity_that_was_made_again_keeps_its_makers_grants() {
+    keeps_every_promise(&[
+        TERRAFORM,
+        Apply(APP, AddAccess(Membership)),
+        ADOPT,
+        Settle,
+        External(DeleteIdentity, 0),
+        Rename(Blue),
+        TERRAFORM,
     ]);
 }

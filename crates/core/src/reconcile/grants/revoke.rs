@@ -264,6 +264,10 @@ pub(in crate::reconcile) fn withdraw(
         }
         (None, Some(_)) => return confirm_withdrawn(cx, id),
     };
+    if !is_derived {
+        // It may have been handed back a moment ago.
+        wait_for_certain_read(cx, &seen)?;
+    }
     let label = previous_label(cx.previous, key, id);
     let event = |outcome: &str| Event::new("RoleRevoked", format!("gave up {label}{outcome}"));
     match release {

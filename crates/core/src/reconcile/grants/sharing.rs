@@ -62,8 +62,8 @@ pub(super) fn wait_for_uncertain_writes(
     wait_until(cx, end, "no other binding", seen)
 }
 
-/// Holds back a write that is to change only a grant's marks. A PUT also sets the terms and makes
-/// what is gone, so here the binding's own writes count, and whether or not the grant is shared.
+/// Holds back a write to an adopted grant, shared or not. Only the read says that it is the
+/// binding's, and a PUT of its marks also sets its terms and makes it again if it is gone.
 pub(super) fn wait_for_certain_read(cx: &Context, seen: &FreshGrant) -> Progress {
     let end = cx.observer.recent_writes().uncertain_until(seen.key());
     wait_until(cx, end, "no lost write", seen)

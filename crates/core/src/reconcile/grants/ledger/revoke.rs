@@ -107,6 +107,7 @@ fn has_lost_its_marks(
     identity: &Identity,
 ) -> bool {
     record.adopted_at.is_some()
+        && record.principal == Some(identity.principal_id)
         && bound.owner().judge(&identity.tags) == Tagged::Unclear
         && cx.policy(bound.profile).allows_adoption(&bound.id)
 }
@@ -134,8 +135,10 @@ fn has_lost_its_entry(
         Err(blocked) if blocked.is_refusal() && !recorded.confirmed => None,
         seen => seen?.value().and_then(Held::as_ledger),
     };
+    // An identity that somebody has made again has none of what status saw.
+    let was_seen = recorded.confirmed && record.principal == Some(id.principal);
     Ok(found.is_some_and(|held| {
-        held.maker == Maker::Azbind || held.maker == Maker::Unknown && recorded.confirmed
+        held.maker == Maker::Azbind || held.maker == Maker::Unknown && was_seen
     }))
 }
 
