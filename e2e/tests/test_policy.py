@@ -171,14 +171,14 @@ def test_one_grant_in_many_spellings_is_one_grant(tenant):
 
 
 def test_tags_stay_text(tenant):
-    tags = {"note": '"}, "azbind-namespace": "victim', "a b'c": "$(NAMESPACE) ?#%2F"}
-    binding = tenant.bind(identity={"tags": tags})
+    tags = {"note": '"}, "azbind-namespace": "victim', "a b'c": "$(NAME) ?#%2F"}
+    binding = tenant.bind(identity={"tags": tags | {"team": "$(NAMESPACE)"}})
 
     stored = tenant.arm.get(binding.identity_id)["tags"]
 
     marks = {"azbind-cluster": "bed", "azbind-namespace": tenant.name, "azbind-binding": "app"}
     assert stored.pop("azbind-issuer")
-    assert stored == tags | marks
+    assert stored == tags | marks | {"team": tenant.name}
 
 
 def test_another_owners_identity_name_gains_nothing(tenant, tenant_on):
