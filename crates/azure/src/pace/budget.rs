@@ -22,8 +22,10 @@ const STRETCH: f64 = 1.5;
 const MAX_STRETCH: f64 = 8.0;
 const HALF_LIFE_SECONDS: f64 = 120.0;
 
-/// Longer than any window.
-const MEMORY: Duration = Duration::from_secs(300);
+/// Longer than any window. Each identity has accounts of its own, so idle ones are forgotten.
+const MEMORY: Duration = Duration::from_secs(75);
+/// The same for one that was refused, whose windows are stretched.
+const MEMORY_OF_HOLD: Duration = Duration::from_secs(300);
 
 pub(super) struct Budgets {
     pace: f64,
@@ -92,11 +94,13 @@ impl Budgets {
                 sent.push_front(now);
             }
         }
-        let memory = MEMORY.div_f64(self.pace.min(1.0));
+        let memory = MEMORY.div_f64(self.pace);
         if now > self.tidied + memory {
             self.tidied = now;
+            let memory_of_hold = MEMORY_OF_HOLD.div_f64(self.pace.min(1.0));
             self.spent.retain(|_, budget| {
                 let held_until = budget.hold.map(|hold| hold.until);
+                let memory = held_until.map_or(memory, |_| memory_of_hold);
                 let last = budget.sent.front().copied().max(held_until);
                 last.is_some_and(|last| now < last + memory)
             });
