@@ -81,7 +81,9 @@ class Project:
         _, status, usage = os.wait4(process.pid, 0)
         limit.cancel()
         process.returncode, seconds = os.waitstatus_to_exitcode(status), time.time() - began
-        if process.returncode and seconds < LIMIT:
+        # A plan that runs out of retries is a result too.
+        has_given_up = args[0] == "plan" and "429 Too Many Requests" in log.read_text()
+        if process.returncode and seconds < LIMIT and not has_given_up:
             raise BedError(f"`tofu {args[0]}` failed:\n{log.read_text()[-2000:]}")
         # Its listing of resource providers is a cost of starting, and is not held against it.
         calls = [c for c in self._azure.requests(offset) if not c["path"].endswith("/providers")]

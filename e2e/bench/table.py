@@ -65,11 +65,11 @@ def _check(most_reads: float) -> Callable[[Json], Finding]:
 
 
 def _peer_check(tofu: Json) -> str:
-    if not tofu.get("check", {}).get("finished"):
-        return "unfinished"
-    check = tofu["check"]
+    if not (check := tofu.get("check")):
+        return "not reached"
     answered = (check["reads"] - check["throttled"]) / tofu["bindings"]
-    return f"{answered:.2f} reads each, and {check['throttled']} throttled"
+    text = f"{answered:.2f} reads each, and {check['throttled']} throttled"
+    return text if check["finished"] else f"unfinished after {text}"
 
 
 def _writes(check: Json) -> str:
