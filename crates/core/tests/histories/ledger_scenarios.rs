@@ -4,7 +4,7 @@ use azbind_api::v1alpha1::DeletionPolicy::RetainIdentity;
 
 use crate::{
     access::Access::*,
-    history::{Edit::*, Event::*, Fault::*},
+    history::{Edit::*, Event::*, ExternalChange::*, Fault::*},
     scenarios::{APP, keeps_every_promise},
     spec::{BindingKey, BindingName::App, ClusterId::*, IdentityChoice::*, Role::*},
 };
@@ -98,5 +98,15 @@ fn a_grant_stays_for_a_cluster_that_has_just_recorded_it() {
         Apply(BindingKey(Green, App), DropAccess(ReadCosmos)),
         Apply(APP, AddAccess(ReadCosmos)),
         Settle,
+    ]);
+}
+
+#[test]
+fn a_grant_goes_with_its_binding_although_the_identity_lost_every_mark() {
+    keeps_every_promise(&[
+        Apply(APP, AddAccess(GetSecrets)),
+        Settle,
+        External(DeleteCredential, 3),
+        External(StripTags, 0),
     ]);
 }

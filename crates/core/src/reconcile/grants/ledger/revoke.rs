@@ -98,18 +98,19 @@ pub(in crate::reconcile::grants) fn withdraw(
     })
 }
 
-/// Whether status has an adoption that the tags no longer show. It can be forged, so it counts only
-/// where the binding could adopt the identity anew.
+/// Whether status has an identity whose tags no longer show it to be the binding's. Status can be
+/// forged, so it counts only if the name has the binding's hash, or the binding could adopt it anew.
 fn has_lost_its_marks(
     cx: &Context,
     record: &Record,
     bound: &BoundIdentity,
     identity: &Identity,
 ) -> bool {
-    record.adopted_at.is_some()
-        && record.principal == Some(identity.principal_id)
+    let may_adopt =
+        || record.adopted_at.is_some() && cx.policy(bound.profile).allows_adoption(&bound.id);
+    record.principal == Some(identity.principal_id)
         && bound.owner().judge(&identity.tags) == Tagged::Unclear
-        && cx.policy(bound.profile).allows_adoption(&bound.id)
+        && (bound.owner().named_identity(identity.id.name()) || may_adopt())
 }
 
 /// Whether the grant is azbind's although somebody has stripped its tag.
